@@ -1,0 +1,29 @@
+"""Fast AdaBoost, LogitBoost and gradient boosting for large tables, on the CPU."""
+
+from importlib.metadata import version as _version
+
+from ._boosting.custom_loss import Loss
+from ._estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor, LogitBoostClassifier
+from ._estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from ._estimators.hist_gradient_boosting import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
+from ._estimators.progress import Progress
+from ._estimators.tree_view import TreeView
+from ._runtime import show_config
+
+__version__ = _version("fastboost-trees")
+__all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
+    "LogitBoostClassifier",
+    "Loss",
+    "Progress",
+    "TreeView",
+    "show_config",
+]

@@ -1,0 +1,1 @@
+"""Training: the stage loop, a rule for each algorithm, losses and stopping."""

@@ -1,0 +1,207 @@
+"""The AdaBoost rules, which keep a weight for each row."""
+
+import math
+
+import numpy as np
+
+from .. import _kernels as kernels
+from .._data.sample import Sample
+from .._model.ensemble import whole_votes
+from .._model.foreign import confidence
+from .loop import Rule, Stage
+from .losses import SquaredError, error_rate
+
+EPSILON = float(np.finfo(float).eps)
+TINY = 1e-300
+
+
+def starting_weights(sample: Sample) -> np.ndarray:
+    weights = np.ones(sample.n_rows) if sample.weights is None else sample.weights
+    return weights / sample.total_weight
+
+
+def heavy_rows(rule: Rule, weights: np.ndarray, light_share: float) -> np.ndarray | None:
+    """All but the lightest rows, which hold less than that share of the weight."""
+    if not light_share:
+        return None
+    team = rule.team
+    return weights >= kernels.group_quantiles(
+        weights, weights, None, None, 1, light_share, team.shards, team.n_threads
+    )
+
+
+class ReweightingRule(Rule):
+    """Classification by trees on class weights. With several trees, each has weights of its own."""
+
+    floor = TINY
+
+    def __init__(self, sample: Sample, learning_rate: float, trimming: float) -> None:
+        self.n_outputs = sample.n_classes if sample.n_classes > 2 else 1
+        super().__init__(sample, learning_rate)
+        self.trimming = trimming
+        self.votes: list[float] = []
+        self.errors: list[float] = []
+        self.weights = np.tile(starting_weights(sample), (self.n_trees, 1))
+
+    def start(self, raw: np.ndarray) -> None:
+        self.raw, root = raw, np.zeros(self.sample.n_rows, np.int32)
+        for k in range(self.n_trees):
+            self.reweight(k, root, np.zeros(1, np.int32), np.ones(2))
+
+    def choose_rows(self, seed: int) -> np.ndarray | None:
+        if not self.trimming:
+            return None
+        weights = self.weights[0] if self.n_trees == 1 else self.weights.sum(axis=0)
+        return heavy_rows(self, weights, self.trimming)
+
+    def reweight(
+        self, k: int, leaves: np.ndarray, classes: np.ndarray, factors: np.ndarray
+    ) -> None:
+        positive = k if self.n_trees > 1 else -1
+        kernels.reweight(
+            self.weights[k], self.sample.y, leaves, classes, factors, self.floor, positive,
+            self.stats[k], self.team.n_threads,
+        )  # fmt: skip
+
+    def advance(self, stage: Stage) -> None:
+        self.scores.append(error_rate(self.sample, self.raw, stage))
+
+
+class DiscreteRule(ReweightingRule):
+    """Discrete AdaBoost, and SAMME for more than two classes."""
+
+    floor = EPSILON  # as in scikit-learn; it bounds the votes
+
+    def __init__(self, sample: Sample, learning_rate: float, trimming: float, negate: bool) -> None:
+        self.n_classes, self.negate = sample.n_classes, negate
+        super().__init__(sample, learning_rate, trimming)
+
+    def set_leaves(self, stage: Stage) -> bool:
+        self.classes = stage.totals[:, 1:].argmax(axis=1).astype(np.int32)
+        self.wrong, self.total = kernels.weighted_error(
+            self.weights[0], self.sample.y, stage.leaves[0], self.classes,
+            self.team.shards, self.team.n_threads,
+        )  # fmt: skip
+        error, chance = self.wrong / self.total, 1 - 1 / self.n_classes
+        # The last learner scores exactly chance under the weights that it left, but for rounding.
+        if error > chance - 1e-12 and not (self.negate and error > chance + 1e-12):
+            if not self.votes:
+                raise ValueError(
+                    "The first base learner is no better than chance, or worse than random, so "
+                    "the ensemble can not be fit."
+                )
+            return False
+        if error in (0, 1):
+            self.finished = True
+            vote = (1 + math.fsum(map(abs, self.votes))) * (1 - 2 * error)
+        else:
+            vote = self.learning_rate * math.log((1 - error) / error * (self.n_classes - 1))
+        self.votes.append(vote)
+        self.errors.append(error)
+        stage.scale = vote
+        if self.n_outputs == 1:
+            stage.forest.values[:] = np.where(self.classes, vote, -vote)
+        else:
+            stage.forest.values[:], stage.forest.outputs = vote, self.classes
+        return True
+
+    def advance(self, stage: Stage) -> None:
+        super().advance(stage)
+        if not self.finished:
+            # Shrinking the other side instead of growing this one cannot overflow.
+            hit, miss = math.exp(-max(stage.scale, 0)), math.exp(min(stage.scale, 0))
+            total = hit * (self.total - self.wrong) + miss * self.wrong
+            factors = np.full((len(self.classes), 2), (hit / total, miss / total))
+            self.reweight(0, stage.leaves[0], self.classes, factors)
+
+
+class ConfidenceRule(ReweightingRule):
+    """Real and Gentle AdaBoost, one class against the rest. The raw score is the log-odds."""
+
+    n_classes = 2
+
+    def __init__(
+        self, sample: Sample, learning_rate: float, trimming: float, algorithm: str
+    ) -> None:
+        self.n_trees = sample.n_classes if sample.n_classes > 2 else 1
+        self.algorithm = algorithm
+        super().__init__(sample, learning_rate, trimming)
+
+    def set_leaves(self, stage: Stage) -> bool:
+        stage.scale = 2 * self.learning_rate
+        stage.forest.values[:] = stage.scale * confidence(self.algorithm, *stage.class_shares().T)
+        return True
+
+    def advance(self, stage: Stage) -> None:
+        super().advance(stage)
+        team, errors = self.team, []
+        for k in range(self.n_trees):
+            halves = stage.forest.values[stage.forest.leaves_of(k)] / 2
+            positive = np.full(len(halves), k if self.n_trees > 1 else 1, np.int32)
+            wrong, total = kernels.weighted_error(
+                self.weights[k], self.sample.y, stage.leaves[k],
+                np.where(halves > 0, positive, ~positive), team.shards, team.n_threads,
+            )  # fmt: skip
+            errors.append(wrong / total)
+            exponents = np.clip(np.column_stack([-halves, halves]), -300, 300)
+            self.reweight(k, stage.leaves[k], positive, kernels.exp_of(exponents - math.log(total)))
+        self.votes.append(self.learning_rate)
+        self.errors.append(math.fsum(errors) / len(errors))
+
+
+class MedianRule(Rule):
+    """AdaBoost.R2. With `running_stages`, it follows the ensemble's mean squared error."""
+
+    def __init__(
+        self, sample: Sample, learning_rate: float, loss: str, running_stages: int, centred: bool
+    ) -> None:
+        super().__init__(sample, learning_rate)
+        self.loss = kernels.RelativeLoss[f"{loss.upper()}_LOSS"]
+        self.weights, self.losses = starting_weights(sample), np.zeros(sample.n_rows)
+        # The statistics are single precision, so they hold the targets less a typical one.
+        self.centre = float(sample.quantiles(sample.y, 0.5)[0]) if centred else 0.0
+        self.gradient_unit = sample.spread() if centred else 1.0
+        self.votes: list[float] = []
+        self.errors: list[float] = []
+        self.medians = None
+        if running_stages:
+            self.medians = kernels.RunningMedians(sample.n_rows, running_stages)
+
+    def start(self, raw: np.ndarray) -> None:
+        self.reweight(0, 0)
+
+    def reweight(self, rate: float, shift: float) -> None:
+        kernels.reweight_regression(
+            self.weights, self.losses, self.sample.y, rate, shift, self.centre, self.gradient_unit,
+            self.stats, self.team.n_threads,
+        )  # fmt: skip
+
+    def set_leaves(self, stage: Stage) -> bool:
+        stage.forest.values[:] = self.centre + stage.means()
+        lost, self.total = kernels.regression_error(
+            self.weights, self.sample.y, self.centre, stage.leaves[0], stage.forest.values,
+            self.loss, self.losses, self.team.shards, self.team.n_threads,
+        )  # fmt: skip
+        error = lost / self.total
+        if error >= 0.5 and self.votes:
+            return False
+        self.finished = not 0 < error < 0.5
+        if self.finished:
+            self.votes.append(1 + math.fsum(self.votes))
+        else:
+            self.votes.append(self.learning_rate * math.log((1 - error) / error))
+        self.errors.append(error)
+        return True
+
+    def advance(self, stage: Stage) -> None:
+        vote = self.votes[-1]
+        if self.medians is not None:
+            predictions = stage.forest.values[stage.leaves[0]]
+            votes = whole_votes(np.array([self.votes[0], vote]))[1]
+            raw = self.medians.add(predictions, votes, self.team.n_threads)[None]
+            self.scores.append(2 * SquaredError().mean(self.sample, raw))
+        if not self.finished:
+            self.reweight(vote, -vote - math.log(self.total))
+
+    def median_votes(self) -> np.ndarray:
+        return np.array(self.votes)

@@ -1,0 +1,104 @@
+"""Any scikit-learn estimator as the base learner.
+
+Its predictions are presented to the rules as leaves: one for each class that it can predict, or
+one for each row.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
+
+from .._data.features import segment_offsets
+from .._data.table import Table
+from .._model.foreign import ForeignEnsemble, Member, indexable, positive_share, predict_numbers
+from .._model.forest import Forest
+from .adaboost import MedianRule, ReweightingRule
+from .loop import Learner, Rule, Stage
+
+
+@dataclass
+class ForeignStage(Stage):
+    members: list[Member] = field(default_factory=list)
+
+    def class_shares(self) -> np.ndarray:
+        return self.totals[:, 1:]
+
+
+class ForeignLearner(Learner):
+    def __init__(
+        self,
+        table: Table,
+        rows: np.ndarray | None,
+        estimator: Any,
+        reading: str,
+        classes: np.ndarray | None,
+    ) -> None:
+        self.X = self.prepare(table, rows)
+        self.estimator, self.reading, self.classes = estimator, reading, classes
+        self.stages: list[list[Member]] = []
+
+    def _fit_member(self, rule: Rule, k: int, mask: np.ndarray | None, seed: int) -> Member:
+        rng = np.random.default_rng([seed, k])
+        estimator = clone(self.estimator)
+        seeds = [name for name in sorted(estimator.get_params()) if name.endswith("random_state")]
+        estimator.set_params(**{name: int(rng.integers(2**31 - 1)) for name in seeds})
+        y, rows = rule.sample.y, None if mask is None else np.flatnonzero(mask)
+        if isinstance(rule, MedianRule):
+            rows = rng.choice(len(y), len(y), p=rule.weights / rule.weights.sum())
+            estimator.fit(_safe_indexing(self.X, rows), y[rows])
+            return Member(estimator, self.reading, k)
+        if not has_fit_parameter(estimator, "sample_weight"):
+            raise ValueError(f"{type(estimator).__name__} doesn't support sample_weight.")
+        first, weights = rule.stats[k].T.astype(float)
+        if not isinstance(rule, ReweightingRule):
+            targets = -first / np.maximum(weights, 1e-300)
+        else:
+            weights = rule.weights[k] / rule.weights[k].sum()
+            targets = first.astype(int) if is_classifier(estimator) else 2 * first - 1
+            if self.reading == "discrete" and self.classes is not None:
+                targets = self.classes[y]
+        chosen = slice(None) if rows is None else rows
+        X = self.X if rows is None else _safe_indexing(self.X, rows)
+        estimator.fit(X, targets[chosen], sample_weight=weights[chosen])
+        return Member(estimator, self.reading, k, classes=self.classes)
+
+    def _as_leaves(self, member: Member, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's leaf, and totals that give each leaf the member's prediction."""
+        if self.reading == "discrete":
+            return member.predict_classes(self.X), np.c_[np.ones(n_classes), np.eye(n_classes)]
+        if self.reading == "mean":
+            last = -predict_numbers(member.estimator, self.X)
+            middle = np.ones(len(last))
+        else:
+            last = positive_share(member.estimator, self.X)
+            middle = 1 - last
+        return np.arange(len(last), dtype=np.int32), np.c_[np.ones(len(last)), middle, last]
+
+    def fit(self, rule: Rule, number: int, mask: np.ndarray | None, seed: int) -> Stage:
+        members = [self._fit_member(rule, k, mask, seed) for k in range(rule.n_trees)]
+        leaves, totals = zip(*(self._as_leaves(m, rule.n_classes) for m in members), strict=True)
+        offsets = segment_offsets(np.array([len(part) - 1 for part in totals]))
+        joined = np.concatenate(totals)
+        forest = Forest(None, offsets, np.empty(len(joined)), offsets, joined[:, 0])  # type: ignore[arg-type]
+        forest.outputs = forest.leaf_trees
+        return ForeignStage(number, forest, joined, np.stack(leaves), mask, members=members)
+
+    def keep(self, stage: Stage) -> None:
+        assert isinstance(stage, ForeignStage)
+        for member in stage.members:
+            member.scale = stage.scale
+        self.stages.append(stage.members)
+
+    def ensemble(self, baseline: np.ndarray, median_votes: np.ndarray | None) -> ForeignEnsemble:
+        return ForeignEnsemble(baseline, median_votes, list(self.stages))
+
+    def prepare(self, table: Table, rows: np.ndarray | None) -> Any:
+        return indexable(table) if rows is None else _safe_indexing(indexable(table), rows)
+
+    def add_stage(self, stage: Stage, rows: Any, raw: np.ndarray) -> None:
+        for member in self.stages[-1]:
+            member.add(rows, raw)

@@ -1,0 +1,296 @@
+"""The built-in losses. Their arithmetic is in `src_cython/gradients.pxi`."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _kernels as kernels
+from .._data.sample import Sample
+
+if TYPE_CHECKING:
+    from .loop import Stage
+
+# Where the Hessian changes by at most a factor e for each unit of raw score, as under a log or
+# logit link, a step this long toward the Newton step cannot raise the loss.
+SAFE_STEP = 1.79
+
+
+class BaseLoss:
+    """A loss of the raw score, which has one row for each of n_outputs."""
+
+    kind: str  # a kernels.LossKind
+    has_curvature = True  # else leaves are set by a line search on the residuals
+    needs_details = True  # for its line search
+    max_step = np.inf
+    checks_steps = False  # whether its line search is one Newton step, which may overshoot
+    logit_scale = 1.0  # log-odds for each unit of raw score
+    reported_scale = 1.0  # GradientBoosting's train_score_ is this multiple of the mean loss
+
+    def __init__(self, n_outputs: int = 1, parameters: Any = 0.0) -> None:
+        self.n_outputs = n_outputs
+        self.parameters = np.full(n_outputs, parameters, float)
+
+    def gradient_unit(self, sample: Sample) -> float:
+        """About the size of the gradients, which are stored in single precision."""
+        return 1.0
+
+    def hessian_unit(self, sample: Sample) -> float:
+        """About the size of the Hessians, where that follows the unit of the targets."""
+        return 1.0
+
+    def baseline(self, sample: Sample, offset: np.ndarray | None) -> np.ndarray:
+        """The constant that minimises the loss when added to the offset."""
+        raise NotImplementedError
+
+    def link(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions
+
+    def inverse_link(self, raw: np.ndarray) -> np.ndarray:
+        return raw
+
+    def adapt(self, sample: Sample, residuals: np.ndarray) -> bool:
+        """Refit the loss's own parameters before a stage. True if that changed the gradients."""
+        return False
+
+    def line_search(
+        self, sample: Sample, stage: "Stage", k: int, raw: np.ndarray, details: np.ndarray
+    ) -> np.ndarray:
+        """The best value for each leaf of tree k. `details` is from kernels.row_pass."""
+        raise NotImplementedError
+
+    def row_pass(
+        self, sample: Sample, raw: np.ndarray, stage: "Stage | None" = None, **outputs: Any
+    ) -> Any:
+        """kernels.row_pass under this loss."""
+        if stage is not None:
+            outputs.update(forest=stage.forest, leaves=stage.leaves)
+        return kernels.row_pass(
+            kernels.LossKind[self.kind], self.parameters, sample.y, sample.weights, raw,
+            sample.team.shards, sample.team.n_threads, **outputs,
+        )  # fmt: skip
+
+    def mean(self, sample: Sample, raw: np.ndarray, stage: "Stage | None" = None) -> float:
+        """The mean loss, after adding a stage to `raw` if one is given."""
+        return self.row_pass(sample, raw, stage, with_loss=True)[0] / sample.total_weight
+
+
+def leaf_count(stage: "Stage", k: int) -> int:
+    return int(stage.forest.offsets[k + 1] - stage.forest.offsets[k]) + 1
+
+
+def residuals(sample: Sample, offset: np.ndarray | None, n_outputs: int) -> np.ndarray:
+    y = sample.y if offset is None else sample.y - offset
+    return np.broadcast_to(y, (n_outputs, sample.n_rows))
+
+
+class ErrorRate(BaseLoss):
+    kind = "ERROR_RATE"
+
+
+def error_rate(sample: Sample, raw: np.ndarray, stage: "Stage | None" = None) -> float:
+    """The weighted share of wrong classes, or of wrong labels if a row has several."""
+    return ErrorRate(len(raw)).mean(sample, raw, stage) / (1 if sample.n_classes else len(raw))
+
+
+class SquaredError(BaseLoss):
+    kind = "SQUARED"
+    needs_details = False
+    reported_scale = 2.0
+
+    def gradient_unit(self, sample: Sample) -> float:
+        return sample.spread()
+
+    def baseline(self, sample: Sample, offset: np.ndarray | None) -> np.ndarray:
+        rows = residuals(sample, offset, self.n_outputs)
+        rough = [sample.mean(y) for y in rows]  # the second pass makes a constant target exact
+        return np.array([mean + sample.mean(y - mean) for y, mean in zip(rows, rough, strict=True)])
+
+    def line_search(
+        self, sample: Sample, stage: "Stage", k: int, raw: np.ndarray, details: np.ndarray
+    ) -> np.ndarray:
+        return stage.means()[stage.forest.leaves_of(k)]
+
+
+class Quantile(BaseLoss):
+    """The pinball loss, at one quantile for each output."""
+
+    kind = "QUANTILE"
+    has_curvature = False
+
+    def quantile(self, k: int) -> float:
+        return float(self.parameters[k])
+
+    def baseline(self, sample: Sample, offset: np.ndarray | None) -> np.ndarray:
+        rows = residuals(sample, offset, self.n_outputs)
+        return np.array([_percentile(sample, y, self.quantile(k)) for k, y in enumerate(rows)])
+
+    def line_search(
+        self, sample: Sample, stage: "Stage", k: int, raw: np.ndarray, details: np.ndarray
+    ) -> np.ndarray:
+        n_leaves = leaf_count(stage, k)
+        return sample.quantiles(details[k], self.quantile(k), stage.leaves[k], n_leaves, stage.mask)
+
+    def inverse_link(self, raw: np.ndarray) -> np.ndarray:
+        """Sorting keeps several quantiles of one target from crossing, and never raises the loss."""
+        if len(set(self.parameters)) == 1:
+            return raw
+        return np.sort(raw, axis=0)[np.argsort(np.argsort(self.parameters))]
+
+
+def _percentile(sample: Sample, values: np.ndarray, quantile: float) -> float:
+    """As scikit-learn's: interpolated between two rows only if their weights are equal."""
+    if sample.weights is not None:
+        return float(sample.quantiles(values, quantile)[0])
+    rank, fraction = divmod(quantile * (sample.total_rows - 1), 1)
+    low, high = (sample.quantiles(values, (rank + i) / sample.total_rows)[0] for i in (0.5, 1.5))
+    return float(low + fraction * (high - low))
+
+
+class AbsoluteError(Quantile):
+    kind = "ABSOLUTE"
+
+    def quantile(self, k: int) -> float:
+        return 0.5
+
+
+class Huber(AbsoluteError):
+    """Delta is fixed, or with `alpha`, that quantile of the absolute residuals at each stage."""
+
+    kind = "HUBER"
+
+    def __init__(self, n_outputs: int = 1, delta: float = 1.0, alpha: float | None = None) -> None:
+        super().__init__(n_outputs, delta)
+        self.alpha = alpha
+
+    def gradient_unit(self, sample: Sample) -> float:
+        return sample.spread()
+
+    def inverse_link(self, raw: np.ndarray) -> np.ndarray:
+        return raw
+
+    def adapt(self, sample: Sample, residuals: np.ndarray) -> bool:
+        if self.alpha is not None:
+            self.parameters[:] = [
+                sample.quantiles(r, self.alpha, magnitudes=True)[0] for r in residuals
+            ]
+        return self.alpha is not None
+
+    def line_search(
+        self, sample: Sample, stage: "Stage", k: int, raw: np.ndarray, details: np.ndarray
+    ) -> np.ndarray:
+        """One step from the median, as Friedman gives it."""
+        medians = super().line_search(sample, stage, k, raw, details)
+        kernels.clip_deviations(
+            details[k], stage.leaves[k], medians, self.parameters[k], sample.team.n_threads
+        )
+        pulls = sample.group_sums(details[k], stage.leaves[k], len(medians), stage.mask)
+        return medians + pulls / np.maximum(stage.totals[stage.forest.leaves_of(k), 1], 1e-300)
+
+
+class Tweedie(BaseLoss):
+    """The deviance under a log link. Powers 1 and 2 are the Poisson and gamma losses."""
+
+    max_step = SAFE_STEP
+
+    def __init__(self, n_outputs: int, power: float) -> None:
+        super().__init__(n_outputs, power)
+        self.power = power
+        self.kind = {1: "POISSON", 2: "GAMMA"}.get(power, "TWEEDIE")  # type: ignore[call-overload]
+
+    def hessian_unit(self, sample: Sample) -> float:
+        return min(sample.mean(y) for y in np.atleast_2d(sample.y)) ** (2 - self.power)
+
+    def check(self, y: np.ndarray) -> None:
+        name = f"loss='{self.kind.lower()}'"
+        if self.power == 2 and not (y > 0).all():
+            raise ValueError(f"{name} requires strictly positive y.")
+        if not ((y >= 0).all() and y.any(axis=-1).all()):
+            raise ValueError(f"{name} requires non-negative y and sum(y) > 0.")
+        if not 1e-25 < y.max() < 1e25:
+            raise ValueError(f"{name} requires the largest y to be between 1e-25 and 1e25.")
+
+    def baseline(self, sample: Sample, offset: np.ndarray | None) -> np.ndarray:
+        rows = np.atleast_2d(sample.y)
+        if offset is None:
+            return self.link(np.array([sample.mean(y) for y in rows]))
+        offsets = np.broadcast_to(offset, rows.shape)
+        observed = rows * kernels.exp_of((1 - self.power) * offsets)
+        expected = kernels.exp_of((2 - self.power) * offsets)
+        pairs = zip(observed, expected, strict=True)
+        return self.link(np.array([sample.sum(a) / sample.sum(b) for a, b in pairs]))
+
+    def link(self, predictions: np.ndarray) -> np.ndarray:
+        return kernels.log_of(predictions)
+
+    def inverse_link(self, raw: np.ndarray) -> np.ndarray:
+        return kernels.exp_of(raw)
+
+
+class Binomial(BaseLoss):
+    """Log loss for two classes; with several outputs, for several labels at once."""
+
+    kind = "BINOMIAL"
+    max_step = SAFE_STEP
+    checks_steps = True
+    reported_scale = 2.0
+
+    def link(self, predictions: np.ndarray) -> np.ndarray:
+        """From probabilities with a row for each class."""
+        logs = kernels.log_of(np.maximum(predictions, 10 * np.finfo(float).eps))
+        return logs[1:] - logs[:1]
+
+    def baseline(self, sample: Sample, offset: np.ndarray | None) -> np.ndarray:
+        if sample.n_classes:
+            start = self.link(sample.class_shares())
+        else:
+            shares = np.array([sample.mean(y) for y in sample.y])
+            start = self.link(np.array([1 - shares, shares]))[0]
+        if offset is None:
+            return start
+        start -= [sample.mean(row) for row in np.atleast_2d(offset)]
+        stats = np.empty((self.n_outputs, sample.n_rows, 2), np.float32)
+        for _ in range(100):  # there is no closed form, so take bounded Newton steps
+            self.row_pass(sample, start[:, None] + offset, stats=stats)
+            sums = np.array([[sample.sum(x.astype(float), False) for x in k.T] for k in stats])
+            step = np.clip(sums[:, 0] / np.maximum(sums[:, 1], 1e-300), -1, 1)
+            start -= step if self.kind != "MULTINOMIAL" else step / 2
+            if np.abs(step).max() < 1e-6:
+                break
+        return start
+
+    def line_search(
+        self, sample: Sample, stage: "Stage", k: int, raw: np.ndarray, details: np.ndarray
+    ) -> np.ndarray:
+        """One Newton step."""
+        hessians = sample.group_sums(details[k], stage.leaves[k], leaf_count(stage, k), stage.mask)
+        gradients = stage.totals[stage.forest.leaves_of(k), 2]
+        return -gradients / np.where(hessians > 0, hessians, np.abs(gradients) * 1e-6 + 1e-300)
+
+
+class Exponential(Binomial):
+    """AdaBoost's loss. The raw score is half the log-odds."""
+
+    kind = "EXPONENTIAL"
+    logit_scale = 2.0
+    reported_scale = 1.0
+
+    def link(self, predictions: np.ndarray) -> np.ndarray:
+        return super().link(predictions) / 2
+
+
+class Multinomial(Binomial):
+    kind = "MULTINOMIAL"
+    reported_scale = 1.0
+
+    def link(self, predictions: np.ndarray) -> np.ndarray:
+        logs = kernels.log_of(np.maximum(predictions, 10 * np.finfo(float).eps))
+        return logs - logs.mean(axis=0)
+
+    def line_search(
+        self, sample: Sample, stage: "Stage", k: int, raw: np.ndarray, details: np.ndarray
+    ) -> np.ndarray:
+        return super().line_search(sample, stage, k, raw, details) * (1 - 1 / self.n_outputs)
+
+
+def log_loss(n_classes: int) -> Binomial:
+    return Multinomial(n_classes) if n_classes > 2 else Binomial()

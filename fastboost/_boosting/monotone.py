@@ -1,0 +1,30 @@
+"""Monotone constraints on leaf values, however those were found."""
+
+import numpy as np
+
+from .._model.forest import Forest
+
+
+def enforce_monotone(
+    forest: Forest, values: np.ndarray, weights: np.ndarray, directions: np.ndarray
+) -> None:
+    """Clip values so that, below each constrained split, none crosses the middle of its sides."""
+    for tree in range(len(forest)):
+        splits = forest.splits[forest.offsets[tree] : forest.offsets[tree + 1]]
+        leaves = forest.leaves_of(tree)
+        sources = splits["leaf"].tolist()
+        # Undoing the splits in reverse gives the mean value on each side of each.
+        sums, sizes = (values[leaves] * weights[leaves]).tolist(), weights[leaves].tolist()
+        sides = []
+        for right, left in reversed(list(enumerate(sources, 1))):
+            sides.append((sums[left] / sizes[left], sums[right] / sizes[right]))
+            sums[left] += sums[right]
+            sizes[left] += sizes[right]
+        low, high = [-np.inf], [np.inf]
+        for left, direction in zip(sources, directions[splits["feature"]].tolist(), strict=True):
+            middle = sum(min(max(side, low[left]), high[left]) for side in sides.pop()) / 2
+            low.append(middle if direction > 0 else low[left])
+            high.append(middle if direction < 0 else high[left])
+            if direction:
+                (high if direction > 0 else low)[left] = middle
+        values[leaves] = np.clip(values[leaves], low, high)

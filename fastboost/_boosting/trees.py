@@ -1,0 +1,169 @@
+"""Our trees as the base learner."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import _kernels as kernels
+from .._data.binning import Bins, fit_bins
+from .._data.layout import FeatureInfo, Layout
+from .._data.sample import Sample
+from .._data.schema import Schema
+from .._data.table import Table
+from .._model.ensemble import TreeEnsemble
+from .._model.forest import Forest
+from .loop import Learner, Rule, Stage
+from .pruning import prune
+
+POOL_BYTES = 1 << 29  # for the histograms of leaves that wait to be split
+MAX_CATEGORY_ROWS = 10
+
+
+@dataclass
+class TreeSettings:
+    """In the user's units and columns."""
+
+    max_bins: int = 255
+    criterion: str = "least_squares"
+    max_leaf_nodes: int | None = None
+    max_depth: int | None = None
+    level_by_level: bool = False  # else best first, where max_leaf_nodes binds
+    min_samples_leaf: int | float = 1  # a count, or a share of the rows
+    min_samples_split: int | float = 2
+    min_hessian: float = 0.0
+    min_weight_fraction_leaf: float = 0.0
+    min_gain: float = 0.0
+    min_impurity_decrease: float = 0.0
+    l1: float = 0.0
+    l2: float = 0.0
+    ccp_alpha: float = 0.0
+    node_column_share: float = 1.0
+    tree_column_share: float = 1.0
+    split_without_gain: bool = True
+    monotone: np.ndarray | None = None
+    interactions: list[set[int]] | None = None
+
+    def limits(self, sample: Sample, gradient_unit: float) -> dict[str, float]:
+        """For the grower, in the units of the statistics."""
+
+        def rows(limit: int | float) -> int:
+            count = math.ceil(limit * sample.total_rows) if isinstance(limit, float) else limit
+            return min(int(count), sample.total_rows + 1)
+
+        leaf_rows, depth = rows(self.min_samples_leaf), min(self.max_depth or 2**31, 2**31)
+        most = min(max(1, sample.total_rows // leaf_rows), 2 ** min(depth, 31))
+        order = kernels.Order.LEVEL_BY_LEVEL if self.level_by_level else kernels.Order.BEST_FIRST
+        weight_unit = sample.weight_unit
+        return {
+            "max_leaves": min(self.max_leaf_nodes or most, most),
+            "order": order if (self.max_leaf_nodes or most) < most else kernels.Order.DEPTH_FIRST,
+            "max_depth": depth,
+            "min_leaf_rows": leaf_rows,
+            "min_split_rows": rows(self.min_samples_split),
+            "category_rows": min(leaf_rows, MAX_CATEGORY_ROWS),
+            "min_weight": self.min_hessian / weight_unit,
+            "min_weight_share": self.min_weight_fraction_leaf,
+            "min_gain": self.min_gain / weight_unit / gradient_unit / gradient_unit,
+            "min_gain_per_weight": self.impurity(self.min_impurity_decrease, gradient_unit),
+            "l1": self.l1 / weight_unit / gradient_unit,
+            "l2": self.l2 / weight_unit,
+            "column_share": self.node_column_share,
+            "split_without_gain": self.split_without_gain,
+            "criterion": kernels.Criterion[self.criterion.upper()],
+        }
+
+    def impurity(self, value: float, gradient_unit: float) -> float:
+        """One of scikit-learn's impurities, whose entropy is in bits, as a gain per weight."""
+        return (
+            value
+            * (math.log(2) if self.criterion == "entropy" else 1)
+            / gradient_unit
+            / gradient_unit
+        )
+
+
+class TreeLearner(Learner):
+    def __init__(
+        self,
+        table: Table,
+        rows: np.ndarray | None,
+        schema: Schema,
+        rule: Rule,
+        settings: TreeSettings,
+        earlier: Forest | None = None,
+    ) -> None:
+        sample = rule.sample
+        self.schema, self.settings, self.team = schema, settings, sample.team
+        self.earlier, self.kept = [earlier] if earlier else [], list[Forest]()
+        self.n_trees = rule.n_trees
+        features = schema.features(table, rows=rows, training=sample)
+        self.edges, bins, varies = fit_bins(
+            features, schema.native_levels, settings.max_bins, self.team
+        )
+        limits = settings.limits(sample, rule.gradient_unit)
+        # A bundle costs each node a few steps for each code, and saves some for each row.
+        rows_per_node = 2 * sample.n_rows // limits["max_leaves"]
+        layout = Layout(
+            bins,
+            self._feature_info(),
+            varies & (self.team.shards.sum(bins.columns["length"]) >= limits["min_leaf_rows"]),
+            settings.interactions,
+            max_codes=int(min(256, rows_per_node // (2 * max(rule.n_classes, 1)))),
+            n_threads=self.team.n_threads,
+        )
+        self.grower = kernels.Grower(
+            layout, limits, rule.n_classes, rule.n_trees,
+            self.team.shards, self.team.max_threads, POOL_BYTES,
+        )  # fmt: skip
+
+    def _feature_info(self) -> FeatureInfo:
+        schema, monotone = self.schema, self.settings.monotone
+        if monotone is not None and monotone[list(schema.categories)].any():
+            raise ValueError("Categorical features cannot have monotonic constraints.")
+        outputs = np.full(len(schema.columns), -1)
+        for feature, (column, encoded) in schema.encoded.items():
+            # With a mean for each tree of a stage, each tree needs only its own.
+            if schema.categories[column].features[-1].target + 1 == self.n_trees > 1:
+                outputs[feature] = encoded.target
+        return FeatureInfo(
+            self.edges.n_bins,
+            schema.columns,
+            schema.native_levels > 0,
+            np.zeros(len(outputs), int) if monotone is None else monotone[schema.columns],
+            outputs,
+        )
+
+    def _choose_columns(self, seed: int) -> np.ndarray | None:
+        share, n = self.settings.tree_column_share, self.schema.n_columns
+        if share == 1:
+            return None
+        return np.random.default_rng(seed).permutation(n) < max(1, round(share * n))
+
+    def fit(self, rule: Rule, number: int, mask: np.ndarray | None, seed: int) -> Stage:
+        splits, offsets, totals = self.grower.grow(
+            rule.stats, mask, self._choose_columns(seed), seed, self.team.n_threads
+        )
+        leaves = self.grower.row_leaves
+        if self.settings.ccp_alpha:
+            cost = self.settings.impurity(self.settings.ccp_alpha, rule.gradient_unit)
+            splits, offsets, totals = prune(splits, offsets, totals, leaves, cost, rule.n_classes)
+        if not rule.n_classes:
+            totals[:, 2] *= rule.gradient_unit
+        splits["gain"] *= rule.gradient_unit**2
+        forest = Forest(splits, offsets, np.empty(len(totals)), offsets, totals[:, 0].copy())
+        forest.outputs = forest.leaf_trees
+        return Stage(number, forest, totals, leaves, mask)
+
+    def keep(self, stage: Stage) -> None:
+        self.kept.append(stage.forest)
+
+    def ensemble(self, baseline: np.ndarray, median_votes: np.ndarray | None) -> TreeEnsemble:
+        forest = Forest.join([*self.earlier, Forest.join(self.kept).on_values(self.edges)])
+        return TreeEnsemble(baseline, median_votes, self.schema, forest, self.n_trees)
+
+    def prepare(self, table: Table, rows: np.ndarray | None) -> Bins:
+        return Bins.of(self.schema.features(table, rows=rows), self.edges, self.team.n_threads)
+
+    def add_stage(self, stage: Stage, rows: Bins, raw: np.ndarray) -> None:
+        kernels.add_trees(rows, stage.forest, raw, 0, self.team.n_threads)

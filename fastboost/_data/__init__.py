@@ -1,0 +1,1 @@
+"""From user input to columns, features, bins and the tiles that the grower reads."""

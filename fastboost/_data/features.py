@@ -1,0 +1,98 @@
+"""Features: the columns that trees split on, described for the kernels."""
+
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+from scipy import sparse
+
+from .. import _kernels as kernels
+
+
+def address(array: np.ndarray) -> int:
+    return array.__array_interface__["data"][0]
+
+
+def segment_offsets(lengths: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def segment_positions(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The positions in each of several ranges, one range after another."""
+    offsets = segment_offsets(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+
+@cache
+def _half_floats() -> np.ndarray:
+    return np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float64)
+
+
+@dataclass
+class Features:
+    """Features numbered from 0, each dense or sparse, over some rows of a table."""
+
+    n_rows: int
+    rows: np.ndarray | None  # of the dense columns, if not all
+    dense: np.ndarray  # kernels.COLUMN records; unset for sparse features
+    sparse_matrix: sparse.csc_array | None = None  # of the chosen rows only
+    sparse_ids: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    owners: list[np.ndarray] = field(default_factory=list)  # what the records point into
+
+    @classmethod
+    def empty(cls, count: int, n_rows: int, rows: np.ndarray | None = None) -> "Features":
+        return cls(n_rows if rows is None else len(rows), rows, np.zeros(count, kernels.COLUMN))
+
+    @property
+    def dense_ids(self) -> np.ndarray:
+        return np.flatnonzero(self.dense["data"])
+
+    def set_dense(
+        self,
+        ids: np.ndarray | int,
+        values: np.ndarray,
+        columns: np.ndarray | int = 0,
+        missing: np.ndarray | None = None,
+        lookup: np.ndarray | None = None,
+    ) -> None:
+        """Read features from a vector, or from some columns of a matrix.
+
+        Given a `lookup`, values are positions in it, and -1 stands for its last entry.
+        """
+        if not values.dtype.isnative:
+            values = values.astype(values.dtype.newbyteorder("="))
+        if values.dtype == np.float16:
+            values, lookup = values.view(np.uint16), _half_floats()
+        elif values.dtype == np.bool_:
+            values = values.view(np.uint8)
+        elif values.dtype not in kernels.COLUMN_TYPES:
+            values = values.astype(np.float64)
+        self.owners.append(values)
+        self.dense["data"][ids] = address(values) + columns * values.strides[-1]
+        self.dense["stride"][ids] = values.strides[0]
+        self.dense["type"][ids] = kernels.COLUMN_TYPES.index(values.dtype)
+        if missing is not None:
+            self.owners.append(np.asfortranarray(missing))
+            self.dense["missing"][ids] = address(self.owners[-1]) + columns * len(missing)
+        if lookup is not None:
+            self.owners.append(np.concatenate([lookup[-1:], lookup], dtype=np.float64))
+            self.dense["lookup"][ids] = address(self.owners[-1]) + 8
+
+    def dense_keys(self, ids: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
+        """The keys of dense features, with shape (features, rows)."""
+        n_rows = self.n_rows if rows is None else len(rows)
+        if self.rows is not None:
+            rows = self.rows if rows is None else self.rows[rows]
+        return kernels.column_keys(self.dense[ids], rows, n_rows, 1)
+
+
+def sparse_keys(matrix: sparse.csc_array) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's keys, one column after another, and where each starts.
+
+    Every column starts with one extra zero, which stands for the values that are not stored.
+    """
+    values = Features.empty(1, matrix.nnz + matrix.shape[1])
+    values.set_dense(0, np.insert(matrix.data[: matrix.nnz], matrix.indptr[:-1], 0))
+    return values.dense_keys(np.array([0]), None)[0], matrix.indptr + np.arange(len(matrix.indptr))

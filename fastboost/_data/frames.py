@@ -1,0 +1,61 @@
+"""Columns of pandas, polars and Arrow tables, without a copy where their memory allows."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from .column import Column, from_array, from_codes, from_objects
+
+
+def read_series(series: nw.Series[Any], name: object) -> Column:
+    native, dtype = series.to_native(), series.dtype
+    is_pandas = series.implementation.is_pandas_like()
+    if is_pandas and hasattr(native.dtype, "fill_value"):  # sparse
+        return from_array(np.asarray(native), name)
+    if is_pandas and isinstance(native.dtype, np.dtype) and native.dtype.kind != "O":
+        return from_array(native.to_numpy(), name)
+    if dtype.is_nested():
+        raise TypeError(f"Column {name!r} holds {dtype}, not single values.")
+    if dtype in (nw.Categorical, nw.Enum):
+        return from_codes(*_factorise(series), name, declared=True)
+    if dtype == nw.String or (is_pandas and dtype == nw.Object):
+        try:
+            codes, distinct = _factorise(series)
+        except TypeError:
+            return from_objects(series.to_list(), name)
+        return from_codes(codes, distinct, name, declared=False)
+    if dtype == nw.Decimal or dtype in (nw.Int128, nw.UInt128):
+        return from_objects(series.to_list(), name)
+    if dtype == nw.Date:
+        series = series.cast(nw.Datetime("ms"))
+    elif not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Datetime, nw.Duration)):
+        return from_objects(series.to_list(), name)
+    if (dtype.is_integer() or dtype == nw.Boolean) and series.null_count():
+        # As floats with NaN, large integers would lose their low digits.
+        filled = series.fill_null(False if dtype == nw.Boolean else 0)
+        return from_array(filled.to_numpy(), name, np.asarray(series.is_null().to_numpy(), bool))
+    return from_array(series.to_numpy(), name)
+
+
+def _factorise(series: nw.Series[Any]) -> tuple[np.ndarray, list[Any]]:
+    """Codes, -1 where null, and the values that they stand for. narwhals has no call for this."""
+    native = series.to_native()
+    if series.implementation.is_pandas_like():
+        if hasattr(native.dtype, "categories"):
+            return native.array.codes, native.dtype.categories.tolist()
+        codes, distinct = native.factorize()
+        return codes, distinct.tolist()
+    if series.implementation.is_polars():
+        polars = nw.get_native_namespace(series)
+        distinct = native.unique().drop_nulls()
+        if series.dtype == nw.String:
+            native = native.cast(polars.Enum(distinct))
+            distinct = distinct.cast(native.dtype)
+        # A Categorical's codes may be shared with other columns, and so have gaps.
+        used = distinct.to_physical().to_numpy()
+        values = np.full(int(used.max(initial=0)) + 1, None, object)
+        values[used] = distinct.to_list()
+        return native.to_physical().cast(polars.Int32).fill_null(-1).to_numpy(), values.tolist()
+    encoded = native.dictionary_encode().combine_chunks()
+    return encoded.indices.cast("int32").fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()

@@ -1,0 +1,180 @@
+"""Targets and weights, and choosing rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import column_or_1d
+
+from .. import _kernels as kernels
+from .._runtime import Team
+from .column import is_missing
+
+MAX_TARGET = 1e100
+
+
+@dataclass
+class Sample:
+    """The targets and weights of the rows that take part in a fit."""
+
+    y: np.ndarray  # int32 class numbers; or float64, with one row for each output if several
+    n_classes: int  # 0 for float targets
+    weights: np.ndarray | None  # positive and at most 1; None if all are equal
+    weight_unit: float  # the user's weight that 1 stands for
+    team: Team
+
+    def __post_init__(self) -> None:
+        self.n_rows = self.y.shape[-1]
+        self.first_row = self.team.shards.offset(self.n_rows)
+        self.total_rows = self.team.shards.count(self.n_rows)
+        self.total_weight = float(self.total_rows)
+        if self.weights is not None:
+            self.total_weight = self.sum(self.weights, weighted=False)
+
+    @classmethod
+    def of(
+        cls,
+        y: np.ndarray,
+        n_classes: int,
+        weights: np.ndarray | None,
+        rows: np.ndarray | None,
+        team: Team,
+    ) -> "Sample":
+        if rows is not None:
+            y, weights = y.take(rows, axis=-1), None if weights is None else weights[rows]
+        if weights is None:
+            return cls(y, n_classes, None, 1.0, team)
+        heaviest = team.shards.max(weights.max(initial=0))
+        if heaviest == -team.shards.max(-weights.min(initial=np.inf)):
+            return cls(y, n_classes, None, heaviest, team)
+        unit = power_of_two_above(heaviest)
+        return cls(y, n_classes, weights / unit, unit, team)
+
+    def sum(self, values: np.ndarray, weighted: bool = True) -> float:
+        weights = self.weights if weighted else None
+        return kernels.exact_sum(values, weights, self.team.shards, self.team.n_threads)
+
+    def mean(self, values: np.ndarray) -> float:
+        return self.sum(values) / self.total_weight
+
+    def group_sums(
+        self, values: np.ndarray, groups: np.ndarray, n_groups: int, mask: np.ndarray | None = None
+    ) -> np.ndarray:
+        return kernels.group_sums(
+            values, self.weights, groups, mask, n_groups, self.team.shards, self.team.n_threads
+        )
+
+    def class_shares(self) -> np.ndarray:
+        if self.weights is None:
+            counts = self.team.shards.sum(np.bincount(self.y, minlength=self.n_classes))
+            return counts / self.total_rows
+        return self.group_sums(np.ones(self.n_rows), self.y, self.n_classes) / self.total_weight
+
+    def quantiles(
+        self,
+        values: np.ndarray,
+        quantile: float,
+        groups: np.ndarray | None = None,
+        n_groups: int = 1,
+        mask: np.ndarray | None = None,
+        magnitudes: bool = False,
+    ) -> np.ndarray:
+        team = self.team
+        return kernels.group_quantiles(
+            values, self.weights, groups, mask, n_groups, quantile,
+            team.shards, team.n_threads, magnitudes,
+        )  # fmt: skip
+
+    def spread(self) -> float:
+        """A power of two above the range of the targets."""
+        shards = self.team.shards
+        high, low = self.y.max(initial=-np.inf), self.y.min(initial=np.inf)
+        return power_of_two_above(shards.max(high) + shards.max(-low))
+
+
+def power_of_two_above(size: float) -> float:
+    """Dividing by a power of two changes no digits."""
+    return float(np.ldexp(1.0, np.clip(np.frexp(size)[1], -1000, 1023)))
+
+
+def read_vector(values: Any, name: str, n_rows: int, several: bool = False) -> np.ndarray:
+    """One value for each row, or with `several`, a row of them. None may be missing."""
+    if values is None:
+        raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
+    if sparse.issparse(values):
+        raise TypeError(f"Sparse data was passed for {name}, but dense data is required.")
+    array = np.asarray(values)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, as in {name}.")
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = column_or_1d(array, warn=not several)
+    if array.ndim != 1 and not (several and array.ndim == 2 and array.shape[1]):
+        raise ValueError(f"{name} should be a 1d array, got an array of shape {array.shape}.")
+    if len(array) != n_rows:
+        raise ValueError(
+            f"X and {name} have inconsistent numbers of samples: {n_rows} and {len(array)}."
+        )
+    if np.ma.is_masked(values) or (
+        any(map(is_missing, set(array.flat)))
+        if array.dtype.kind == "O"
+        else array.dtype.kind in "fMm" and np.isnan(array).any()
+    ):
+        raise ValueError(f"Input {name} contains NaN or missing values.")
+    if array.dtype.kind == "f" and np.isinf(array).any():
+        raise ValueError(f"Input {name} contains infinity.")
+    return array
+
+
+def read_numbers(
+    values: Any, name: str, n_rows: int, several: bool = False, limit: float = MAX_TARGET
+) -> np.ndarray:
+    """Finite float64 values, with the rows along the last axis."""
+    array = read_vector(values, name, n_rows, several)
+    try:
+        array = np.require(array.T, np.float64, ["C", "A"])
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}") from None
+    if not max(array.max(initial=0), -array.min(initial=0)) <= limit:
+        raise ValueError(f"Input {name} contains NaN, infinity or a value beyond {limit:g}.")
+    return array
+
+
+def read_weights(weights: Any, name: str, n_rows: int) -> np.ndarray | None:
+    if weights is None:
+        return None
+    if np.ndim(np.asarray(weights)) == 0:
+        weights = np.full(n_rows, weights)
+    array = read_numbers(weights, name, n_rows, limit=1e300)
+    if array.min(initial=0) < 0:
+        raise ValueError(f"Negative values in data passed to {name}.")
+    return array
+
+
+def spread_picks(n: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """`count` ascending numbers below n, one at random from each of `count` even stretches."""
+    bounds = np.arange(count + 1) * n // max(count, 1)
+    return bounds[:-1] + (rng.random(count) * np.diff(bounds)).astype(np.int64)
+
+
+def hold_out(y: np.ndarray, size: float, stratify: bool, seed: int) -> np.ndarray:
+    """A mask of validation rows, `size` being a share or a count. Every class keeps a row."""
+    n = y.shape[-1]
+    count = int(size) if size >= 1 else int(np.ceil(size * n))
+    if count >= n:
+        raise ValueError(
+            f"validation_fraction={size} leaves no rows to train on, with n_samples={n}."
+        )
+    held = np.zeros(n, bool)
+    picks = spread_picks(n, count, np.random.default_rng(seed))
+    if not stratify:
+        held[picks] = True
+        return held
+    order = np.argsort(y.astype(np.min_scalar_type(y.max())), kind="stable")
+    held[order[picks]] = True
+    sizes = np.bincount(y)
+    emptied = (np.bincount(y[held], minlength=len(sizes)) == sizes) & (sizes > 0)
+    held[order[np.cumsum(sizes)[emptied] - 1]] = False
+    if not held.any():
+        raise ValueError("The classes have too few rows to set any aside for early stopping.")
+    return held

@@ -1,0 +1,130 @@
+"""Any supported container as a table of columns, which are read where they lie."""
+
+from collections import Counter
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from .column import Column, from_array
+from .frames import read_series
+
+MAX_ROWS = 2**31 - 1
+
+
+class Table:
+    """A user's X: a data frame, an array, a masked array, nested lists or a sparse matrix."""
+
+    def __init__(self, X: Any) -> None:
+        self.source = X
+        self.names: list[Any] | None = None
+        self.matrix: np.ndarray | None = None
+        self.mask: np.ndarray | None = None
+        self.sparse: sparse.csc_array | None = None
+        self._frame: nw.DataFrame[Any] | None = None
+        self._columns: dict[int, Column] = {}
+        if sparse.issparse(X):
+            _check_shape(X.shape)
+            self.sparse = _canonical(X)
+            shape = X.shape
+        elif not isinstance(X, np.ndarray | list | tuple) and self._read_frame(X):
+            shape = len(X), len(self.names or ())
+        else:
+            self.matrix = _as_array(X)
+            self.mask = X.mask if np.ma.is_masked(X) else None
+            shape = self.matrix.shape
+        _check_shape(shape)
+        self.n_rows, self.n_columns = shape
+
+    def _read_frame(self, X: Any) -> bool:
+        if nw.dependencies.is_polars_lazyframe(X):
+            raise TypeError("X is a LazyFrame. Call its collect() first.")
+        if not nw.dependencies.is_into_dataframe(X):
+            return False
+        self.names = list(X.column_names if hasattr(X, "column_names") else X.columns)
+        repeated = [name for name, count in Counter(self.names).items() if count > 1]
+        if repeated:
+            raise ValueError(f"X has more than one column named {', '.join(map(repr, repeated))}.")
+        if nw.dependencies.is_pandas_dataframe(X) and self.names and _is_sparse_frame(X):
+            self.sparse = _canonical(X.sparse.to_coo())
+        else:
+            self._frame = nw.from_native(X, eager_only=True)
+        return True
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one block of numbers, whose columns need no separate look."""
+        return self.sparse is not None or (
+            self.matrix is not None and self.matrix.dtype.kind in "biuf"
+        )
+
+    @property
+    def n_cells(self) -> int:
+        return (
+            self.n_rows * self.n_columns if self.sparse is None else self.sparse.nnz + self.n_rows
+        )
+
+    def name(self, index: int) -> Any:
+        return self.names[index] if self.names else int(index)
+
+    def column(self, index: int) -> Column:
+        if index not in self._columns:
+            name = self.name(index)
+            if self._frame is not None:
+                column = read_series(self._frame.get_column(name), name)
+            elif self.sparse is not None:
+                column = Column(self.sparse[:, [index]].toarray()[:, 0])
+            else:
+                assert self.matrix is not None
+                missing = None if self.mask is None else self.mask[:, index]
+                column = from_array(self.matrix[:, index], name, missing)
+            self._columns[index] = column
+        return self._columns[index]
+
+
+def _is_sparse_frame(X: Any) -> bool:
+    return all(getattr(dtype, "fill_value", None) == 0 for dtype in X.dtypes)
+
+
+def _as_array(X: Any) -> np.ndarray:
+    try:
+        array = np.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"X is not a table with rows of equal length: {error}") from None
+    if isinstance(X, list | tuple) and (
+        array.dtype.kind in "US" or (array.dtype.kind == "f" and (np.abs(array) > 2**53).any())
+    ):
+        # One common type would turn numbers into text, or round large integers.
+        return np.array(X, object)
+    return array
+
+
+def _canonical(X: Any) -> sparse.csc_array:
+    """By columns, with sorted rows and no duplicates. The input is not changed."""
+    if X.dtype.kind not in "biuf":
+        raise ValueError(f"Complex data not supported: X has dtype {X.dtype}.")
+    if X.format in ("csr", "csc"):
+        X = type(X)(X)  # shares the arrays, and forgets what was known of their order
+        X.check_format()
+    matrix = sparse.csc_array(X)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) < 2:
+        raise ValueError(
+            f"Expected 2D array, got {len(shape)}D array instead. Reshape your data with "
+            "X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+        )
+    if len(shape) > 2:
+        raise ValueError(f"Found array with dim {len(shape)}, while X must have 2 dimensions.")
+    if shape[1] == 0:
+        raise ValueError(
+            f"X has 0 feature(s) (shape={tuple(shape)}) while a minimum of 1 is required."
+        )
+    if max(shape) > MAX_ROWS:
+        raise ValueError(f"X has shape {shape}, but the limit is {MAX_ROWS} rows or columns.")

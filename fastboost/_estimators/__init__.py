@@ -1,0 +1,1 @@
+"""The estimators: parameters, docstrings and the scikit-learn contract."""

@@ -1,0 +1,264 @@
+"""One call of `fit`: from the user's arguments to the stage loop, and back to fitted attributes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+from tqdm.auto import tqdm
+
+from .._boosting.loop import Observer, Stage, boost
+from .._boosting.validation import Rows, Watched
+from .._data.sample import Sample, read_weights
+from .._data.table import Table
+from .._model.ensemble import TreeEnsemble
+from .._runtime import Team, thread_count
+from .._shards import Shards
+from .metrics import choose_metrics
+from .progress import Progress
+
+if TYPE_CHECKING:
+    from .base import Booster
+
+
+class Training:
+    def __init__(
+        self,
+        booster: "Booster",
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        offset: Any = None,
+        validation: Sequence[Any] = (None, None),
+        eval_set: Any = None,
+        callbacks: Sequence[Callable[[Progress], Any]] | None = None,
+        shards: Shards | None = None,
+    ) -> None:
+        self.booster, self.callbacks = booster, list(callbacks or ())
+        self.max_stages: int = getattr(booster, booster._stage_limit)
+        self.earlier = self._resume_or_clear()
+        shards = shards or Shards()
+        table = booster._read(X, reset=self.earlier is None, may_be_empty=not shards.alone)
+        self.team = Team(thread_count(booster.n_jobs, table.n_cells), shards)
+
+        weights = read_weights(sample_weight, "sample_weight", table.n_rows)
+        self._refuse_zero(weights, "sample_weight")
+        y = booster._learn_targets(y, table.n_rows, weights, shards)
+        weights = booster._weigh(weights, y)
+        chosen = _positive(weights)
+        held = None
+        n_rows = shards.count(table.n_rows if chosen is None else len(chosen))
+        has_validation = validation[0] is not None or validation[1] is not None
+        self.stops_early = booster._stops_early(n_rows, has_validation)
+        if self.stops_early and not has_validation and booster.validation_fraction is not None:
+            chosen, held = booster._split(y, chosen, self.seed)
+
+        self.train = self._rows(table, chosen, y, weights)
+        booster._before_offsets(self)
+        offset = booster._offset(table, offset)
+        self.train.offset = _take(offset, chosen)
+        self.validation = None if held is None else self._rows(table, held, y, weights, offset)
+        if has_validation:
+            self.validation = self._other_rows(validation, "{}_val")
+        named = eval_set if isinstance(eval_set, dict) else _numbered(eval_set)
+        self.eval_sets = {
+            name: self._other_rows(parts, f"eval_set[{name!r}]'s {{}}")
+            for name, parts in named.items()
+        }
+
+    def _resume_or_clear(self) -> TreeEnsemble | None:
+        booster = self.booster
+        if getattr(booster, "warm_start", False) and booster.__sklearn_is_fitted__():
+            earlier = booster._trees()
+            if self.max_stages < earlier.n_stages:
+                raise ValueError(
+                    f"{booster._stage_limit}={self.max_stages} must be larger than or equal to "
+                    f"{booster._stage_count}={earlier.n_stages} when warm_start==True"
+                )
+            self.seed = booster._seed
+            return earlier
+        for name in [name for name in vars(booster) if name.endswith("_") or name == "_model"]:
+            delattr(booster, name)
+        self.seed = booster._seed = int(check_random_state(booster.random_state).randint(2**31 - 1))
+        booster._stage_scales, booster._stopping_scores = [], []
+        return None
+
+    def _refuse_zero(self, weights: np.ndarray | None, name: str) -> None:
+        if weights is not None and not self.team.shards.count(np.count_nonzero(weights)):
+            raise ValueError(f"{name} must contain at least one non-zero number: all are zero.")
+
+    def _rows(
+        self,
+        table: Table,
+        chosen: np.ndarray | None,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        offset: np.ndarray | None = None,
+    ) -> Rows:
+        sample = Sample.of(y, self.booster._n_classes, weights, chosen, self.team)
+        return Rows(table, chosen, sample, _take(offset, chosen))
+
+    def _other_rows(self, parts: Sequence[Any], name: str) -> Rows:
+        """From (X, y), optionally followed by weights and offsets."""
+        if not isinstance(parts, tuple | list) or not 2 <= len(parts) <= 4:
+            raise ValueError(
+                "Each entry of eval_set must be (X, y), (X, y, weight) or (X, y, weight, offset)."
+            )
+        X, y, weights, offset = (*parts, None, None)[:4]
+        if X is None or y is None:
+            given, absent = ("y", "X") if X is None else ("X", "y")
+            raise ValueError(
+                f"{name.format(given)} is provided, but {name.format(absent)} was not provided."
+            )
+        table = self.booster._read(X)
+        y = self.booster._read_targets(y, name.format("y"), table.n_rows)
+        if y.shape[:-1] != self.train.sample.y.shape[:-1]:
+            raise ValueError(f"{name.format('y')} has another number of columns than y.")
+        weights = read_weights(weights, name.format("sample_weight"), table.n_rows)
+        self._refuse_zero(weights, name.format("sample_weight"))
+        offset = self.booster._offset(table, offset, name.format("offset"))
+        return self._rows(table, _positive(weights), y, weights, offset)
+
+    def run(self) -> None:
+        booster = self.booster
+        self.rule = booster._make_rule(self)
+        self.learner = booster._make_learner(self)
+        if self.train.offset is not None and len(self.train.offset) not in (1, self.rule.n_outputs):
+            raise ValueError(f"offset must have one column, or {self.rule.n_outputs}.")
+        self.baseline = booster._baseline(self) if self.earlier is None else self.earlier.baseline
+        self.n_stages = first = 0 if self.earlier is None else self.earlier.n_stages
+        self.rule.start(self._starting_raw(self.train, training=True))
+        self.observers: list[Observer] = [self._count]
+        booster._stage_scales = list(booster._stage_scales)
+        self.progress = Progress(self)
+        self._follow_eval_sets()
+        if self.stops_early:
+            self._stop_on_plateau()
+        elif booster.keep_best:
+            raise ValueError("keep_best=True needs early stopping, whose score it goes by.")
+        if (target := booster.target_error) is not None:
+            self.observers.append(lambda _: booster._training_error(self.rule) <= target)
+        for callback in self.callbacks:
+            self.observers.append(lambda _, callback=callback: bool(callback(self.progress)))  # type: ignore[misc]
+        with ExitStack() as stack:
+            if booster.verbose:
+                self._show(
+                    stack.enter_context(tqdm(total=self.max_stages, initial=first, unit="stage"))
+                )
+            boost(self.rule, self.learner, range(first, self.max_stages), self.observers, self.seed)
+        if booster.keep_best:
+            self.progress.keep_stages = max(1, int(np.argmax(booster._stopping_scores)))
+        self.publish(self.progress.keep_stages)
+
+    def publish(self, n_stages: int | None = None) -> None:
+        """Make the estimator the model so far, or its first stages."""
+        booster = self.booster
+        booster._model = self.learner.ensemble(self.baseline, self.rule.median_votes())
+        if n_stages is not None and n_stages < booster._model.n_stages:
+            booster._model = booster._model.first_stages(n_stages)
+            booster._stage_scales = booster._stage_scales[:n_stages]
+            booster._stopping_scores = booster._stopping_scores[: n_stages + 1]
+        booster._record(self)
+
+    def _starting_raw(self, rows: Rows, training: bool = False) -> np.ndarray:
+        raw = np.repeat(self.baseline[:, None], rows.sample.n_rows, axis=1)
+        if rows.offset is not None:
+            raw += rows.offset
+        if (earlier := self.earlier) is not None:
+            n_threads, sample = self.team.n_threads, rows.sample if training else None
+            bins = earlier.prepare(rows.table, n_threads, rows.chosen, sample)
+            earlier.add_stages(bins, range(earlier.n_stages), raw, n_threads)
+        return raw
+
+    def _count(self, stage: Stage) -> None:
+        self.n_stages += 1
+        self.booster._stage_scales.append(stage.scale)
+
+    def watch(self, rows: Rows) -> Watched:
+        watched = Watched(rows, self._starting_raw(rows), self.rule, self.learner, self.max_stages)
+        self.observers.append(watched)
+        return watched
+
+    @contextmanager
+    def predicting(self, watched: Watched) -> Iterator["Booster"]:
+        """The estimator so far, for which the watched rows' predictions cost nothing."""
+        booster = self.booster
+        booster._model = _Unfinished(self)  # type: ignore[assignment]
+        booster._known_raw = watched.rows.X, watched.raw.copy()
+        try:
+            yield booster
+        finally:
+            del booster._known_raw
+
+    def _follow_eval_sets(self) -> None:
+        booster = self.booster
+        metrics = choose_metrics(booster)
+        if booster.eval_metric is not None and not self.eval_sets:
+            raise ValueError("eval_metric needs an eval_set in fit().")
+        previous = getattr(booster, "evals_result_", {})
+        history = {
+            name: {metric: list(previous.get(name, {}).get(metric, ())) for metric in metrics}
+            for name in self.eval_sets
+        }
+        watched = {name: self.watch(rows) for name, rows in self.eval_sets.items()}
+
+        def record(stage: Stage) -> None:
+            for name, rows in watched.items():
+                for metric, measure in metrics.items():
+                    history[name][metric].append(measure(self, rows))
+
+        self.observers.append(record)
+        booster.evals_result_ = history
+
+    def _stop_on_plateau(self) -> None:
+        booster = self.booster
+        score = booster._stopping_score(self)
+        scores = booster._stopping_scores = list(booster._stopping_scores) or [score()]
+        tolerance = booster._stopping_tolerance(scores[0])
+
+        def stop(stage: Stage) -> bool:
+            scores.append(score())
+            assert booster.n_iter_no_change is not None
+            return booster._plateau(scores, booster.n_iter_no_change, tolerance)
+
+        self.observers.append(stop)
+
+    def _show(self, bar: tqdm) -> None:
+        def update(stage: Stage) -> None:
+            latest = {"train": self.rule.scores, "score": self.booster._stopping_scores}
+            for name, history in self.booster.evals_result_.items():
+                latest.update({f"{name} {metric}": values for metric, values in history.items()})
+            bar.set_postfix({name: values[-1] for name, values in latest.items() if values}, False)
+            bar.update()
+
+        self.observers.append(update)
+
+
+class _Unfinished:
+    """Stands in for the model during training, and assembles it only if it is used."""
+
+    def __init__(self, training: Training) -> None:
+        self._training = training
+
+    def __getattr__(self, name: str) -> Any:
+        self._training.publish()
+        return getattr(self._training.booster._model, name)
+
+
+def _numbered(eval_set: Any) -> dict[str, Any]:
+    sets = (
+        [eval_set]
+        if isinstance(eval_set, tuple) and not isinstance(eval_set[0], tuple)
+        else eval_set
+    )
+    return {f"validation_{i}": parts for i, parts in enumerate(sets or ())}
+
+
+def _positive(weights: np.ndarray | None) -> np.ndarray | None:
+    """Rows of zero weight take no part, not even in the bins or the counts."""
+    return None if weights is None or weights.all() else np.flatnonzero(weights)
+
+
+def _take(offset: np.ndarray | None, chosen: np.ndarray | None) -> np.ndarray | None:
+    return offset if offset is None or chosen is None else offset.take(chosen, axis=1)

@@ -1,0 +1,78 @@
+"""One tree of a fitted estimator."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._model.describe import condition
+from .._model.ensemble import TreeEnsemble
+
+if TYPE_CHECKING:
+    from .base import Booster
+
+
+class TreeView:
+    """An entry of `estimators_`. It copies nothing, and `print` shows its splits and leaves.
+
+    As with scikit-learn's trees, its predictions are from before the learning rate or the vote.
+    """
+
+    def __init__(self, booster: "Booster", model: TreeEnsemble, number: int) -> None:
+        self._booster, self._whole, self._number = booster, model, number
+
+    @cached_property
+    def _model(self) -> TreeEnsemble:
+        tree = self._whole.forest[self._number : self._number + 1]
+        return TreeEnsemble(self._whole.baseline, None, self._whole.schema, tree, 1)
+
+    @property
+    def _leaf_predictions(self) -> np.ndarray:
+        stage = self._number // self._whole.trees_per_stage
+        return self._booster._leaf_predictions(self._model.forest, stage)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Each row's leaf."""
+        table = self._booster._read(X)
+        return self._model.apply(table, self._booster._threads(table.n_rows))[0]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's class under Discrete AdaBoost, and otherwise its leaf's value."""
+        return self._leaf_predictions[self.apply(X)]
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the gain of this tree's splits."""
+        return self._model.importances(None)
+
+    def get_n_leaves(self) -> int:
+        return len(self._model.forest.values)
+
+    def get_depth(self) -> int:
+        depths = [0]
+        for leaf in self._model.forest.splits["leaf"].tolist():
+            depths[leaf] += 1
+            depths.append(depths[leaf])
+        return max(depths)
+
+    def __repr__(self) -> str:
+        return f"<TreeView: {self.get_n_leaves()} leaves, depth {self.get_depth()}>"
+
+    def __str__(self) -> str:
+        tree, names = self._model.forest, getattr(self._booster, "feature_names_in_", None)
+        predictions, lines = self._leaf_predictions.tolist(), []
+        pending: list[tuple[int, int | None]] = [(0, 0 if len(tree.splits) else ~0)]
+        while pending:
+            depth, node = pending.pop()
+            if node is None:
+                text = "else:"
+            elif node < 0:
+                value = predictions[~node]
+                shown = f"{value:.6g}" if isinstance(value, float) else repr(value)
+                text = f"{shown}  ({tree.counts[~node]:.0f} rows)"
+            else:
+                text = f"if {condition(tree.splits[node], self._model.schema, names)}:"
+                left, right = tree.splits["children"][node].tolist()
+                pending += [(depth + 1, right), (depth, None), (depth + 1, left)]
+            lines.append("    " * depth + text)
+        return "\n".join(lines)

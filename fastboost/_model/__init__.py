@@ -1,0 +1,1 @@
+"""Fitted models: trees as flat arrays, and prediction from them."""

@@ -1,0 +1,91 @@
+"""How many threads to use, and a report of what is in use."""
+
+import math
+import os
+import platform
+import time
+from functools import cache
+from importlib.metadata import version
+
+import joblib
+
+from . import _kernels as kernels
+from ._shards import Shards
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=kernels.release_threads)
+
+
+@cache
+def _core_limit(affinity: int) -> int:
+    # joblib reads container quotas from files, which is too slow for every call.
+    return joblib.cpu_count()
+
+
+def available_cores() -> int:
+    """The cores that this process may use, by its affinity and its container's quota."""
+    return _core_limit(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
+
+
+def thread_count(n_jobs: int | None, work: float = math.inf) -> int:
+    """The threads for `n_jobs`. Unless it is a positive number, small work gets fewer."""
+    cores = available_cores()
+    if n_jobs is not None and n_jobs > 0:
+        return min(n_jobs, max(8, 2 * cores))
+    threads = min(cores, kernels.max_threads()) + (n_jobs + 1 if n_jobs else 0)
+    # The work per thread falls as 1 / threads, and the cost of keeping them in step rises.
+    return max(1, int(min(threads, math.sqrt(work / 16_000))))
+
+
+class Team:
+    """The threads and shards that share one fit.
+
+    The thread count cannot change a model. So when the threads are not getting their cores, the
+    team tries half as many for a moment, and keeps whichever count finishes stages sooner.
+    """
+
+    WINDOW_SECONDS = 0.02
+
+    def __init__(self, n_threads: int, shards: Shards | None = None) -> None:
+        self.n_threads = self.max_threads = n_threads
+        self.shards = shards or Shards()
+        self._before_trial: tuple[int, float] | None = None
+        self._patience, self._windows_to_wait = 4, 0
+        self.start_window()
+
+    def start_window(self) -> None:
+        self._stages, self._wall, self._cpu = 0, time.perf_counter(), time.process_time()
+
+    def end_stage(self) -> None:
+        self._stages += 1
+        wall = time.perf_counter() - self._wall
+        if self.max_threads > 1 and wall >= self.WINDOW_SECONDS:
+            self.adapt(wall / self._stages, (time.process_time() - self._cpu) / wall)
+            self.start_window()
+
+    def adapt(self, stage_seconds: float, cores_used: float) -> None:
+        """Choose the thread count for the next window, from the one just measured."""
+        if self._before_trial is not None:
+            threads, seconds = self._before_trial
+            self._before_trial = None
+            if stage_seconds > 0.9 * seconds:
+                self.n_threads = threads
+                self._patience *= 2
+            self._windows_to_wait = self._patience
+        elif self._windows_to_wait > 0:
+            self._windows_to_wait -= 1
+        elif self.n_threads > 1 and cores_used < 0.8 * self.n_threads:
+            self._before_trial = self.n_threads, stage_seconds
+            self.n_threads //= 2
+        elif self.n_threads < self.max_threads:
+            self._before_trial = self.n_threads, stage_seconds
+            self.n_threads = min(2 * self.n_threads, self.max_threads)
+
+
+def show_config() -> None:
+    """Print the version, the CPU level in use and the default number of threads."""
+    print(f"fastboost {version('fastboost-trees')}")
+    print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}")
+    print(", ".join(f"{name} {version(name)}" for name in ("numpy", "scikit-learn", "narwhals")))
+    print(f"CPU level: {kernels.LEVEL} (available: {', '.join(kernels.LEVELS)})")
+    print(f"OpenMP threads: {thread_count(None)}")

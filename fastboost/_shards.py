@@ -1,0 +1,47 @@
+"""The one seam between machines: a sum of integers over the shards of a table."""
+
+import numpy as np
+
+
+class Shards:
+    """One of `size` consecutive shards of the rows. This base class is the only shard.
+
+    A subclass overrides `sum`. Every shard makes the same calls in the same order.
+    """
+
+    rank = 0
+    size = 1
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        """The elementwise sum over shards. Values are whole numbers, so order does not matter."""
+        return values
+
+    @property
+    def alone(self) -> bool:
+        return self.size == 1
+
+    def each(self, value: float, dtype: type = np.int64) -> np.ndarray:
+        """Every shard's value."""
+        values: np.ndarray = np.zeros(self.size, dtype)
+        values[self.rank] = value
+        return self.sum(values.view(np.int64)).view(dtype)
+
+    def count(self, n: int) -> int:
+        return int(self.each(n).sum())
+
+    def offset(self, n: int) -> int:
+        """The sum of n over earlier shards."""
+        return int(self.each(n)[: self.rank].sum())
+
+    def max(self, value: float) -> float:
+        return float(self.each(value, np.float64).max())
+
+    def gather(self, values: np.ndarray) -> np.ndarray:
+        """All shards' int64 values, joined along the last axis."""
+        if self.alone:
+            return values
+        n = values.shape[-1]
+        start = self.offset(n)
+        joined = np.zeros((*values.shape[:-1], self.count(n)), np.int64)
+        joined[..., start : start + n] = values
+        return self.sum(joined)

@@ -1,0 +1,135 @@
+# Keys to bins, by a search of each feature's edges.
+
+cpdef enum Finding:
+    UNSEEN_VALUE = 1  # a value other than the one that its bin was made for
+    INFINITE_VALUE = 2
+    MISSING_VALUE = 4
+
+
+cdef inline int64_t bin_of(const int64_t* edges, int64_t n_edges, int64_t key) noexcept nogil:
+    cdef int64_t half, at = 0
+    while n_edges > 1:
+        half = n_edges // 2
+        at += half if edges[at + half - 1] < key else 0
+        n_edges -= half
+    return at + (edges[at] < key)
+
+
+cdef void find_bins(
+    const int64_t* edges, int64_t n_edges, const int64_t* keys, int64_t n, code_t* bins
+) noexcept nogil:
+    cdef int64_t[256 + 16 + 8] buffer
+    cdef int64_t* fine = buffer + (-<int64_t> &buffer[0] & 63) // 8
+    cdef int64_t* coarse = fine + 256
+    cdef int64_t i, j, edge
+    if n_edges <= 4:
+        for j in range(4):
+            fine[j] = edges[j] if j < n_edges else INT64_MAX
+        for i in range(n):
+            edge = <int64_t> (fine[0] < keys[i]) + <int64_t> (fine[1] < keys[i])
+            bins[i] = edge + <int64_t> (fine[2] < keys[i]) + <int64_t> (fine[3] < keys[i])
+    elif n_edges > 255 or n < 16:
+        for i in range(n):
+            bins[i] = bin_of(edges, n_edges, keys[i])
+    else:  # a search tree of two levels, 16 wide
+        memcpy(fine, edges, 8 * n_edges)
+        for j in range(n_edges, n_edges // 16 * 16 + 16):
+            fine[j] = INT64_MAX
+        for j in range(16):
+            coarse[j] = fine[16 * j + 15] if 16 * j + 15 < n_edges else INT64_MAX
+        for i in range(n):
+            j = 16 * count_below(coarse, keys[i]) if n_edges > 15 else 0
+            bins[i] = j + count_below(fine + j, keys[i])
+
+
+cdef uint8_t inspect_keys(
+    const int64_t* keys, const code_t* bins, int64_t n, const int64_t* values, int64_t n_values
+) noexcept nogil:
+    """The Findings among the keys, given the value that each bin was made for."""
+    cdef int64_t i, key, found = 0, first = values[0], last = values[n_values - 1]
+    for i in range(n):
+        key = keys[i]
+        found |= <int64_t> (key == MISSING) * MISSING_VALUE
+        found |= (<int64_t> (key == INFINITE_KEY) | <int64_t> (key == -INFINITE_KEY)) * INFINITE_VALUE
+    if n_values <= 2:
+        for i in range(n):
+            key = keys[i]
+            found |= <int64_t> (key != first) & <int64_t> (key != last) & <int64_t> (key != MISSING)
+    elif first != MISSING:
+        for i in range(n):
+            found |= (keys[i] != values[max(bins[i], 1) - 1]) & (bins[i] != 0)
+    return found
+
+
+cdef struct Binner:
+    const int64_t* edges
+    const int64_t* offsets  # where each feature's edges start
+    const int64_t* values  # beside the edges; NULL skips the inspection
+    const int64_t* features  # each column's feature
+    int64_t code_size
+
+
+cdef inline uint8_t bin_keys(
+    const Binner* binner, int64_t column, const int64_t* keys, int64_t n, char* out
+) noexcept nogil:
+    cdef int64_t first = binner.offsets[binner.features[column]]
+    cdef int64_t n_edges = binner.offsets[binner.features[column] + 1] - first
+    if binner.code_size == 1:
+        find_bins(binner.edges + first, n_edges, keys, n, <uint8_t*> out)
+    else:
+        find_bins(binner.edges + first, n_edges, keys, n, <uint16_t*> out)
+    if binner.values == NULL:
+        return 0
+    if binner.code_size == 1:
+        return inspect_keys(keys, <uint8_t*> out, n, binner.values + first, n_edges)
+    return inspect_keys(keys, <uint16_t*> out, n, binner.values + first, n_edges)
+
+
+cdef uint8_t bin_block(
+    const Binner* binner, const Column* columns, int64_t j, const int64_t* rows, int64_t start,
+    int64_t n, char* out,
+) noexcept nogil:
+    cdef int64_t[BLOCK] keys
+    load_keys(columns + j, rows, start, n, keys)
+    return bin_keys(binner, j, keys, n, out + start * binner.code_size)
+
+
+cdef Binner binner_for(edges, features, out) except *:
+    cdef int64_t n_edges = len(edges.keys)
+    return Binner(
+        int64s(edges.keys, n_edges), int64s(edges.offsets, len(edges.offsets)),
+        int64s(edges.values, n_edges), int64s(features, len(features)), out.itemsize)
+
+
+def bin_columns(columns, features, rows, int64_t n_rows, edges, out, int n_threads):
+    """Write each column's bins to its row of `out`, and return each column's Findings."""
+    cdef Binner binner = binner_for(edges, features, out)
+    cdef int64_t j, start, n_columns = len(features), stride = out.shape[1]
+    cdef const Column* column = <const Column*> data_of(columns, sizeof(Column), n_columns)
+    cdef const int64_t* chosen = int64s(rows, n_rows)
+    cdef char* bins = <char*> data_of(out, binner.code_size, n_columns * max(stride, n_rows))
+    cdef int team = team_for(n_rows * n_columns, n_threads)
+    findings = np.zeros((team, n_columns + 64), np.uint8)
+    cdef uint8_t* found = bytes_of(findings, findings.size)
+    for start in prange(0, n_rows, BLOCK, nogil=True, num_threads=team, schedule="static"):
+        for j in range(n_columns):
+            found[threadid() * (n_columns + 64) + j] |= bin_block(
+                &binner, column, j, chosen, start, min(BLOCK, n_rows - start),
+                bins + j * stride * binner.code_size)
+    return np.bitwise_or.reduce(findings)[:n_columns]
+
+
+def bin_segments(keys, offsets, features, edges, out, int n_threads):
+    """Bin the stored values of sparse columns, and return each column's Findings."""
+    cdef Binner binner = binner_for(edges, features, out)
+    cdef int64_t j, size = len(keys), n_columns = len(features)
+    cdef const int64_t* key = int64s(keys, size)
+    cdef const int64_t* offset = int64s(offsets, n_columns + 1)
+    cdef char* bins = <char*> data_of(out, binner.code_size, size)
+    findings = np.zeros(n_columns, np.uint8)
+    cdef uint8_t* found = bytes_of(findings, n_columns)
+    for j in prange(n_columns, nogil=True, num_threads=team_for(size, n_threads),
+                    schedule="dynamic", chunksize=64):
+        found[j] = bin_keys(&binner, j, key + offset[j], offset[j + 1] - offset[j],
+                            bins + offset[j] * binner.code_size)
+    return findings

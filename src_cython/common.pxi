@@ -1,0 +1,152 @@
+# What all kernels share: imports, access to arrays, work sharing and random numbers.
+
+cimport openmp
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY, NAN, ceil, fabs, frexp, ldexp
+from libc.stdint cimport (
+    INT64_MAX, INT64_MIN, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+)
+from libc.string cimport memcpy, memmove, memset
+
+import numpy as np
+
+
+cdef extern from "intrinsics.h" nogil:
+    ctypedef struct Pair "fb_pair":
+        pass
+    Pair pair_add "fb_pair_add"(Pair, Pair)
+    Pair pair_subtract "fb_pair_subtract"(Pair, Pair)
+    void check_index "fb_check_index"(int64_t index, int64_t size)
+    void prefetch "fb_prefetch"(const void*)
+    int count_below "fb_count_below"(const int64_t* edges, int64_t key)
+    int64_t compress "fb_compress"(const uint32_t*, const uint8_t*, int64_t, uint32_t**, uint32_t**)
+    int64_t in_set "fb_in_set"(const uint8_t*, const uint8_t*, int64_t, uint8_t*)
+    void init_intrinsics "fb_init"()
+
+cdef extern from *:
+    """
+    /* libgomp's threads do not survive a fork, and the child would wait for them for ever. */
+    #if defined(_LIBGOMP_OMP_LOCK_DEFINED) && __GNUC__ >= 9
+    #define fb_release_threads() omp_pause_resource_all(omp_pause_soft)
+    #else
+    #define fb_release_threads() 0
+    #endif
+    """
+    int release_pool "fb_release_threads"()
+
+init_intrinsics()
+
+# A bin number. Tables use 16 bits only when a feature has more than 256 bins.
+ctypedef fused code_t:
+    uint8_t
+    uint16_t
+
+cdef enum:
+    BLOCK = 256  # rows whose temporaries stay in the first-level cache
+    WORTH_THREADS = 8192  # simple operations that outweigh the start of a parallel region
+
+
+cdef void* data_of(object array, int64_t item_size, int64_t size) except? NULL:
+    """The memory of a C-contiguous array of `size` items, or NULL for None."""
+    cdef Py_buffer view
+    if array is None:
+        return NULL
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    cdef void* data = view.buf
+    cdef bint fits = view.itemsize == item_size and view.len == size * item_size
+    PyBuffer_Release(&view)
+    if not fits:
+        raise ValueError(f"Expected {size} items of {item_size} bytes, got {array!r}.")
+    return data
+
+
+cdef inline double* doubles(object array, int64_t size) except? NULL:
+    return <double*> data_of(array, 8, size)
+
+
+cdef inline float* floats(object array, int64_t size) except? NULL:
+    return <float*> data_of(array, 4, size)
+
+
+cdef inline int64_t* int64s(object array, int64_t size) except? NULL:
+    return <int64_t*> data_of(array, 8, size)
+
+
+cdef inline int32_t* int32s(object array, int64_t size) except? NULL:
+    return <int32_t*> data_of(array, 4, size)
+
+
+cdef inline uint8_t* bytes_of(object array, int64_t size) except? NULL:
+    return <uint8_t*> data_of(array, 1, size)
+
+
+cdef object int64_record(str names):
+    """The dtype of a struct whose members are all 64-bit integers or pointers."""
+    return np.dtype([(name, np.int64) for name in names.split()])
+
+
+def aligned_zeros(int64_t size, dtype):
+    """A vector of zeros that starts on a cache line."""
+    cdef int64_t n_bytes = size * np.dtype(dtype).itemsize
+    memory = np.zeros(n_bytes + 64, np.uint8)
+    cdef int64_t skip = -<int64_t> bytes_of(memory, n_bytes + 64) & 63
+    return memory[skip:skip + n_bytes].view(dtype)
+
+
+def max_threads():
+    """OpenMP's limit for this thread, which OMP_NUM_THREADS and threadpoolctl set."""
+    return openmp.omp_get_max_threads()
+
+
+def release_threads():
+    """End this thread's OpenMP workers. The next parallel region starts new ones."""
+    release_pool()
+
+
+def map_threads(function, list items, int n_threads):
+    """Call a function that releases the GIL for most of its time on each item, on OpenMP's team."""
+    cdef int64_t i, n = len(items)
+    if n_threads == 1 or n < 2:
+        return [function(item) for item in items]
+    results = [None] * n
+    for i in prange(n, nogil=True, num_threads=n_threads, schedule="dynamic"):
+        with gil:
+            results[i] = function(items[i])
+    return results
+
+
+cdef inline int team_for(int64_t work, int n_threads) noexcept nogil:
+    # All or one: libgomp ends and restarts threads when a team's size changes.
+    return n_threads if work >= WORTH_THREADS else 1
+
+
+cdef inline int64_t share(int64_t n, int64_t part, int64_t parts) noexcept nogil:
+    """Where the given one of `parts` even shares of n items starts."""
+    return n * part // parts
+
+
+cdef inline int64_t blocks_in(int64_t n, int64_t size) noexcept nogil:
+    return (n + size - 1) // size
+
+
+cdef inline uint64_t mix(uint64_t seed, uint64_t counter) noexcept nogil:
+    """Output number `counter` of the SplitMix64 generator."""
+    cdef uint64_t x = seed + (counter + 1) * 0x9E3779B97F4A7C15ULL
+    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9ULL
+    x = (x ^ x >> 27) * 0x94D049BB133111EBULL
+    return x ^ x >> 31
+
+
+def derive_seed(uint64_t seed, uint64_t counter):
+    """An independent seed for each value of the counter."""
+    return mix(seed, counter)
+
+
+def sample_rows(mask, double rate, uint64_t seed, int64_t first_row, int n_threads):
+    """Set each row's flag with probability `rate`, by a hash of its number among all shards."""
+    cdef int64_t i, n = len(mask)
+    cdef uint8_t* flags = bytes_of(mask, n)
+    cdef uint64_t limit = <uint64_t> ldexp(rate, 53)
+    for i in prange(n, nogil=True, num_threads=team_for(n, n_threads), schedule="static"):
+        flags[i] = (mix(seed, first_row + i) >> 11) < limit

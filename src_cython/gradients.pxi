@@ -1,0 +1,308 @@
+# Losses, their derivatives, and the one pass over the rows that ends a stage: it adds the stage's
+# trees to the raw scores, sums the loss and writes the statistics for the next trees.
+#
+# To add a loss, add a LossKind and a branch of `pointwise`.
+
+cpdef enum LossKind:
+    SQUARED
+    ABSOLUTE
+    QUANTILE  # parameter: the quantile
+    HUBER  # parameter: delta
+    POISSON
+    GAMMA
+    TWEEDIE  # parameter: the power
+    BINOMIAL
+    EXPONENTIAL
+    MULTINOMIAL
+    ERROR_RATE  # has no derivatives
+
+cdef struct Derivatives:
+    double[BLOCK] loss
+    double[BLOCK] gradient
+    double[BLOCK] hessian  # for losses without curvature, the residual instead
+
+
+cdef inline bint has_curvature(int kind) noexcept nogil:
+    return kind != ABSOLUTE and kind != QUANTILE and kind != HUBER
+
+
+cdef void pointwise(
+    int kind, double parameter, const double* y, const double* raw, int64_t n, bint with_loss,
+    Derivatives* out,
+) noexcept nogil:
+    cdef int64_t i
+    cdef double r, a, b
+    if kind == SQUARED:
+        for i in range(n):
+            r = raw[i] - y[i]
+            out.loss[i], out.gradient[i], out.hessian[i] = r * r / 2, r, 1
+    elif kind == ABSOLUTE:
+        for i in range(n):
+            r = y[i] - raw[i]
+            out.loss[i], out.gradient[i], out.hessian[i] = fabs(r), 1. if r < 0 else -1., r
+    elif kind == QUANTILE:
+        for i in range(n):
+            r = y[i] - raw[i]
+            a = 1 - parameter if r < 0 else -parameter
+            out.loss[i], out.gradient[i], out.hessian[i] = -a * r, a, r
+    elif kind == HUBER:
+        for i in range(n):
+            r = y[i] - raw[i]
+            a = clip(r, -parameter, parameter)
+            out.loss[i], out.gradient[i], out.hessian[i] = a * (r - a / 2), -a, r
+    elif kind == POISSON:
+        for i in range(n):
+            a = exp(raw[i])
+            out.loss[i], out.gradient[i], out.hessian[i] = a - y[i] * raw[i], a - y[i], a
+    elif kind == GAMMA:
+        for i in range(n):
+            a = y[i] * exp(-raw[i])
+            out.loss[i], out.gradient[i], out.hessian[i] = raw[i] + a, 1 - a, a
+    elif kind == TWEEDIE:
+        for i in range(n):
+            a = y[i] * exp((1 - parameter) * raw[i])
+            b = exp((2 - parameter) * raw[i])
+            out.loss[i] = b * (1 / (2 - parameter)) - a * (1 / (1 - parameter))
+            out.gradient[i] = b - a
+            out.hessian[i] = (2 - parameter) * b - (1 - parameter) * a
+    elif kind == EXPONENTIAL:
+        for i in range(n):
+            a = exp(-raw[i] if y[i] > 0 else raw[i])
+            out.loss[i], out.gradient[i], out.hessian[i] = a, -a if y[i] > 0 else a, a
+    elif kind == BINOMIAL:
+        for i in range(n):
+            r = -raw[i] if y[i] > 0 else raw[i]  # the log-odds of the wrong class
+            a = exp(-fabs(r))
+            b = 1 / (1 + a)
+            out.loss[i] = 1 + a
+            out.hessian[i] = a * b * b
+            b = b if r > 0 else a * b
+            out.gradient[i] = -b if y[i] > 0 else b
+        for i in range(n if with_loss else 0):
+            r = -raw[i] if y[i] > 0 else raw[i]
+            out.loss[i] = log(out.loss[i]) + (r if r > 0 else 0)
+    else:
+        for i in range(n):
+            out.loss[i] = 1. if (raw[i] > 0) != (y[i] > 0) else 0.
+
+
+cdef void softmax(
+    const double* raw, int64_t stride, int64_t n_classes, int64_t n, double* powers, double* top,
+    double* total,
+) noexcept nogil:
+    """Class k's probability in row i is `powers[k * BLOCK + i] / total[i]`."""
+    cdef int64_t i, k
+    for i in range(n):
+        top[i], total[i] = raw[i], 0
+    for k in range(1, n_classes):
+        for i in range(n):
+            top[i] = max(top[i], raw[k * stride + i])
+    for k in range(n_classes):
+        for i in range(n):
+            powers[k * BLOCK + i] = exp(raw[k * stride + i] - top[i])
+            total[i] += powers[k * BLOCK + i]
+
+
+cdef struct RowPass:
+    int kind
+    const double* parameters  # one for each output
+    int64_t n_rows, n_outputs
+    const int32_t* labels  # either labels or targets
+    const double* targets
+    int64_t target_stride  # between outputs
+    const double* weights
+    double* raw
+    Trees trees
+    const int32_t* leaves
+    float* stats
+    double gradient_unit
+    double max_response
+    bint newton
+    double* details
+    bint with_loss
+    const uint8_t* mask
+    double* row_losses
+
+
+cdef inline float to_float(double x) noexcept nogil:
+    return <float> clip(x, -1e38, 1e38)
+
+
+cdef void write_stats(
+    const RowPass* job, Derivatives* d, int64_t output, int64_t start, int64_t n
+) noexcept nogil:
+    cdef int64_t i, at = output * job.n_rows + start
+    cdef const double* w = advanced(job.weights, start)
+    cdef float* stats = job.stats + 2 * at
+    cdef double weight, inverse_unit = 1 / job.gradient_unit, limit = job.max_response
+    cdef bint newton = job.newton and has_curvature(job.kind)
+    if job.details != NULL:
+        memcpy(job.details + at, d.hessian, 8 * n)
+    if job.stats == NULL:
+        return
+    for i in range(n if limit < INFINITY else 0):
+        d.gradient[i] = clip(d.gradient[i], -limit * d.hessian[i], limit * d.hessian[i])
+    for i in range(n):
+        weight = w[i] if w != NULL else 1
+        stats[2 * i] = to_float(d.gradient[i] * inverse_unit * weight)
+        stats[2 * i + 1] = to_float(d.hessian[i] * weight if newton else weight)
+
+
+cdef void multinomial(
+    const RowPass* job, const double* y, int64_t start, int64_t n, double* powers, double* loss
+) noexcept nogil:
+    cdef Derivatives d
+    cdef double[BLOCK] top, total
+    cdef int64_t i, k
+    cdef double p
+    softmax(job.raw + start, job.n_rows, job.n_outputs, n, powers, top, total)
+    if job.with_loss:
+        for i in range(n):
+            check_index(job.labels[start + i], job.n_outputs)
+            loss[i] = top[i] - job.raw[job.labels[start + i] * job.n_rows + start + i]
+        for i in range(n):
+            loss[i] += log(total[i])
+    for i in range(n):
+        total[i] = 1 / total[i]
+    for k in range(job.n_outputs if job.stats != NULL or job.details != NULL else 0):
+        for i in range(n):
+            p = powers[k * BLOCK + i] * total[i]
+            d.gradient[i], d.hessian[i] = p - 1 if y[i] == <double> k else p, p * (1 - p)
+        write_stats(job, &d, k, start, n)
+
+
+cdef void multiclass_errors(
+    const RowPass* job, const double* y, int64_t start, int64_t n, double* loss
+) noexcept nogil:
+    cdef double[BLOCK] top, best
+    cdef int64_t i, k
+    cdef const double* raw
+    for i in range(n):
+        top[i], best[i] = job.raw[start + i], 0
+    for k in range(1, job.n_outputs):
+        raw = job.raw + k * job.n_rows + start
+        for i in range(n):
+            best[i] = <double> k if raw[i] > top[i] else best[i]
+            top[i] = max(top[i], raw[i])
+    for i in range(n):
+        loss[i] = 1. if best[i] != y[i] else 0.
+
+
+cdef void sum_losses(
+    const RowPass* job, const double* loss, int64_t start, int64_t n, ExactSum* sums
+) noexcept nogil:
+    cdef double[BLOCK] chosen
+    cdef int64_t i
+    cdef const double* w = advanced(job.weights, start)
+    if job.row_losses != NULL:
+        memcpy(job.row_losses + start, loss, 8 * n)
+    add_weighted(sums, loss, w, n)
+    if job.mask != NULL:
+        for i in range(n):
+            chosen[i] = <double> (job.mask[start + i] != 0)
+        add_weighted(sums + 2, chosen, w, n)
+        for i in range(n):
+            chosen[i] *= loss[i]
+        add_weighted(sums + 1, chosen, w, n)
+
+
+cdef void pass_block(const RowPass* job, int64_t start, double* powers, ExactSum* sums) noexcept nogil:
+    cdef Derivatives d
+    cdef double[BLOCK] labels, loss
+    cdef const double* y = labels
+    cdef int64_t i, k, n = min(BLOCK, job.n_rows - start)
+    for k in range(job.trees.count):
+        add_leaves(&job.trees, k, job.leaves + k * job.n_rows + start, n, job.raw + start, job.n_rows)
+    if not job.with_loss and job.stats == NULL and job.details == NULL:
+        return
+    for i in range(n if job.labels != NULL else 0):
+        labels[i] = job.labels[start + i]
+    if job.kind == MULTINOMIAL:
+        multinomial(job, y, start, n, powers, loss)
+    elif job.kind == ERROR_RATE and job.n_outputs > 1 and job.labels != NULL:
+        multiclass_errors(job, y, start, n, loss)
+    else:
+        for k in range(job.n_outputs):
+            if job.targets != NULL:
+                y = job.targets + k * job.target_stride + start
+            pointwise(job.kind, job.parameters[k], y, job.raw + k * job.n_rows + start, n,
+                      job.with_loss, &d)
+            write_stats(job, &d, k, start, n)
+            for i in range(n if job.with_loss else 0):
+                loss[i] = d.loss[i] + loss[i] if k else d.loss[i]
+    if job.with_loss:
+        sum_losses(job, loss, start, n, sums)
+
+
+def row_pass(
+    LossKind kind, parameters, y, weights, raw, shards, int n_threads, *, forest=None, leaves=None,
+    stats=None, details=None, bint newton=True, double gradient_unit=1,
+    double max_response=INFINITY, bint with_loss=False, mask=None, row_losses=None,
+):
+    """Add `forest` to `raw` by each row's `leaves`, then evaluate the loss there.
+
+    `stats` receives each row's weighted gradient, in gradient_units and at most max_response
+    times the Hessian, beside its weighted Hessian (`newton`) or its weight. `details` receives the
+    Hessian, or the residual of a loss without one. With `with_loss`, returns the weighted sums of
+    the loss over all rows and over those in the mask, and the weight of the latter.
+    """
+    cdef RowPass job
+    memset(&job, 0, sizeof(job))
+    job.n_outputs, job.n_rows = raw.shape
+    cdef int64_t start, n = job.n_rows, size = raw.size
+    job.kind, job.newton, job.with_loss = kind, newton, with_loss
+    job.gradient_unit, job.max_response = gradient_unit, max_response
+    job.parameters = doubles(parameters, job.n_outputs)
+    if y.dtype.kind == "i":
+        job.labels = int32s(y, n)
+    elif kind == MULTINOMIAL:
+        raise TypeError("The multinomial loss needs integer labels.")
+    else:
+        job.target_stride = n if y.ndim == 2 else 0
+        job.targets = doubles(y, size if y.ndim == 2 else n)
+    job.weights, job.raw, job.details = doubles(weights, n), doubles(raw, size), doubles(details, size)
+    job.stats, job.mask = floats(stats, 2 * size), bytes_of(mask, n)
+    job.row_losses = doubles(row_losses, n)
+    if forest is not None:
+        job.trees = trees_of(forest)
+        job.leaves = int32s(leaves, job.trees.count * n)
+    cdef int team = team_for(size, n_threads)
+    scratch = np.empty(team * job.n_outputs * BLOCK)
+    cdef double* powers = doubles(scratch, scratch.size)
+    cdef Sums sums = Sums(team, 3)
+    for start in prange(0, n, BLOCK, nogil=True, num_threads=team, schedule="static"):
+        pass_block(&job, start, powers + threadid() * job.n_outputs * BLOCK, sums.mine())
+    return sums.values(shards) if with_loss else None
+
+
+cdef void probability_block(
+    const double* raw, int64_t stride, int64_t n_outputs, int64_t n, double* powers, double* out
+) noexcept nogil:
+    cdef double[BLOCK] top, total
+    cdef int64_t i, k
+    cdef double a, likelier
+    if n_outputs == 1:
+        for i in range(n):
+            a = exp(-fabs(raw[i]))
+            likelier = 1 / (1 + a)
+            out[2 * i] = a * likelier if raw[i] > 0 else likelier
+            out[2 * i + 1] = likelier if raw[i] > 0 else a * likelier
+        return
+    softmax(raw, stride, n_outputs, n, powers, top, total)
+    for k in range(n_outputs):
+        for i in range(n):
+            out[i * n_outputs + k] = powers[k * BLOCK + i] / total[i]
+
+
+def probabilities(raw, int n_threads):
+    """Shape (rows, classes), from one row of log-odds or from a row of scores for each class."""
+    cdef int64_t start, n_outputs = raw.shape[0], n = raw.shape[1], width = max(n_outputs, 2)
+    cdef const double* scores = doubles(raw, n * n_outputs)
+    cdef int team = team_for(n * n_outputs, n_threads)
+    result, scratch = np.empty((n, width)), np.empty(team * n_outputs * BLOCK)
+    cdef double* out = doubles(result, n * width)
+    cdef double* powers = doubles(scratch, team * n_outputs * BLOCK)
+    for start in prange(0, n, BLOCK, nogil=True, num_threads=team, schedule="static"):
+        probability_block(scores + start, n, n_outputs, min(BLOCK, n - start),
+                          powers + threadid() * n_outputs * BLOCK, out + start * width)
+    return result

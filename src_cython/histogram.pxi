@@ -1,0 +1,358 @@
+# Histograms of integers.
+#
+# Each tree scales its rows' statistics so that they sum to about 2^50, and rounds them. Sums are
+# then exact, whatever their order. A worker adds one tile's rows into packed cells, which hold the
+# row count in their low bits, and flushes these before they can overflow.
+#
+# A node's histogram has one channel of doubles for each statistic: the count, then the Hessian
+# and the gradient, or one weight for each class. Doubles hold these integers exactly. Each cell is
+# the sum of its feature's bins up to its own, which is what the split scan needs; a sibling's
+# histogram follows by subtraction all the same.
+
+cdef enum:
+    COUNT = 0
+    HESSIAN = 1
+    GRADIENT = 2
+    FIRST_CLASS = 1
+    SUM_BITS = 50
+    STEP = 64  # rows converted together, and how far ahead rows are prefetched
+    # Not 256: every lane's commonest bin would compete for one cache set.
+    LANE_CELLS = 260
+
+BYTE_LANE_CELLS = LANE_CELLS
+
+cdef struct Feature:
+    int64_t number  # in the table of bins
+    int64_t column  # the user's column that it comes from
+    int64_t cell  # its first cell in a node's histogram
+    int64_t n_bins
+    int64_t source  # its first packed cell
+    int64_t implied_bin  # a bin that no row is added to, since the total implies it; or -1
+    int64_t categorical
+    int64_t monotone
+
+FEATURE = int64_record("number column cell n_bins source implied_bin categorical monotone")
+
+# Consecutive features of one tile, handled in one loop however few bins each has.
+cdef struct Run:
+    int64_t first
+    int64_t stop
+    int64_t cell
+    int64_t n_cells
+    int64_t output  # the only tree of a stage that may use it, or -1
+    int64_t work  # of scanning the runs before it, and half of itself
+
+RUN = int64_record("first stop cell n_cells output work")
+
+cdef struct Tile:
+    const void* codes  # dense: rows of row_size codes; sparse: the packed cells of each row
+    const int64_t* starts  # NULL if dense
+    int64_t width
+    int64_t row_size
+    int64_t lane_cells
+    int64_t n_cells
+    int64_t total_cells  # this many leading cells sum to the total
+    const int32_t* links  # pairs of a bundle's cell and the feature's cell that it counts toward
+    int64_t n_links
+    int64_t n_bundles  # the leading lanes, which hold joint codes
+    int64_t first_run
+    int64_t stop_run
+
+TILE = int64_record(
+    "codes starts width row_size lane_cells n_cells total_cells links n_links n_bundles "
+    "first_run stop_run")
+
+cdef struct Layout:
+    const Feature* features
+    const Run* runs
+    const Tile* tiles
+    int64_t n_runs, n_tiles, n_cells, n_channels, code_size
+    int64_t n_classes  # 0 for gradients
+
+# A packed cell is a pair for (gradient, Hessian), and one word for a class weight, or for a
+# gradient when all Hessians are equal.
+ctypedef fused cell_t:
+    int64_t
+    Pair
+
+cdef struct Quantiser:
+    const float* stats  # for each row: (gradient, Hessian) or (class, weight)
+    double gradient_scale
+    double hessian_scale
+    double constant_hessian  # scaled, or 0 if they differ
+    int64_t count_bits
+
+cdef struct Accumulator:
+    const Layout* layout
+    const Quantiser* quantiser
+    const double* totals  # the node's, which say which classes it holds
+    void* cells  # all zero between uses
+    void* prefix  # room for the longest run
+    double* histogram
+
+
+cdef inline cell_t plus(cell_t a, cell_t b) noexcept nogil:
+    if cell_t is Pair:
+        return pair_add(a, b)
+    else:
+        return a + b
+
+
+cdef inline cell_t minus(cell_t a, cell_t b) noexcept nogil:
+    if cell_t is Pair:
+        return pair_subtract(a, b)
+    else:
+        return a - b
+
+
+cdef inline bint holds(const Layout* layout, const double* totals, int64_t channel) noexcept nogil:
+    """Whether a node's histogram keeps the channel. Those of absent classes are left stale."""
+    return layout.n_classes == 0 or totals[channel] > 0
+
+
+cdef inline int64_t quantise_weight(double weight, double scale) noexcept nogil:
+    # At least 1, so that a side with rows always has weight.
+    return to_integer(max(weight * scale, 1.))
+
+
+cdef inline int64_t quantise(
+    const Quantiser* q, bint by_class, const uint32_t* rows, int64_t n, int64_t plane_cells,
+    cell_t* values, int32_t* planes,
+) noexcept nogil:
+    """Each row's packed value and the plane that it goes to. Returns the room that they take."""
+    cdef float[2 * STEP] gathered
+    cdef const float* stats = q.stats + 2 * <int64_t> rows[0]
+    cdef int64_t* words = <int64_t*> values
+    cdef int64_t i, x, mass = 0, bits = q.count_bits
+    cdef double gradient_scale = q.gradient_scale, hessian_scale = q.hessian_scale
+    if rows[n - 1] - rows[0] != n - 1:
+        for i in range(n):
+            memcpy(gathered + 2 * i, q.stats + 2 * <int64_t> rows[i], 8)
+        stats = gathered
+    if cell_t is Pair:
+        for i in range(n):
+            x = quantise_weight(stats[2 * i + 1], hessian_scale)
+            words[2 * i] = to_integer(stats[2 * i] * gradient_scale)
+            words[2 * i + 1] = (x << bits) + 1
+            mass += x
+    elif by_class:
+        for i in range(n):
+            x = quantise_weight(stats[2 * i + 1], hessian_scale)
+            words[i] = (x << bits) + 1
+            planes[i] = <int32_t> stats[2 * i] * <int32_t> plane_cells
+            mass += x
+    else:
+        for i in range(n):
+            x = to_integer(stats[2 * i] * gradient_scale)
+            words[i] = <int64_t> (<uint64_t> x << bits) + 1
+            mass += max(x, -x)
+    return mass
+
+
+cdef inline void add_lanes(
+    cell_t* cells, const code_t* codes, int64_t count, int64_t lane_cells, cell_t value
+) noexcept nogil:
+    cdef int64_t j
+    for j in range(count):  # a constant, so this unrolls
+        check_index(codes[j], lane_cells)
+        cells[j * lane_cells + codes[j]] = plus(cells[j * lane_cells + codes[j]], value)
+
+
+cdef void add_dense(
+    const Tile* tile, const code_t* codes, const float* stats, const uint32_t* rows, int64_t n,
+    const cell_t* values, const int32_t* planes, cell_t* cells,
+) noexcept nogil:
+    cdef int64_t i, ahead, width = tile.width, row_size = tile.row_size
+    cdef int64_t lane_cells = LANE_CELLS if code_t is uint8_t else tile.lane_cells
+    cdef const code_t* row
+    cdef cell_t* lanes
+    cdef cell_t value
+    for i in range(n):
+        ahead = rows[i + STEP]  # row lists are padded
+        prefetch(codes + ahead * row_size)
+        prefetch(stats + 2 * ahead)
+        row, value, lanes = codes + rows[i] * row_size, values[i], cells
+        if cell_t is int64_t:
+            lanes += planes[i]
+        if width & 32:
+            add_lanes(lanes, row, 16, lane_cells, value)
+            lanes, row = lanes + 16 * lane_cells, row + 16
+        if width & 48:
+            add_lanes(lanes, row, 16, lane_cells, value)
+            lanes, row = lanes + 16 * lane_cells, row + 16
+        if width & 8:
+            add_lanes(lanes, row, 8, lane_cells, value)
+            lanes, row = lanes + 8 * lane_cells, row + 8
+        if width & 4:
+            add_lanes(lanes, row, 4, lane_cells, value)
+            lanes, row = lanes + 4 * lane_cells, row + 4
+        if width & 2:
+            add_lanes(lanes, row, 2, lane_cells, value)
+            lanes, row = lanes + 2 * lane_cells, row + 2
+        if width & 1:
+            add_lanes(lanes, row, 1, lane_cells, value)
+
+
+cdef void add_sparse(
+    const Tile* tile, const float* stats, const uint32_t* rows, int64_t n, const cell_t* values,
+    const int32_t* planes, cell_t* cells,
+) noexcept nogil:
+    cdef const uint32_t* codes = <const uint32_t*> tile.codes
+    cdef const int64_t* starts = tile.starts
+    cdef int64_t i, j
+    cdef cell_t* plane
+    cdef cell_t value
+    for i in range(n):
+        prefetch(stats + 2 * <int64_t> rows[i + STEP])
+        prefetch(starts + rows[i + STEP])
+        j = starts[rows[min(i + 4, n - 1)]]
+        prefetch(codes + j)
+        prefetch(codes + j + 16)
+        value, plane = values[i], cells
+        if cell_t is int64_t:
+            plane += planes[i]
+        plane[0] = plus(plane[0], value)
+        for j in range(starts[rows[i]], starts[rows[i] + 1]):
+            check_index(codes[j], tile.n_cells)
+            plane[codes[j]] = plus(plane[codes[j]], value)
+
+
+cdef inline void drain_feature(
+    const Feature* feature, cell_t* cells, cell_t total, cell_t* prefix
+) noexcept nogil:
+    """Write a feature's running sums, and clear its packed cells."""
+    cdef cell_t zero = minus(total, total)
+    cdef cell_t running = zero
+    cdef int64_t b, n = feature.n_bins, implied = feature.implied_bin
+    cells += feature.source
+    for b in range(n if implied < 0 else implied):
+        running = plus(running, cells[b])
+        prefix[b], cells[b] = running, zero
+    if implied >= 0:
+        for b in range(n - 1, implied - 1, -1):
+            prefix[b] = total
+            total = minus(total, cells[b])
+            cells[b] = zero
+
+
+cdef inline void unpack(
+    const Accumulator* acc, const cell_t* prefix, int64_t n, int64_t cell, int64_t plane,
+    bint add_counts, bint add_sums,
+) noexcept nogil:
+    cdef const int64_t* words = <const int64_t*> prefix
+    cdef int64_t i, bits = acc.quantiser.count_bits, low = (<int64_t> 1 << bits) - 1
+    cdef int64_t stride = acc.layout.n_cells, bias = <int64_t> 1 << (62 - bits)
+    cdef double* counts = acc.histogram + cell
+    cdef double* weights = counts + (HESSIAN + plane) * stride
+    cdef double* sums = counts + GRADIENT * stride if acc.layout.n_classes == 0 else weights
+    cdef double x, constant = acc.quantiser.constant_hessian
+    if cell_t is Pair:
+        for i in range(n):
+            x = to_double(words[2 * i + 1] & low)
+            counts[i] = counts[i] + x if add_sums else x
+            x = to_double(<uint64_t> words[2 * i + 1] >> bits)
+            weights[i] = weights[i] + x if add_sums else x
+            x = to_double(words[2 * i])
+            sums[i] = sums[i] + x if add_sums else x
+    else:
+        for i in range(n):
+            x = to_double(words[i] & low)
+            counts[i] = counts[i] + x if add_counts else x
+            # The bias stands in for a signed shift, which AVX2 lacks.
+            x = to_double(<int64_t> (<uint64_t> (words[i] + (bias << bits)) >> bits) - bias)
+            sums[i] = sums[i] + x if add_sums else x
+        for i in range(n if acc.layout.n_classes == 0 else 0):
+            weights[i] = counts[i] * constant
+
+
+cdef void flush(const Accumulator* acc, const Tile* tile, cell_t* planes, bint again) noexcept nogil:
+    """Move the packed cells into the node's histogram; `again` adds to what it holds."""
+    cdef const Layout* layout = acc.layout
+    cdef const Run* run
+    cdef cell_t* prefix = <cell_t*> acc.prefix
+    cdef cell_t* cells
+    cdef cell_t total
+    cdef int64_t plane, i, f
+    cdef bint counted = again
+    for plane in range(max(layout.n_classes, 1)):
+        if not holds(layout, acc.totals, FIRST_CLASS + plane):
+            continue
+        cells = planes + plane * tile.n_cells
+        total = cells[0]
+        for i in range(1, tile.total_cells):
+            total = plus(total, cells[i])
+        for i in range(tile.n_links):
+            check_index(tile.links[2 * i + 1], tile.n_cells)
+            cells[tile.links[2 * i + 1]] = plus(cells[tile.links[2 * i + 1]], cells[tile.links[2 * i]])
+        memset(cells, 0, sizeof(cell_t) * (tile.n_bundles * tile.lane_cells + (tile.starts != NULL)))
+        for i in range(tile.first_run, tile.stop_run):
+            run = layout.runs + i
+            for f in range(run.first, run.stop):
+                drain_feature(layout.features + f, cells, total,
+                              prefix + layout.features[f].cell - run.cell)
+            unpack(acc, prefix, run.n_cells, run.cell, plane, counted, again)
+        counted = True
+
+
+# The rows of a node: one ascending stretch of the row list for each worker that partitions it.
+cdef struct Segment:
+    uint32_t start
+    uint32_t stop
+
+cdef struct RowRange:
+    const uint32_t* rows
+    const Segment* segments
+    int64_t n_segments
+    int64_t first  # positions among the node's rows
+    int64_t stop
+
+
+cdef void accumulate(
+    const Accumulator* acc, const Tile* tile, const RowRange* node, cell_t* cells
+) noexcept nogil:
+    """Set one tile's part of the histogram to the sums over a range of rows."""
+    cdef cell_t[STEP] values
+    cdef int32_t[STEP] planes
+    cdef const Quantiser* q = acc.quantiser
+    cdef const uint32_t* rows
+    cdef int64_t s, n, start, stop, mass, skipped = 0, held_rows = 0, held_mass = 0
+    cdef bint flushed = False
+    memset(planes, 0, sizeof(planes))
+    for s in range(node.n_segments):
+        n = node.segments[s].stop - node.segments[s].start
+        start, stop = max(node.first - skipped, 0), min(node.stop - skipped, n)
+        skipped += n
+        while start < stop:
+            rows, n = node.rows + node.segments[s].start + start, min(STEP, stop - start)
+            mass = quantise(q, acc.layout.n_classes > 0, rows, n, tile.n_cells, &values[0], planes)
+            if (held_rows + n) >> q.count_bits or (held_mass + mass) >> (62 - q.count_bits):
+                flush(acc, tile, cells, flushed)
+                flushed, held_rows, held_mass = True, 0, 0
+            if tile.starts != NULL:
+                add_sparse(tile, q.stats, rows, n, &values[0], planes, cells)
+            elif acc.layout.code_size == 1:
+                add_dense(tile, <const uint8_t*> tile.codes, q.stats, rows, n, &values[0], planes, cells)
+            else:
+                add_dense(tile, <const uint16_t*> tile.codes, q.stats, rows, n, &values[0], planes, cells)
+            start, held_rows, held_mass = start + n, held_rows + n, held_mass + mass
+    flush(acc, tile, cells, flushed)
+
+
+cdef void accumulate_tile(const Accumulator* acc, const Tile* tile, const RowRange* node) noexcept nogil:
+    if acc.layout.n_classes or acc.quantiser.constant_hessian:
+        accumulate(acc, tile, node, <int64_t*> acc.cells)
+    else:
+        accumulate(acc, tile, node, <Pair*> acc.cells)
+
+
+cdef inline void combine(
+    const Layout* layout, const Run* run, const double* totals, double* histogram,
+    const double* other, double sign,
+) noexcept nogil:
+    """Add or subtract another histogram, over one run, in the channels of the node with `totals`."""
+    cdef int64_t channel, i, at
+    for channel in range(layout.n_channels):
+        if holds(layout, totals, channel):
+            at = channel * layout.n_cells + run.cell
+            for i in range(at, at + run.n_cells):
+                histogram[i] += sign * other[i]

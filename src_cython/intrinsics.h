@@ -1,0 +1,143 @@
+/* The few operations that Cython cannot say. Each has a portable branch.
+ * Functions that return how many items they handled leave the rest to a Cython loop. */
+#ifndef FASTBOOST_INTRINSICS_H
+#define FASTBOOST_INTRINSICS_H
+
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#if defined(__x86_64__) || defined(_M_X64)
+#include <immintrin.h>
+#define FB_X86
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#define FB_NEON
+#endif
+
+#ifdef FASTBOOST_CHECKED
+#define fb_check_index(index, size) \
+    ((uint64_t)(index) < (uint64_t)(size) ? (void)0 \
+     : (fprintf(stderr, "fastboost: index out of bounds at line %d\n", __LINE__), abort()))
+#else
+#define fb_check_index(index, size) ((void)0)
+#endif
+
+#if defined(__GNUC__)
+#define fb_prefetch(address) __builtin_prefetch(address)
+#elif defined(FB_X86)
+#define fb_prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
+#else
+#define fb_prefetch(address) ((void)0)
+#endif
+
+/* Two int64 that one instruction adds. */
+#if defined(FB_X86)
+typedef __m128i fb_pair;
+#define fb_pair_add _mm_add_epi64
+#define fb_pair_subtract _mm_sub_epi64
+#elif defined(FB_NEON)
+typedef int64x2_t fb_pair;
+#define fb_pair_add vaddq_s64
+#define fb_pair_subtract vsubq_s64
+#else
+typedef struct { int64_t a, b; } fb_pair;
+static inline fb_pair fb_pair_add(fb_pair x, fb_pair y) { x.a += y.a; x.b += y.b; return x; }
+static inline fb_pair fb_pair_subtract(fb_pair x, fb_pair y) { x.a -= y.a; x.b -= y.b; return x; }
+#endif
+
+/* How many of 16 ascending edges lie below the key, given that the last does not. */
+static inline int fb_count_below(const int64_t *edges, int64_t key) {
+#if defined(__AVX512BW__)
+    __m512i keys = _mm512_set1_epi64(key);
+    return _mm_popcnt_u32(_mm512_kunpackb(
+        _mm512_cmpgt_epi64_mask(keys, _mm512_loadu_si512(edges + 8)),
+        _mm512_cmpgt_epi64_mask(keys, _mm512_loadu_si512(edges))));
+#elif defined(__AVX2__)
+    __m256i keys = _mm256_set1_epi64x(key);
+#define FB_BELOW(i) _mm256_cmpgt_epi64(keys, _mm256_loadu_si256((const __m256i *)edges + i))
+    return _mm_popcnt_u32(_mm256_movemask_epi8(_mm256_packs_epi16(
+        _mm256_packs_epi32(FB_BELOW(0), FB_BELOW(1)),
+        _mm256_packs_epi32(FB_BELOW(2), FB_BELOW(3))))) >> 1;
+#else
+    int at = 4 * ((edges[3] < key) + (edges[7] < key) + (edges[11] < key));
+    return at + (edges[at] < key) + (edges[at + 1] < key) + (edges[at + 2] < key);
+#endif
+}
+
+#if defined(__AVX2__) && !defined(__AVX512BW__)
+static uint64_t fb_set_lanes[256]; /* for each 8-bit mask, the numbers of its set bits */
+static void fb_init(void) {
+    for (int mask = 0; mask < 256; mask++) {
+        fb_set_lanes[mask] = 0;
+        for (int lane = 7; lane >= 0; lane--)
+            if (mask >> lane & 1) fb_set_lanes[mask] = fb_set_lanes[mask] << 8 | lane;
+    }
+}
+#else
+static void fb_init(void) {}
+#endif
+
+/* Append each row to *right if its flag is non-zero, else to *left. Whole vectors are stored,
+ * so each side needs room for all n rows. *left may trail rows in the same array. */
+static inline int64_t fb_compress(const uint32_t *rows, const uint8_t *flags, int64_t n,
+                                  uint32_t **left, uint32_t **right) {
+    int64_t i = 0;
+    uint32_t *l = *left, *r = *right;
+#if defined(__AVX512BW__)
+    for (; i + 16 <= n; i += 16) {
+        __m128i bytes = _mm_loadu_si128((const __m128i *)(flags + i));
+        __mmask16 mask = _mm_test_epi8_mask(bytes, bytes);
+        __m512i values = _mm512_loadu_si512(rows + i);
+        _mm512_storeu_si512(l, _mm512_mask_compress_epi32(values, (__mmask16)~mask, values));
+        _mm512_storeu_si512(r, _mm512_mask_compress_epi32(values, mask, values));
+        r += _mm_popcnt_u32(mask);
+        l += 16 - _mm_popcnt_u32(mask);
+    }
+#elif defined(__AVX2__)
+#define FB_COMPRESS(to, mask) _mm256_storeu_si256((__m256i *)to, _mm256_permutevar8x32_epi32( \
+        values, _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(fb_set_lanes + (mask))))))
+    for (; i + 8 <= n; i += 8) {
+        __m128i bytes = _mm_loadl_epi64((const __m128i *)(flags + i));
+        int stay = _mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_setzero_si128())) & 255;
+        __m256i values = _mm256_loadu_si256((const __m256i *)(rows + i));
+        FB_COMPRESS(l, stay);
+        FB_COMPRESS(r, stay ^ 255);
+        l += _mm_popcnt_u32(stay);
+        r += 8 - _mm_popcnt_u32(stay);
+    }
+#endif
+    *left = l;
+    *right = r;
+    return i;
+}
+
+/* flags[i] is non-zero if bit codes[i] of the 256-bit set is. */
+static inline int64_t fb_in_set(const uint8_t *codes, const uint8_t *set, int64_t n,
+                                uint8_t *flags) {
+    int64_t i = 0;
+#if defined(__AVX2__)
+    __m256i low = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)set));
+    __m256i high = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)set + 1));
+    __m256i bits = _mm256_set1_epi64x((int64_t)0x8040201008040201);
+    for (; i + 32 <= n; i += 32) {
+        __m256i code = _mm256_loadu_si256((const __m256i *)(codes + i));
+        __m256i at = _mm256_and_si256(_mm256_srli_epi16(code, 3), _mm256_set1_epi8(15));
+        __m256i byte = _mm256_blendv_epi8(
+            _mm256_shuffle_epi8(low, at), _mm256_shuffle_epi8(high, at), code);
+        __m256i bit = _mm256_shuffle_epi8(bits, _mm256_and_si256(code, _mm256_set1_epi8(7)));
+        _mm256_storeu_si256((__m256i *)(flags + i), _mm256_and_si256(byte, bit));
+    }
+#elif defined(FB_NEON)
+    uint8x16x2_t table = {{vld1q_u8(set), vld1q_u8(set + 16)}};
+    for (; i + 16 <= n; i += 16) {
+        uint8x16_t code = vld1q_u8(codes + i);
+        int8x16_t shift = vreinterpretq_s8_u8(vandq_u8(code, vdupq_n_u8(7)));
+        vst1q_u8(flags + i, vandq_u8(vqtbl2q_u8(table, vshrq_n_u8(code, 3)),
+                                     vshlq_u8(vdupq_n_u8(1), shift)));
+    }
+#endif
+    return i;
+}
+
+#endif

@@ -1,0 +1,92 @@
+# exp and log that vectorise and give the same bits everywhere, to within about 2 ulp of the truth.
+
+cdef extern from *:
+    """
+    #define FB_ROUNDER 6755399441055744.0
+    #define FB_ROUNDER_BITS 0x4338000000000000LL
+    """
+    # 1.5 * 2^52. Adding it rounds a smaller number to an integer, held in the low bits of the sum.
+    # Unlike a cast, that vectorises at every CPU level.
+    const double ROUNDER "FB_ROUNDER"
+    const int64_t ROUNDER_BITS "FB_ROUNDER_BITS"
+
+
+cdef inline int64_t bits_of(double x) noexcept nogil:
+    cdef int64_t bits
+    memcpy(&bits, &x, 8)
+    return bits
+
+
+cdef inline double from_bits(int64_t bits) noexcept nogil:
+    cdef double x
+    memcpy(&x, &bits, 8)
+    return x
+
+
+cdef inline int64_t to_integer(double x) noexcept nogil:
+    """The nearest integer, for |x| < 2^51."""
+    return bits_of(x + ROUNDER) - ROUNDER_BITS
+
+
+cdef inline double to_double(int64_t x) noexcept nogil:
+    """For |x| < 2^51."""
+    return from_bits(x + ROUNDER_BITS) - ROUNDER
+
+
+cdef inline double clip(double x, double low, double high) noexcept nogil:
+    x = low if x < low else x
+    return high if x > high else x
+
+
+cdef inline int exponent_of(double x) noexcept nogil:
+    """The least e with |x| < 2^e, or 0 for 0."""
+    cdef int exponent
+    frexp(x, &exponent)
+    return exponent
+
+
+cdef inline double exp(double x) noexcept nogil:
+    """Saturates at e^-708 and e^708."""
+    x = clip(x, -708, 708)
+    cdef double shifted = x * 1.4426950408889634 + ROUNDER
+    cdef double k = shifted - ROUNDER
+    # ln 2 in two parts, the first short enough that its product with k is exact.
+    cdef double r = x - k * 0.6931471803691238 - k * 1.9082149292705877e-10
+    cdef double s = r * r
+    cdef double even = 1 / 2. + s * (1 / 24. + s * (1 / 720. + s * (
+        1 / 40320. + s * (1 / 3628800. + s * (1 / 479001600.)))))
+    cdef double odd = 1 / 6. + s * (1 / 120. + s * (1 / 5040. + s * (
+        1 / 362880. + s * (1 / 39916800. + s * (1 / 6227020800.)))))
+    return (1 + (r + s * (even + r * odd))) * from_bits(<uint64_t> (bits_of(shifted) + 1023) << 52)
+
+
+cdef inline double log(double x) noexcept nogil:
+    """For normal positive x. Finite at 0, so that 0 log 0 is 0."""
+    cdef int64_t k = <int64_t> (<uint64_t> (bits_of(x) + 0x00095F619980C433LL) >> 52) - 1023
+    cdef double m = from_bits(bits_of(x) - <int64_t> (<uint64_t> k << 52))  # sqrt(1/2) to sqrt(2)
+    cdef double r = (m - 1) / (m + 1)
+    cdef double s = r * r
+    cdef double t = s * s
+    cdef double even = 2 / 3. + t * (2 / 7. + t * (2 / 11. + t * (2 / 15. + t * (2 / 19.))))
+    cdef double odd = 2 / 5. + t * (2 / 9. + t * (2 / 13. + t * (2 / 17. + t * (2 / 21.))))
+    return to_double(k) * 0.6931471805599453 + (2 * r + r * s * (even + s * odd))
+
+
+def exp_of(values):
+    """Elementwise exp. NumPy's own differs in the last bit between CPUs."""
+    result = np.array(values, np.float64, order="C")
+    cdef int64_t i, n = result.size
+    cdef double* x = doubles(result, n)
+    for i in range(n):
+        x[i] = exp(x[i])
+    return result
+
+
+def log_of(values):
+    """Elementwise log of positive values. NumPy's own differs in the last bit between CPUs."""
+    result = np.array(values, np.float64, order="C")
+    cdef int64_t i, n = result.size
+    cdef double* x = doubles(result, n)
+    for i in range(n):
+        x[i] = log(x[i])
+    return result

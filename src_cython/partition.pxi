@@ -1,0 +1,72 @@
+# Partitioning one segment of a node's rows in place, stably and without branches on the data.
+
+
+cdef inline void gather_flags(
+    const Split* split, const code_t* codes, const uint32_t* rows, int64_t n, uint8_t* flags
+) noexcept nogil:
+    cdef code_t[BLOCK] gathered
+    cdef int64_t i
+    if rows[n - 1] - rows[0] == n - 1:
+        flag_right(split, codes + rows[0], n, flags)
+        return
+    for i in range(n):
+        gathered[i] = codes[rows[i]]
+    flag_right(split, &gathered[0], n, flags)
+
+
+cdef void mark_exceptions(
+    const Bins* bins, const Split* split, int64_t first, int64_t stop, uint8_t* marks
+) noexcept nogil:
+    """Toggle the marks of a sparse column's rows that go the other way than its default."""
+    cdef const BinColumn* column = bins.columns + split.feature
+    cdef bint usual = goes_right(split, column.default_bin)
+    cdef int64_t i
+    for i in range(first, stop):
+        marks[column.rows[i]] ^= goes_right(split, stored_code(bins, column, i)) != usual
+
+
+cdef int64_t partition_rows(
+    const Bins* bins, const Split* split, uint32_t* rows, int64_t n, uint32_t* scratch,
+    uint8_t* marks,
+) noexcept nogil:
+    """Move the rows that go left to the front, and return their number.
+
+    `scratch` has room for n rows. `marks` has a zero for each row of a table with sparse columns.
+    """
+    cdef uint8_t[BLOCK] flags
+    cdef const BinColumn* column = bins.columns + split.feature
+    cdef uint32_t* left = rows
+    cdef uint32_t* right = scratch
+    cdef uint32_t* block = rows
+    cdef uint32_t row
+    cdef int64_t i, size, first = 0, stop = 0
+    cdef bint usual = goes_right(split, column.default_bin), marked = False
+    if n == 0:
+        return 0
+    check_index(rows[n - 1], bins.n_rows)
+    if column.rows != NULL:
+        first, stop = first_stored(column, rows[0]), first_stored(column, <int64_t> rows[n - 1] + 1)
+        marked = stop - first < 16 * n  # else a search for each row is less work
+    if marked:
+        mark_exceptions(bins, split, first, stop, marks)
+    while block < rows + n:
+        size = min(BLOCK, rows + n - block)
+        if marked:
+            for i in range(size):
+                flags[i] = marks[block[i]] ^ usual
+        elif column.rows != NULL:
+            for i in range(size):
+                flags[i] = goes_right(split, code_at(bins, column, block[i]))
+        elif bins.code_size == 1:
+            gather_flags(split, <const uint8_t*> column.codes, block, size, flags)
+        else:
+            gather_flags(split, <const uint16_t*> column.codes, block, size, flags)
+        for i in range(compress(block, flags, size, &left, &right), size):
+            row = block[i]
+            left[0], right[0] = row, row
+            left, right = left + (flags[i] == 0), right + (flags[i] != 0)
+        block += size
+    memcpy(left, scratch, 4 * (right - scratch))
+    if marked:
+        mark_exceptions(bins, split, first, stop, marks)
+    return left - rows

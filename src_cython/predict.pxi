@@ -1,0 +1,206 @@
+# Prediction on bins, a span of rows at a time.
+#
+# A tree of up to 256 leaves is replayed: each split in turn moves rows of one leaf to a new one,
+# in a loop over bytes that vectorises. Larger trees, and very few rows, walk down from the root.
+
+cdef enum:
+    SPAN = 2048
+    REPLAY_LEAVES = 256
+
+
+cdef inline void replay_split(
+    const Split* split, const code_t* codes, int64_t n, uint8_t new, uint8_t* leaves
+) noexcept nogil:
+    cdef uint8_t[SPAN] flags
+    cdef int64_t i
+    cdef uint8_t old = split.leaf
+    cdef code_t shift = not split.missing_left
+    cdef code_t limit = split.threshold - shift
+    if split.categorical:
+        flag_right(split, codes, n, flags)
+        for i in range(n):
+            leaves[i] = new if (leaves[i] == old) & (flags[i] != 0) else leaves[i]
+    else:
+        for i in range(n):
+            leaves[i] = new if (leaves[i] == old) & exceeds(codes[i], shift, limit) else leaves[i]
+
+
+cdef inline void replay_column(
+    const Split* split, const BinColumn* column, const code_t* codes, int64_t start, int64_t n,
+    uint8_t new, uint8_t* leaves,
+) noexcept nogil:
+    cdef code_t[SPAN] dense
+    cdef code_t default = column.default_bin
+    cdef int64_t i
+    if column.rows == NULL:
+        check_index(start + n - 1, column.length)
+        replay_split(split, codes + start, n, new, leaves)
+        return
+    for i in range(n):
+        dense[i] = default
+    for i in range(first_stored(column, start), first_stored(column, start + n)):
+        dense[column.rows[i] - start] = codes[i]
+    replay_split(split, &dense[0], n, new, leaves)
+
+
+cdef void replay_tree(
+    const Bins* bins, const Split* splits, int64_t n_splits, int64_t start, int64_t n,
+    uint8_t* leaves,
+) noexcept nogil:
+    cdef int64_t s
+    cdef const BinColumn* column
+    memset(leaves, 0, n)
+    for s in range(n_splits):
+        check_index(splits[s].feature, bins.n_columns)
+        column = bins.columns + splits[s].feature
+        if bins.code_size == 1:
+            replay_column(splits + s, column, <const uint8_t*> column.codes, start, n, s + 1, leaves)
+        else:
+            replay_column(splits + s, column, <const uint16_t*> column.codes, start, n, s + 1, leaves)
+
+
+cdef void walk_tree(
+    const Bins* bins, const Split* splits, int64_t n_splits, int64_t start, int64_t n,
+    int32_t* leaves,
+) noexcept nogil:
+    """All rows descend one level at a time, so that their loads overlap."""
+    cdef int32_t[SPAN] active
+    cdef int32_t row, node
+    cdef int64_t i, kept
+    cdef const Split* split
+    for i in range(n):
+        active[i] = i
+        leaves[i] = ~0
+    while n > 0:
+        kept = 0
+        for i in range(n):
+            row = active[i]
+            check_index(~leaves[row], n_splits)
+            split = splits + ~leaves[row]
+            node = split.children[
+                goes_right(split, code_at(bins, bins.columns + split.feature, start + row))]
+            leaves[row] = ~node
+            active[kept] = row
+            kept += node >= 0
+        n = kept
+
+
+cdef inline bint replays(int64_t n_splits, int64_t n_rows) noexcept nogil:
+    return n_splits < REPLAY_LEAVES and n_splits <= 4 * n_rows
+
+
+cdef void find_leaves(
+    const Bins* bins, const Split* splits, int64_t n_splits, int64_t start, int64_t n,
+    int32_t* leaves,
+) noexcept nogil:
+    """The leaves of up to SPAN rows."""
+    cdef uint8_t[SPAN] small
+    cdef int64_t i
+    if replays(n_splits, n):
+        replay_tree(bins, splits, n_splits, start, n, small)
+        for i in range(n):
+            leaves[i] = small[i]
+    else:
+        walk_tree(bins, splits, n_splits, start, n, leaves)
+
+
+# Tree t has splits offsets[t] to offsets[t + 1], and one leaf more, from offsets[t] + t.
+cdef struct Trees:
+    const Split* splits
+    const int64_t* offsets
+    const double* values  # what each leaf adds
+    const int32_t* outputs  # and to which output
+    int64_t count
+
+
+cdef Trees trees_of(forest) except *:
+    cdef int64_t count = len(forest.offsets) - 1, n_splits = forest.offsets[count]
+    return Trees(
+        <const Split*> data_of(forest.splits, sizeof(Split), n_splits),
+        int64s(forest.offsets, count + 1), doubles(forest.values, n_splits + count),
+        int32s(forest.outputs, n_splits + count), count)
+
+
+ctypedef fused leaf_t:
+    uint8_t
+    int32_t
+
+
+cdef inline void add_leaves(
+    const Trees* trees, int64_t tree, const leaf_t* leaves, int64_t n, double* raw, int64_t stride
+) noexcept nogil:
+    """Add one tree's values to raw scores that lie `stride` apart for each output."""
+    cdef int64_t i, first = trees.offsets[tree] + tree
+    cdef int64_t n_leaves = trees.offsets[tree + 1] - trees.offsets[tree] + 1
+    cdef const double* values = trees.values + first
+    cdef const int32_t* outputs = trees.outputs + first
+    cdef int32_t mixed = n_leaves > n
+    cdef double left = values[0], right = values[n_leaves - 1]
+    for i in range(n_leaves if not mixed else 0):
+        mixed |= outputs[i] ^ outputs[0]
+    if mixed:
+        for i in range(n):
+            check_index(leaves[i], n_leaves)
+            raw[outputs[leaves[i]] * stride + i] += values[leaves[i]]
+        return
+    raw += outputs[0] * stride
+    if n_leaves == 2:
+        for i in range(n):
+            raw[i] += right if leaves[i] else left
+    else:
+        for i in range(n):
+            check_index(leaves[i], n_leaves)
+            raw[i] += values[leaves[i]]
+
+
+cdef void predict_span(
+    const Bins* bins, const Trees* trees, int64_t start, int64_t n, double* raw, int64_t stride
+) noexcept nogil:
+    cdef uint8_t[SPAN] small
+    cdef int32_t[SPAN] leaves
+    cdef int64_t t, n_splits
+    cdef const Split* splits
+    for t in range(trees.count):
+        splits = trees.splits + trees.offsets[t]
+        n_splits = trees.offsets[t + 1] - trees.offsets[t]
+        if replays(n_splits, n):
+            replay_tree(bins, splits, n_splits, start, n, small)
+            add_leaves(trees, t, &small[0], n, raw, stride)
+        else:
+            walk_tree(bins, splits, n_splits, start, n, leaves)
+            add_leaves(trees, t, &leaves[0], n, raw, stride)
+
+
+cdef inline int64_t span_for(int64_t n_rows, int team) noexcept nogil:
+    return min(SPAN, 64 * blocks_in(max(n_rows, 1), 64 * team))
+
+
+def add_trees(binned, forest, raw, int64_t first_row, int n_threads):
+    """Add the forest's values to `raw`, of shape (outputs, rows), for rows from first_row on."""
+    cdef Bins bins = bins_of(binned)
+    cdef Trees trees = trees_of(forest)
+    cdef int64_t start, n = raw.shape[1]
+    cdef double* scores = doubles(raw, raw.size)
+    if first_row + n > bins.n_rows:
+        raise ValueError("More scores than rows.")
+    cdef int team = team_for(n * trees.count, n_threads)
+    cdef int64_t part, span = span_for(n, team)
+    for part in prange(blocks_in(n, span), nogil=True, num_threads=team, schedule="static"):
+        start = part * span
+        predict_span(&bins, &trees, first_row + start, min(span, n - start), scores + start, n)
+
+
+def apply_trees(binned, forest, int n_threads):
+    """Each row's leaf in each tree, with shape (trees, rows)."""
+    cdef Bins bins = bins_of(binned)
+    cdef Trees trees = trees_of(forest)
+    cdef int64_t t, start, n = bins.n_rows
+    result = np.empty((trees.count, n), np.int32)
+    cdef int32_t* leaves = int32s(result, trees.count * n)
+    cdef int team = team_for(n * trees.count, n_threads)
+    for start in prange(0, n, SPAN, nogil=True, num_threads=team, schedule="static"):
+        for t in range(trees.count):
+            find_leaves(&bins, trees.splits + trees.offsets[t],
+                        trees.offsets[t + 1] - trees.offsets[t], start, min(SPAN, n - start),
+                        leaves + t * n + start)
+    return result

@@ -1,0 +1,209 @@
+# Building a leaf's histogram and finding its best split, with the work spread over the team.
+
+
+cdef inline double* histogram_of(const Growth* g, int64_t leaf) noexcept nogil:
+    check_index(g.leaves[leaf].slot, g.n_slots)
+    return g.pool + g.leaves[leaf].slot * g.layout.n_channels * g.layout.n_cells
+
+
+cdef inline double* partial_of(const Growth* g, int64_t row_group) noexcept nogil:
+    if row_group == 0:
+        return histogram_of(g, g.leaf)
+    check_index(row_group - 1, g.n_partials)
+    return g.partials + (row_group - 1) * g.layout.n_channels * g.layout.n_cells
+
+
+cdef inline bint in_use(const Growth* g, const Run* run) noexcept nogil:
+    return run.output < 0 or run.output == g.output
+
+
+cdef inline bint scans_run(const Growth* g, int worker, const Run* run) noexcept nogil:
+    return in_use(g, run) and (
+        share(g.scan_work, worker, g.team) <= run.work < share(g.scan_work, worker + 1, g.team))
+
+
+cdef int64_t tiles_in_use(const Growth* g) noexcept nogil:
+    cdef int64_t t, n = 0
+    for t in range(g.layout.n_tiles):
+        n += in_use(g, g.layout.runs + g.layout.tiles[t].first_run)
+    return n
+
+
+cdef void arrange_workers(Growth* g, int64_t n_rows) noexcept nogil:
+    """Choose a grid of row groups by tile groups. Each row group costs a histogram to merge."""
+    cdef int64_t rows, tiles, n_tiles = tiles_in_use(g)
+    cdef double flush_rows = 2. * g.layout.n_cells * max(g.layout.n_classes, 1) / g.row_work
+    cdef double cost, least = INFINITY
+    for tiles in range(1, min(g.team, n_tiles) + 1):
+        rows = max(1, min(g.team // tiles, g.n_partials + 1, <int64_t> (n_rows / flush_rows)))
+        cost = blocks_in(n_tiles, tiles) * (n_rows / <double> rows + flush_rows * min(rows, 2))
+        if cost < least:
+            least, g.row_groups, g.tile_groups = cost, rows, tiles
+
+
+cdef void accumulate_task(Growth* g, int worker) noexcept nogil:
+    cdef int64_t row_group = worker // g.tile_groups, tile_group = worker % g.tile_groups
+    if row_group >= g.row_groups:
+        return
+    cdef int64_t t, seen = 0, n = local_rows(g, g.leaf), n_tiles = tiles_in_use(g)
+    cdef RowRange node = RowRange(
+        g.rows, segments_of(g, g.leaf), g.team, share(n, row_group, g.row_groups),
+        share(n, row_group + 1, g.row_groups))
+    cdef Accumulator acc = Accumulator(
+        &g.layout, &g.quantiser, totals_of(g, g.leaf), g.workers[worker].cells,
+        g.workers[worker].prefix, partial_of(g, row_group))
+    for t in range(g.layout.n_tiles):
+        if in_use(g, g.layout.runs + g.layout.tiles[t].first_run):
+            if seen * g.tile_groups // n_tiles == tile_group:
+                accumulate_tile(&acc, g.layout.tiles + t, &node)
+            seen += 1
+
+
+cdef inline void merge_run(Growth* g, const Run* run) noexcept nogil:
+    cdef int64_t group
+    for group in range(1, g.row_groups):
+        combine(&g.layout, run, totals_of(g, g.leaf), partial_of(g, 0), partial_of(g, group), 1)
+
+
+cdef void merge_task(Growth* g, int worker) noexcept nogil:
+    cdef int64_t r
+    for r in range(g.layout.n_runs):
+        if scans_run(g, worker, g.layout.runs + r):
+            merge_run(g, g.layout.runs + r)
+
+
+cdef int build_histogram(Growth* g, int64_t leaf) noexcept nogil:
+    """From the leaf's rows. Unless it is needed sooner, the merge is left to the scan."""
+    cdef int64_t n = local_rows(g, leaf)
+    g.leaf = leaf
+    arrange_workers(g, n)
+    run(g, accumulate_task,
+        n * g.row_work + 2 * g.layout.n_cells if g.row_groups * g.tile_groups > 1 else 0)
+    if g.n_splits == 0 or g.sum_shards != NULL:
+        run(g, merge_task, (g.row_groups - 1) * g.layout.n_cells)
+        g.row_groups = 1
+    if g.sum_shards != NULL and g.sum_shards(
+            g.owner, histogram_of(g, leaf), g.layout.n_channels * g.layout.n_cells, False):
+        return SHARDS_FAILED
+    return GROWN
+
+
+cdef bint can_split(const Growth* g, int64_t leaf) noexcept nogil:
+    cdef const double* totals = totals_of(g, leaf)
+    cdef double heaviest = 0, weight = weight_of(&g.layout, totals)
+    cdef int64_t channel
+    for channel in range(FIRST_CLASS, FIRST_CLASS + g.layout.n_classes):
+        heaviest = max(heaviest, totals[channel])
+    return (
+        g.n_splits + 1 < g.limits.max_leaves and g.leaves[leaf].depth < g.limits.max_depth
+        and totals[COUNT] >= max(g.limits.min_split_rows, 2 * g.limits.min_leaf_rows)
+        and weight >= 2 * g.scorer.min_weight and heaviest < weight)
+
+
+cdef bint path_within(const Growth* g, int64_t split, int64_t group) noexcept nogil:
+    cdef int64_t i
+    while split >= 0:
+        for i in range(g.interactions.group_offsets[group], g.interactions.group_offsets[group + 1]):
+            if g.interactions.group_columns[i] == g.ancestors[split].column:
+                break
+        else:
+            return False
+        split = g.ancestors[split].parent
+    return True
+
+
+cdef inline bint restricts_columns(const Growth* g) noexcept nogil:
+    return g.column_mask != NULL or g.interactions.group_offsets != NULL or g.limits.column_share < 1
+
+
+cdef void allow_columns(Growth* g, int64_t leaf, uint8_t* allowed) noexcept nogil:
+    """Those that the leaf's path and the tree's mask permit, then a sample of them."""
+    cdef const Interactions* sets = &g.interactions
+    cdef int64_t i, j, group, column, n = 0, parent = g.leaves[leaf].parent
+    cdef int64_t* columns = g.column_list
+    cdef bint free = sets.group_offsets == NULL or parent < 0
+    memset(allowed, free, g.n_columns)
+    if not free:
+        column = g.ancestors[parent].column
+        for i in range(sets.column_offsets[column], sets.column_offsets[column + 1]):
+            group = sets.column_groups[i]
+            if path_within(g, parent, group):
+                for j in range(sets.group_offsets[group], sets.group_offsets[group + 1]):
+                    allowed[sets.group_columns[j]] = True
+    for column in range(g.n_columns):
+        columns[n] = column
+        n += allowed[column] != 0 and (g.column_mask == NULL or g.column_mask[column] != 0)
+    memset(allowed, 0, g.n_columns)
+    cdef uint64_t seed = mix(g.seed, 2 * (parent + 1) + g.leaves[leaf].side)
+    for i in range(min(n, max(1, <int64_t> ceil(g.limits.column_share * n - 1e-9)))):
+        j = i + mix(seed, i) % (n - i) if g.limits.column_share < 1 else i
+        allowed[columns[j]] = True
+        columns[j] = columns[i]
+
+
+cdef void scan_task(Growth* g, int worker) noexcept nogil:
+    """Finish the histograms and scan them, one run at a time while it is in cache."""
+    cdef Worker* me = g.workers + worker
+    cdef const Run* run
+    cdef int64_t r, i, leaf
+    cdef Scan* scan
+    cdef bint[2] wanted
+    for i in range(2):
+        leaf, scan = g.sibling if i else g.leaf, me.scans + i
+        wanted[i] = leaf >= 0 and can_split(g, leaf)
+        scan.best.gain, scan.best.feature = -1, -1
+        if wanted[i]:
+            scan.scorer, scan.scratch, scan.room = &g.scorer, me.scratch, g.room
+            scan.histogram, scan.totals = histogram_of(g, leaf), totals_of(g, leaf)
+            scan.low, scan.high = g.leaves[leaf].low, g.leaves[leaf].high
+            scan.weight = weight_of(&g.layout, scan.totals)
+            scan.score = node_score(&g.scorer, scan.totals, scan.low, scan.high)
+    for r in range(g.layout.n_runs):
+        run = g.layout.runs + r
+        if not scans_run(g, worker, run):
+            continue
+        merge_run(g, run)
+        if wanted[1]:
+            combine(&g.layout, run, totals_of(g, g.leaf), histogram_of(g, g.sibling),
+                    histogram_of(g, g.leaf), -1)
+        for i in range(2):
+            if wanted[i]:
+                scan_run(me.scans + i, run,
+                         g.allowed + i * g.n_columns if restricts_columns(g) else NULL)
+
+
+cdef bint worth_splitting(const Growth* g, int64_t leaf, Scan* scan) noexcept nogil:
+    if scan.best.gain < 0:
+        return False
+    if scan.best.gain <= 1e-13 * fabs(scan.score):  # rounding error
+        scan.best.gain = 0
+    if scan.best.gain > g.min_gain:
+        return True
+    # Class totals show whether a node is pure. Gradients do not, so there only the root may try.
+    return g.limits.split_without_gain and g.min_gain == 0 and (
+        g.leaves[leaf].depth + 1 < g.limits.max_depth) and (g.layout.n_classes > 0 or g.n_splits == 0)
+
+
+cdef void find_splits(Growth* g, int64_t built, int64_t sibling) noexcept nogil:
+    """Set the best split of the leaf just built, and of a sibling that holds its parent's histogram.
+
+    `best_feature` is -1 for a leaf that should stay one.
+    """
+    cdef int64_t i, worker, leaf
+    cdef Scan* scan
+    cdef const Candidate* other
+    g.leaf, g.sibling = built, sibling
+    for i in range(2 if restricts_columns(g) else 0):
+        leaf = sibling if i else built
+        if leaf >= 0:
+            allow_columns(g, leaf, g.allowed + i * g.n_columns)
+    run(g, scan_task, g.scan_work * g.layout.n_channels)
+    for i in range(2 if sibling >= 0 else 1):
+        leaf, scan = sibling if i else built, g.workers[0].scans + i
+        for worker in range(1, g.team):
+            other = &g.workers[worker].scans[i].best
+            if beats(other.gain, other.feature, &scan.best):
+                scan.best = other[0]
+        if worth_splitting(g, leaf, scan):
+            g.leaves[leaf].best_feature = scan.best.feature
+            describe_split(scan, &g.leaves[leaf].best, totals_of(g, leaf) + g.layout.n_channels)

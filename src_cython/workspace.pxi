@@ -1,0 +1,164 @@
+# The grower's memory, and its interface to Python.
+
+
+cdef int call_shards(void* owner, void* data, int64_t n, bint integers) noexcept with gil:
+    cdef Grower grower = <Grower> owner
+    try:
+        local = np.empty(n, np.int64 if integers else np.float64)
+        memcpy(data_of(local, 8, n), data, 8 * n)
+        total = grower.shards.sum(local)
+        memcpy(data, data_of(total, 8, n), 8 * n)
+    except BaseException as error:
+        grower.error = error
+        return 1
+    return 0
+
+
+cdef class Grower:
+    """Grows the n_trees trees of each stage on one table.
+
+    Given enough of them, each thread grows whole trees in a workspace of its own. Otherwise the
+    team shares each tree. Either way the histogram pools stay within about pool_bytes.
+    """
+
+    cdef Growth template
+    cdef Growth* workspaces
+    cdef int n_workspaces, max_team
+    cdef int64_t n_trees, pool_bytes, tile_cells
+    cdef object table, shards, error, memory, splits, totals
+    cdef readonly object row_leaves
+
+    def __init__(
+        self, table, dict limits, int64_t n_classes, int64_t n_trees, shards, int max_threads,
+        int64_t pool_bytes,
+    ):
+        cdef Growth* g = &self.template
+        self.table, self.shards, self.n_trees, self.pool_bytes = table, shards, n_trees, pool_bytes
+        g.layout = Layout(
+            <const Feature*> data_of(table.features, sizeof(Feature), len(table.features)),
+            <const Run*> data_of(table.runs, sizeof(Run), len(table.runs)),
+            <const Tile*> data_of(table.tiles, sizeof(Tile), len(table.tiles)),
+            len(table.runs), len(table.tiles), table.n_cells, 1 + (n_classes or 2),
+            table.bins.code_size, n_classes)
+        g.bins, g.limits = bins_of(table.bins), limits
+        g.n_columns, g.row_work, g.scan_work = table.n_columns, table.row_work, table.scan_work
+        g.room = (table.runs["n_cells"].max() + 7) // 8 * 8
+        g.monotone = table.features["monotone"].any()
+        if table.interactions is not None:
+            a, b, c, d = table.interactions
+            g.interactions = Interactions(
+                int64s(a, len(a)), int64s(b, len(b)), int64s(c, g.n_columns + 1), int64s(d, len(b)))
+        if not shards.alone:
+            g.sum_shards, g.owner = call_shards, <void*> self
+        self.tile_cells = table.tiles["n_cells"].max()
+        if self.tile_cells * max(n_classes, 1) >= 2 ** 31:
+            raise MemoryError(f"{n_classes} classes with {self.tile_cells} bins are too many.")
+        # Whole trees need no merging, which pays for some idle time in the last round of them.
+        cdef double busy = n_trees / <double> (blocks_in(n_trees, max_threads) * max_threads)
+        cdef bint by_tree = shards.alone and busy >= (0.9 if g.bins.n_rows > 200_000 else 0.7)
+        self.n_workspaces = max_threads if by_tree else 1
+        self.max_team = 1 if by_tree else max_threads
+        self.row_leaves = np.empty((n_trees, g.bins.n_rows), np.int32)
+        self.allocate(min(g.limits.max_leaves, 1024))
+
+    cdef void* reserve(self, int64_t count, int64_t item_size) except NULL:
+        # A spare cache line keeps threads' memory apart.
+        self.memory.append(aligned_zeros(count * item_size + 64, np.uint8))
+        return data_of(self.memory[-1], 1, count * item_size + 64)
+
+    cdef allocate(self, int64_t capacity):
+        cdef Growth* g
+        cdef int i, worker
+        cdef int64_t n_channels = self.template.layout.n_channels
+        cdef int64_t size = n_channels * self.template.layout.n_cells
+        cdef int64_t affordable = self.pool_bytes // (8 * size * self.n_workspaces)
+        self.memory = []
+        self.template.capacity = capacity
+        self.splits = np.zeros((self.n_trees, capacity), SPLIT)
+        self.totals = np.zeros((self.n_trees, capacity, n_channels))
+        self.workspaces = <Growth*> self.reserve(self.n_workspaces, sizeof(Growth))
+        for i in range(self.n_workspaces):
+            g = self.workspaces + i
+            g[0] = self.template
+            g.n_slots = max(2, min(capacity, affordable))
+            g.n_partials = min(self.max_team - 1, max(1, affordable))
+            g.leaves = <Leaf*> self.reserve(capacity, sizeof(Leaf))
+            g.ancestors = <Ancestor*> self.reserve(capacity, sizeof(Ancestor))
+            g.totals = <double*> self.reserve(capacity * 2 * n_channels, 8)
+            g.segments = <Segment*> self.reserve(capacity * self.max_team, sizeof(Segment))
+            g.queue = <int64_t*> self.reserve(capacity, 8)
+            g.rows = <uint32_t*> self.reserve(g.bins.n_rows + STEP, 4)
+            g.marks = <uint8_t*> self.reserve(g.bins.n_rows, 1)
+            g.pool = <double*> self.reserve(g.n_slots * size, 8)
+            g.free_slots = <int64_t*> self.reserve(g.n_slots, 8)
+            g.partials = <double*> self.reserve(g.n_partials * size, 8)
+            g.allowed = <uint8_t*> self.reserve(2 * g.n_columns, 1)
+            g.column_list = <int64_t*> self.reserve(g.n_columns, 8)
+            g.workers = <Worker*> self.reserve(self.max_team, sizeof(Worker))
+            for worker in range(self.max_team):
+                g.workers[worker].cells = self.reserve(self.tile_cells * (n_channels - 1), 8)
+                g.workers[worker].prefix = self.reserve(g.room, sizeof(Pair))
+                g.workers[worker].scratch = <double*> self.reserve(g.room * (4 + n_channels), 8)
+
+    def grow(self, stats, row_mask, column_mask, uint64_t seed, int n_threads):
+        """Grow a tree for each row of `stats`, on the rows and columns in the optional masks.
+
+        Returns the splits, where each tree's start, and the totals of each leaf. `row_leaves`
+        then holds every row's leaf in each tree.
+        """
+        cdef int64_t tree, n = self.template.bins.n_rows, capacity = self.template.capacity
+        cdef const float* all_stats = floats(stats, 2 * n * self.n_trees)
+        cdef const uint8_t* rows = bytes_of(row_mask, n)
+        cdef const uint8_t* columns = bytes_of(column_mask, self.template.n_columns)
+        cdef int32_t* row_leaves = int32s(self.row_leaves, n * self.n_trees)
+        cdef Split* splits = <Split*> data_of(self.splits, sizeof(Split), self.n_trees * capacity)
+        cdef double* totals = doubles(self.totals, self.totals.size)
+        offsets = np.zeros(self.n_trees + 1, np.int64)
+        cdef int64_t* sizes = int64s(offsets, self.n_trees + 1) + 1
+        cdef int64_t n_channels = self.template.layout.n_channels
+        cdef int outcome, outer = min(n_threads, self.n_workspaces)
+        cdef Growth* g
+        for tree in range(outer):
+            g = self.workspaces + tree
+            g.team, g.row_mask, g.column_mask = min(n_threads, self.max_team), rows, columns
+            g.stalls = 0
+        with nogil:
+            if outer == 1:  # not a team of one: regions nested in it would start new threads
+                for tree in range(self.n_trees):
+                    sizes[tree] = grow_output(
+                        self.workspaces, tree, all_stats, seed, splits, totals, row_leaves)
+                    if sizes[tree] < 0:
+                        break
+            else:
+                for tree in prange(self.n_trees, num_threads=outer, schedule="dynamic"):
+                    sizes[tree] = grow_output(
+                        self.workspaces + threadid(), tree, all_stats, seed, splits, totals, row_leaves)
+        outcome = -offsets.min()
+        if outcome == NO_ROOM:
+            self.allocate(min(self.template.limits.max_leaves, 4 * capacity))
+            return self.grow(stats, row_mask, column_mask, seed, n_threads)
+        if outcome == NOT_FINITE:
+            raise ValueError("The gradients of the loss are not finite. Try a lower learning_rate.")
+        if outcome == SHARDS_FAILED:
+            raise self.error
+        for tree in range(1, self.n_trees):
+            sizes[tree] += sizes[tree - 1]
+            memmove(splits + sizes[tree - 1], splits + tree * capacity,
+                    (sizes[tree] - sizes[tree - 1]) * sizeof(Split))
+            memmove(totals + (sizes[tree - 1] + tree) * n_channels, totals + tree * capacity * n_channels,
+                    (sizes[tree] - sizes[tree - 1] + 1) * n_channels * 8)
+        cdef int64_t n_splits = sizes[self.n_trees - 1]
+        return (self.splits.ravel()[:n_splits].copy(), offsets,
+                self.totals.reshape(-1, n_channels)[:n_splits + self.n_trees].copy())
+
+
+cdef int64_t grow_output(
+    Growth* g, int64_t tree, const float* stats, uint64_t seed, Split* splits, double* totals,
+    int32_t* row_leaves,
+) noexcept nogil:
+    """The number of splits, or a negated Outcome."""
+    g.output, g.seed = tree, mix(seed, tree)
+    g.quantiser.stats = stats + 2 * tree * g.bins.n_rows
+    g.splits, g.row_leaves = splits + tree * g.capacity, row_leaves + tree * g.bins.n_rows
+    cdef int outcome = grow_tree(g, totals + tree * g.capacity * g.layout.n_channels)
+    return g.n_splits if outcome == GROWN else -outcome
