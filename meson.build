@@ -14,6 +14,7 @@ msvc = cc.get_argument_syntax() == 'msvc'
 # never read, and dropping them lets loops with conditions vectorise.
 c_args = msvc ? ['/fp:precise'] : [
   '-ffp-contract=off', '-fno-trapping-math', '-fno-math-errno', '-fno-strict-aliasing',
+  '-funroll-loops',
 ]
 if get_option('checked')
   c_args += '-DFASTBOOST_CHECKED'

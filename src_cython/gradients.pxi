@@ -134,7 +134,7 @@ cdef void write_stats(
     cdef int64_t i, at = output * job.n_rows + start
     cdef const double* w = advanced(job.weights, start)
     cdef float* stats = job.stats + 2 * at
-    cdef double weight, inverse_unit = 1 / job.gradient_unit, limit = job.max_response
+    cdef double inverse_unit = 1 / job.gradient_unit, limit = job.max_response
     cdef bint newton = job.newton and has_curvature(job.kind)
     if job.details != NULL:
         memcpy(job.details + at, d.hessian, 8 * n)
@@ -142,10 +142,14 @@ cdef void write_stats(
         return
     for i in range(n if limit < INFINITY else 0):
         d.gradient[i] = clip(d.gradient[i], -limit * d.hessian[i], limit * d.hessian[i])
+    for i in range(0 if newton else n):
+        d.hessian[i] = 1
+    for i in range(n if w != NULL else 0):
+        d.gradient[i] *= w[i]
+        d.hessian[i] *= w[i]
     for i in range(n):
-        weight = w[i] if w != NULL else 1
-        stats[2 * i] = to_float(d.gradient[i] * inverse_unit * weight)
-        stats[2 * i + 1] = to_float(d.hessian[i] * weight if newton else weight)
+        stats[2 * i] = to_float(d.gradient[i] * inverse_unit)
+        stats[2 * i + 1] = to_float(d.hessian[i])
 
 
 cdef void multinomial(

@@ -18,7 +18,8 @@ cdef struct ExactSum:
 
 cdef inline double add_terms(ExactSum* total, const double* terms, int64_t n) noexcept nogil:
     """Add the terms, and return the largest magnitude among them."""
-    cdef int64_t i, largest = 0, high = 0, middle = 0, low = 0
+    cdef int64_t i, largest = 0
+    cdef uint64_t high = 0, middle = 0, low = 0
     cdef double rest, rounded
     for i in range(n):
         largest = max(largest, bits_of(terms[i]) & INT64_MAX)
@@ -33,15 +34,15 @@ cdef inline double add_terms(ExactSum* total, const double* terms, int64_t n) no
     cdef double low_rounder = middle_rounder * 2.0 ** -32
     for i in range(n):
         rounded = terms[i] + high_rounder
-        high += bits_of(rounded) - bits_of(high_rounder)
+        high += bits_of(rounded)
         rest = terms[i] - (rounded - high_rounder)
         rounded = rest + middle_rounder
-        middle += bits_of(rounded) - bits_of(middle_rounder)
+        middle += bits_of(rounded)
         rest = rest - (rounded - middle_rounder)
-        low += bits_of(rest + low_rounder) - bits_of(low_rounder)
-    total.limbs[top] += high
-    total.limbs[top - 1] += middle
-    total.limbs[top - 2] += low
+        low += bits_of(rest + low_rounder)
+    total.limbs[top] += <int64_t> (high - n * <uint64_t> bits_of(high_rounder))
+    total.limbs[top - 1] += <int64_t> (middle - n * <uint64_t> bits_of(middle_rounder))
+    total.limbs[top - 2] += <int64_t> (low - n * <uint64_t> bits_of(low_rounder))
     total.reached[top] += 1
     return from_bits(largest)
 

@@ -1,0 +1,61 @@
+"""Generated tables, shared by the asv benchmarks and the race."""
+
+import numpy as np
+from scipy import sparse
+
+
+def signal(X, rng):
+    """A smooth function of up to 20 columns, with interactions, of about unit variance."""
+    used = rng.permutation(X.shape[1])[:20]
+    total = np.zeros(len(X))
+    for a, b, weight in zip(used, np.roll(used, 1), rng.normal(size=len(used)), strict=True):
+        total += weight * (np.sin(2 * X[:, a]) + 0.5 * X[:, a] * (X[:, b] > 0))
+    return (total - total.mean()) / total.std()
+
+
+def dense(n_rows, n_columns, classes=2, positives=0.5, seed=0):
+    """Normal float32 columns. With no classes, the target is continuous."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n_rows, n_columns), np.float32)
+    y = signal(X, rng) + 0.5 * rng.standard_normal(n_rows)
+    if not classes:
+        return X, y
+    cuts = [1 - positives] if classes == 2 else np.arange(1, classes) / classes
+    return X, np.digitize(y, np.quantile(y, cuts))
+
+
+def categorical(n_rows, classes=5, seed=0):
+    """A data frame of two numeric and ten categorical columns, with 4 to 5,000 levels."""
+    import pandas as pd
+
+    rng = np.random.default_rng(seed)
+    scores, columns = rng.gumbel(size=(n_rows, classes)), {}
+    for j, levels in enumerate([4, 7, 12, 20, 35, 60, 120, 240, 900, 5000]):
+        codes = (levels * rng.random(n_rows) ** 2).astype(int)
+        scores += 0.5 * rng.normal(size=(levels, classes))[codes]
+        columns[f"c{j}"] = pd.Categorical.from_codes(codes, [f"level {i}" for i in range(levels)])
+    for j in range(2):
+        columns[f"x{j}"] = rng.normal(size=n_rows)
+        scores += np.outer(columns[f"x{j}"], rng.normal(size=classes))
+    return pd.DataFrame(columns), scores.argmax(axis=1)
+
+
+def word_counts(n_rows, n_columns, per_row=60, seed=0):
+    """A CSR matrix of counts, whose columns' frequencies fall off as those of words do."""
+    rng = np.random.default_rng(seed)
+    columns = (n_columns ** rng.random(n_rows * per_row)).astype(np.int32) - 1
+    rows = np.repeat(np.arange(n_rows, dtype=np.int32), per_row)
+    X = sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, columns)), (n_rows, n_columns))
+    scores = X @ rng.normal(size=n_columns)
+    return X, (scores + rng.logistic(size=n_rows) > np.median(scores)).astype(int)
+
+
+GENERATED = {
+    "dense_1m_28": lambda: dense(1_000_000, 28),
+    "dense_200k_200": lambda: dense(200_000, 200),
+    "rare_100k_75": lambda: dense(100_000, 75, positives=0.01),
+    "regression_500k_12": lambda: dense(500_000, 12, classes=0),
+    "categorical_100k": lambda: categorical(125_000),
+    "words_200k": lambda: word_counts(200_000, 30_000),
+    "small_5k_20": lambda: dense(5_000, 20),
+}
