@@ -16,11 +16,13 @@ include "tiles.pxi"
 
 include "tree.pxi"
 include "predict.pxi"
+include "shap.pxi"
 
 include "gradients.pxi"
 include "weighted_error.pxi"
 include "quantiles.pxi"
 include "medians.pxi"
+include "ranking.pxi"
 
 include "histogram.pxi"
 include "split.pxi"

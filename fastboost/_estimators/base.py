@@ -21,6 +21,8 @@ from .._model.ensemble import Ensemble, TreeEnsemble
 from .._model.forest import Forest
 from .._runtime import thread_count
 from .._shards import Shards
+from .explaining import Explaining
+from .saving import Saving
 from .tree_view import TreeView
 
 if TYPE_CHECKING:
@@ -40,7 +42,7 @@ def share() -> Interval:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Booster(BaseEstimator):
+class Booster(Explaining, Saving, BaseEstimator):
     """Subclasses choose a rule and a learner. `training.Training` runs them."""
 
     max_bins: int = 255

@@ -1,0 +1,5 @@
+"""Saving and pickling an estimator."""
+
+
+class Saving:
+    """The methods of every estimator that store it."""

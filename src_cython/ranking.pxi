@@ -1,0 +1,1 @@
+# LambdaMART's gradients and NDCG.
