@@ -1,1 +1,229 @@
-# LambdaMART's gradients and NDCG.
+# LambdaMART's gradients, DCG and precision. One thread takes a whole query, and adds its terms in
+# a fixed order.
+
+from libc.math cimport fabsf
+
+
+cdef enum:
+    SORT_RUN = 32  # rows that are sorted by counting, before runs are merged
+    PAIRS = 16  # pairs that are evaluated together, at every CPU level
+    MAX_DROP = 16  # how far a score may lie below the one that its power is relative to
+
+cdef struct Ranking:  # a query's rows, best first
+    int64_t* keys  # ordered as the scores are
+    int64_t* places  # in the list of all queries' rows
+
+cdef struct Rivals:  # consecutive rows of a ranking
+    float[PAIRS] gain
+    float[PAIRS] discount
+    float[PAIRS] depth  # of the score, below that of an earlier row
+    float[PAIRS] power  # exp(-depth)
+    float[PAIRS] gradient
+    float[PAIRS] hessian
+
+cdef struct RankPass:
+    const int64_t* starts
+    const int64_t* rows
+    const double* gains
+    const double* discounts
+    const double* raw
+    const double* weights
+    const double* scales
+    float* stats
+    int64_t truncation, cutoff
+    bint pairwise, precision
+
+
+cdef inline int64_t row_at(const RankPass* job, int64_t place) noexcept nogil:
+    return job.rows[place] if job.rows != NULL else place
+
+
+cdef inline void sort_run(
+    const RankPass* job, int64_t start, int64_t n, int64_t* keys, int64_t* places
+) noexcept nogil:
+    """Each row goes after as many as beat it. That takes no branch, and vectorises."""
+    cdef int64_t[SORT_RUN] own
+    cdef int64_t i, j, rank
+    for i in range(SORT_RUN):
+        own[i] = INT64_MIN
+    for i in range(n):
+        own[i] = key_of(job.raw[row_at(job, start + i)])
+    for i in range(n):
+        rank = 0
+        for j in range(SORT_RUN):
+            rank += own[j] > own[i] - (j < i)
+        keys[rank], places[rank] = own[i], start + i
+
+
+cdef inline void merge_runs(
+    Ranking source, Ranking target, int64_t start, int64_t middle, int64_t end
+) noexcept nogil:
+    cdef int64_t i, taken, second, left = start, right = middle, at = start
+    while left < middle and right < end:
+        second = source.keys[right] > source.keys[left]
+        taken = left + ((right - left) & -second)
+        target.keys[at], target.places[at] = source.keys[taken], source.places[taken]
+        left, right, at = left + 1 - second, right + second, at + 1
+    taken = left if left < middle else right
+    for i in range(end - at):
+        target.keys[at + i] = source.keys[taken + i]
+        target.places[at + i] = source.places[taken + i]
+
+
+cdef Ranking rank_rows(const RankPass* job, int64_t start, int64_t n, int64_t* room) noexcept nogil:
+    """A stable sort by falling score, in room for 4 n words."""
+    cdef Ranking ranking, spare
+    cdef int64_t i, at, width = SORT_RUN
+    ranking.keys, ranking.places, spare.keys, spare.places = room, room + n, room + 2 * n, room + 3 * n
+    for i in range(blocks_in(n, SORT_RUN)):
+        at = i * SORT_RUN
+        sort_run(job, start + at, min(SORT_RUN, n - at), ranking.keys + at, ranking.places + at)
+    while width < n:
+        for i in range(blocks_in(n, 2 * width)):
+            at = 2 * width * i
+            merge_runs(ranking, spare, at, min(at + width, n), min(at + 2 * width, n))
+        ranking, spare, width = spare, ranking, 2 * width
+    return ranking
+
+
+cdef double measure_ranking(const RankPass* job, Ranking ranking, int64_t n) noexcept nogil:
+    """DCG, or the sum of the precisions at relevant rows, averaged over all orders of ties."""
+    cdef int64_t i, end, first = 0, cutoff = min(job.cutoff, n)
+    cdef double gain, tied, others, above = 0, total = 0
+    while first < cutoff:
+        end, tied = first, 0
+        while end < n and ranking.keys[end] == ranking.keys[first]:
+            gain = job.gains[ranking.places[end]]
+            tied += <double> (gain > 0) if job.precision else gain
+            end += 1
+        gain = tied / (end - first)
+        for i in range(first, min(end, cutoff)):
+            if job.precision:
+                others = (i - first) * (tied - 1) / max(end - first - 1, 1)
+                total += gain * (above + others + 1) / (i + 1)
+            else:
+                total += gain * job.discounts[i]
+        first, above = end, above + tied
+    return total
+
+
+cdef void set_powers(Ranking ranking, int64_t first, int64_t n, Rivals* rivals) noexcept nogil:
+    """A pair's odds are a ratio of two powers, so there is an exp for each row and none for pairs."""
+    cdef double[PAIRS] depth
+    cdef double top = value_at(ranking.keys[first])
+    cdef int64_t block, i
+    for block in range(first // PAIRS, blocks_in(n, PAIRS)):
+        for i in range(PAIRS):
+            depth[i] = 0
+        for i in range(min(PAIRS, n - block * PAIRS)):
+            depth[i] = clip(top - value_at(ranking.keys[block * PAIRS + i]), 0, 1e30)
+        for i in range(PAIRS):
+            rivals[block].depth[i] = <float> depth[i]
+            rivals[block].power[i] = <float> exp(-clip(depth[i], 0, 3 * MAX_DROP))
+
+
+cdef inline float lane_sum(float* terms) noexcept nogil:
+    cdef int i
+    for i in range(4):
+        terms[i] = (terms[i] + terms[i + 4]) + (terms[i + 8] + terms[i + 12])
+    return (terms[0] + terms[2]) + (terms[1] + terms[3])
+
+
+cdef inline float pair_with_later(
+    Rivals* rivals, int32_t rank, int32_t n, bint pairwise, float floor
+) noexcept nogil:
+    """Add the derivatives of one row's pairs with all below it. Returns the sum of their pulls."""
+    cdef Rivals* own = rivals + rank // PAIRS
+    cdef Rivals* other
+    cdef float[PAIRS] gradients, hessians, pulls
+    cdef int32_t block, i, lane = rank % PAIRS
+    cdef float zero = 0, one = 1, gain = own.gain[lane], discount = own.discount[lane]
+    cdef float depth = own.depth[lane], inverse_power = one / own.power[lane]
+    cdef float gap, stake, odds, distance, inverse, pull, gradient, hessian
+    for i in range(PAIRS):
+        gradients[i] = hessians[i] = pulls[i] = 0
+    for block in range((rank + 1) // PAIRS, blocks_in(n, PAIRS)):
+        other = rivals + block
+        for i in range(PAIRS):
+            gap = gain - other.gain[i]
+            stake = fabsf(gap) * (discount - other.discount[i])
+            stake = one if pairwise & (gap != zero) else stake
+            stake = stake if (block * PAIRS + i > rank) & (block * PAIRS + i < n) else zero
+            odds = other.power[i] * inverse_power  # that the lower row is the better one
+            distance = floor + fabsf(other.depth[i] - depth)
+            inverse = one / ((one + odds) * distance)
+            stake = stake * inverse
+            hessian = stake * odds * (inverse * distance)
+            gradient = -(stake * odds) if gap > zero else stake
+            pull = fabsf(gradient)
+            other.gradient[i] -= gradient
+            other.hessian[i] += hessian
+            gradients[i] += gradient
+            hessians[i] += hessian
+            pulls[i] += pull
+    own.gradient[lane] += lane_sum(gradients)
+    own.hessian[lane] += lane_sum(hessians)
+    return lane_sum(pulls)
+
+
+cdef void write_lambdas(
+    const RankPass* job, Ranking ranking, int64_t n, double scale, Rivals* rivals
+) noexcept nogil:
+    cdef int64_t i, row, anchor = 0
+    cdef double weight, factor = 1, pulls = 0
+    # Dividing by a pair's distance favours close pairs, unless all scores are equal.
+    cdef float floor = 1 if ranking.keys[0] == ranking.keys[n - 1] else 0.01
+    memset(rivals, 0, blocks_in(n, PAIRS) * sizeof(Rivals))
+    for i in range(n):
+        rivals[i // PAIRS].gain[i % PAIRS] = <float> (job.gains[ranking.places[i]] * scale)
+        rivals[i // PAIRS].discount[i % PAIRS] = <float> job.discounts[i]
+    for i in range(min(job.truncation, n - 1) if scale > 0 else 0):
+        if i == 0 or value_at(ranking.keys[anchor]) - value_at(ranking.keys[i]) > MAX_DROP:
+            anchor = i
+            set_powers(ranking, anchor, n, rivals)
+        pulls += 2 * pair_with_later(rivals, i, n, job.pairwise, floor)
+    # A query's influence grows only as the logarithm of its pulls: log2(1 + pulls) / pulls.
+    factor = 1.4426950408889634 * (log(1 + pulls) / pulls if pulls > 1e-8 else 1)
+    for i in range(n):
+        row = row_at(job, ranking.places[i])
+        weight = factor * job.weights[row] if job.weights != NULL else factor
+        job.stats[2 * row] = <float> (weight * rivals[i // PAIRS].gradient[i % PAIRS])
+        job.stats[2 * row + 1] = <float> (weight * rivals[i // PAIRS].hessian[i % PAIRS])
+
+
+cdef double pass_query(const RankPass* job, int64_t query, int64_t* room) noexcept nogil:
+    cdef int64_t start = job.starts[query], n = job.starts[query + 1] - start
+    cdef Ranking ranking = rank_rows(job, start, n, room)
+    if job.stats != NULL:
+        write_lambdas(job, ranking, n, job.scales[query], <Rivals*> (room + 8 * blocks_in(n, 2)))
+    return measure_ranking(job, ranking, n)
+
+
+def rank_pass(
+    starts, rows, gains, discounts, raw, int n_threads, *, stats=None, weights=None, scales=None,
+    int64_t truncation=0, bint pairwise=False, int64_t cutoff=0, bint precision=False,
+):
+    """Rank each query's rows by `raw`, and return the DCG, or summed precision, of its first `cutoff`.
+
+    Query q has rows `rows[starts[q]:starts[q + 1]]`, and at least one. None stands for all rows in
+    order. `gains` follows `rows`, and `discounts` has an item for each row of the largest query.
+
+    `stats` receives each row's weighted gradient and Hessian, from the pairs that have a row among
+    the first `truncation`. A query's gains are multiplied by its item of `scales`.
+    """
+    cdef RankPass job
+    cdef int64_t query, n = len(gains), n_queries = len(starts) - 1, largest = len(discounts)
+    job.starts, job.rows = int64s(starts, n_queries + 1), int64s(rows, n)
+    job.gains, job.discounts, job.raw = doubles(gains, n), doubles(discounts, largest), doubles(raw, n)
+    job.stats, job.weights = floats(stats, 2 * n), doubles(weights, n)
+    job.scales = doubles(scales, n_queries)
+    job.truncation, job.pairwise, job.cutoff, job.precision = truncation, pairwise, cutoff, precision
+    cdef int team = team_for(16 * n if n_queries > 1 else 0, n_threads)
+    cdef int64_t stride = blocks_in(largest, PAIRS) * (4 * PAIRS + sizeof(Rivals) // 8)
+    cdef int64_t _chunk = max(1, min(n_queries * 2048 // n, n_queries // (4 * team)))
+    result, scratch = np.empty(n_queries), aligned_zeros(team * stride, np.int64)
+    cdef double* measures = doubles(result, n_queries)
+    cdef int64_t* room = int64s(scratch, team * stride)
+    for query in prange(n_queries, nogil=True, num_threads=team, schedule="dynamic", chunksize=_chunk):
+        measures[query] = pass_query(&job, query, room + threadid() * stride)
+    return result

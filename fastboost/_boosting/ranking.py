@@ -1,0 +1,131 @@
+"""Learning to rank: queries, their metrics, and LambdaMART. The arithmetic is in `ranking.pxi`."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import _kernels as kernels
+from .._data.sample import Sample
+from .loop import Stage
+from .losses import SAFE_STEP, BaseLoss
+
+LN_2 = 0.6931471805599453
+MAX_EXPONENTIAL_GRADE = 31
+
+
+def gains_of(grades: np.ndarray, label_gain: Any, name: str) -> np.ndarray:
+    """What a row of each grade is worth at the top of a ranking."""
+    if grades.min() < 0:
+        raise ValueError(f"{name} must hold relevance grades of 0 or more, got {grades.min():g}.")
+    whole = np.floor(grades)
+    if not isinstance(label_gain, str):
+        table = np.asarray(label_gain, float)
+        if table.ndim != 1 or not (np.diff(table, prepend=0, append=1e100) >= 0).all():
+            raise ValueError("label_gain must list finite gains that are 0 or more and never fall.")
+        if grades.max() >= len(table) or (grades != whole).any():
+            raise ValueError(
+                f"label_gain lists {len(table)} gains, so {name} must hold whole numbers below that."
+            )
+        return table[whole.astype(np.intp)]
+    if label_gain == "linear":
+        return grades
+    if grades.max() > MAX_EXPONENTIAL_GRADE:
+        raise ValueError(
+            f"{name} holds the grade {grades.max():g}, but exponential gains allow at most "
+            f"{MAX_EXPONENTIAL_GRADE}. Try label_gain='linear'."
+        )
+    return np.ldexp(kernels.exp_of(LN_2 * (grades - whole)), whole.astype(np.intc)) - 1
+
+
+class Queries(Sample):
+    """A sample whose rows compete within queries. Its `y` holds their grades."""
+
+    def __init__(self, sample: Sample, label_gain: Any) -> None:
+        """From a sample whose targets are a row of grades and a row of query numbers."""
+        grades, numbers = sample.y
+        super().__init__(grades, 0, sample.weights, sample.weight_unit, sample.team)
+        self.qid = numbers.astype(np.int64)
+        sizes = np.bincount(self.qid)
+        sizes = sizes[sizes > 0]
+        self.starts = np.append(0, np.cumsum(sizes))
+        grouped = (self.qid[1:] >= self.qid[:-1]).all()
+        self.rows = None if grouped else np.argsort(self.qid, kind="stable")
+        self.gains = gains_of(grades, label_gain, "y")
+        self._grouped_gains = self._grouped(self.gains)
+        self._discounts = LN_2 / kernels.log_of(np.arange(sizes.max()) + 2)
+        self._best: dict[tuple[int | None, bool], np.ndarray] = {}
+
+    def _grouped(self, values: np.ndarray) -> np.ndarray:
+        return values if self.rows is None else values[self.rows]
+
+    @cached_property
+    def _query_weights(self) -> np.ndarray:
+        sizes = np.diff(self.starts)
+        if self.weights is None:
+            return np.ones(len(sizes))
+        return np.bincount(self.qid, self.weights)[np.bincount(self.qid) > 0] / sizes
+
+    def limit(self, n_rows: int | None) -> int:
+        return min(n_rows or self.n_rows, self.n_rows)
+
+    def rank(self, raw: np.ndarray, **outputs: Any) -> np.ndarray:
+        """kernels.rank_pass on these queries."""
+        return kernels.rank_pass(
+            self.starts, self.rows, self._grouped_gains, self._discounts, raw,
+            self.team.n_threads, **outputs,
+        )  # fmt: skip
+
+    def best(self, cutoff: int | None, precision: bool = False) -> np.ndarray:
+        """Each query's DCG, or summed precision, in the best order."""
+        key = cutoff, precision
+        if key not in self._best:
+            self._best[key] = self.rank(self.gains, cutoff=self.limit(cutoff), precision=precision)
+        return self._best[key]
+
+    def measure(
+        self, raw: np.ndarray, cutoff: int | None, precision: bool = False, **outputs: Any
+    ) -> float:
+        """The mean NDCG, or average precision. A query with nothing relevant counts as 1."""
+        found = self.rank(raw, cutoff=self.limit(cutoff), precision=precision, **outputs)
+        best, weights = self.best(cutoff, precision), self._query_weights
+        shares = np.divide(found, best, out=np.ones(len(best)), where=best > 0)
+        return self.sum(shares * weights, weighted=False) / self.sum(weights, weighted=False)
+
+
+class LambdaLoss(BaseLoss):
+    """Logistic losses of pairs of rows give the derivatives. The loss reported is 1 - NDCG."""
+
+    needs_details = False
+    max_step = SAFE_STEP
+
+    def __init__(self, pairwise: bool, truncation: int | None, cutoff: int | None) -> None:
+        super().__init__()
+        self.pairwise, self.truncation, self.cutoff = pairwise, truncation, cutoff
+
+    def baseline(self, sample: Sample, offset: np.ndarray | None) -> np.ndarray:
+        return np.zeros(1)
+
+    def row_pass(
+        self, sample: Sample, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
+    ) -> Any:
+        assert isinstance(sample, Queries)
+        if stage is not None:  # without outputs, any kind of loss only adds the stage
+            kernels.row_pass(
+                kernels.LossKind["SQUARED"], self.parameters, sample.y, None, raw,
+                sample.team.shards, sample.team.n_threads, forest=stage.forest, leaves=stage.leaves,
+            )  # fmt: skip
+        lambdas: dict[str, Any] = {}
+        if (stats := outputs.get("stats")) is not None:
+            best = sample.best(self.truncation)
+            lambdas.update(
+                stats=stats,
+                weights=sample.weights,
+                scales=np.divide(1, best, out=np.zeros(len(best)), where=best > 1e-300),
+                truncation=sample.limit(self.truncation),
+                pairwise=self.pairwise,
+            )
+        if not outputs.get("with_loss"):
+            sample.rank(raw, **lambdas)
+            return None
+        return [(1 - sample.measure(raw, self.cutoff, **lambdas)) * sample.total_weight]
