@@ -29,6 +29,8 @@ def available_cores() -> int:
 
 def thread_count(n_jobs: int | None, work: float = math.inf) -> int:
     """The threads for `n_jobs`. Unless it is a positive number, small work gets fewer."""
+    if work < 1000:
+        return 1
     cores = available_cores()
     if n_jobs is not None and n_jobs > 0:
         return min(n_jobs, max(8, 2 * cores))

@@ -91,19 +91,19 @@ cdef uint8_t bin_block(
 ) noexcept nogil:
     cdef int64_t[BLOCK] keys
     load_keys(columns + j, rows, start, n, keys)
-    return bin_keys(binner, j, keys, n, out + start * binner.code_size)
+    return bin_keys(binner, j, keys, n, out)
 
 
-cdef Binner binner_for(edges, features, out) except *:
+cdef Binner binner_for(edges, features, int64_t code_size) except *:
     cdef int64_t n_edges = len(edges.keys)
     return Binner(
         int64s(edges.keys, n_edges), int64s(edges.offsets, len(edges.offsets)),
-        int64s(edges.values, n_edges), int64s(features, len(features)), out.itemsize)
+        int64s(edges.values, n_edges), int64s(features, len(features)), code_size)
 
 
 def bin_columns(columns, features, rows, int64_t n_rows, edges, out, int n_threads):
     """Write each column's bins to its row of `out`, and return each column's Findings."""
-    cdef Binner binner = binner_for(edges, features, out)
+    cdef Binner binner = binner_for(edges, features, out.itemsize)
     cdef int64_t j, start, n_columns = len(features), stride = out.shape[1]
     cdef const Column* column = <const Column*> data_of(columns, sizeof(Column), n_columns)
     cdef const int64_t* chosen = int64s(rows, n_rows)
@@ -115,13 +115,13 @@ def bin_columns(columns, features, rows, int64_t n_rows, edges, out, int n_threa
         for j in range(n_columns):
             found[threadid() * (n_columns + 64) + j] |= bin_block(
                 &binner, column, j, chosen, start, min(BLOCK, n_rows - start),
-                bins + j * stride * binner.code_size)
+                bins + (j * stride + start) * binner.code_size)
     return np.bitwise_or.reduce(findings)[:n_columns]
 
 
 def bin_segments(keys, offsets, features, edges, out, int n_threads):
     """Bin the stored values of sparse columns, and return each column's Findings."""
-    cdef Binner binner = binner_for(edges, features, out)
+    cdef Binner binner = binner_for(edges, features, out.itemsize)
     cdef int64_t j, size = len(keys), n_columns = len(features)
     cdef const int64_t* key = int64s(keys, size)
     cdef const int64_t* offset = int64s(offsets, n_columns + 1)

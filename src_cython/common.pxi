@@ -1,7 +1,10 @@
 # What all kernels share: imports, access to arrays, work sharing and random numbers.
 
+cimport cython
 cimport openmp
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport (
+    PyBUF_C_CONTIGUOUS, PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+)
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, NAN, ceil, fabs, frexp, ldexp
 from libc.stdint cimport (
@@ -10,6 +13,8 @@ from libc.stdint cimport (
 from libc.string cimport memcpy, memmove, memset
 
 import numpy as np
+
+cdef object empty = np.empty  # saves two look-ups on the path of one row
 
 
 cdef extern from "intrinsics.h" nogil:

@@ -300,11 +300,17 @@ cdef void probability_block(
 
 def probabilities(raw, int n_threads):
     """Shape (rows, classes), from one row of log-odds or from a row of scores for each class."""
-    cdef int64_t start, n_outputs = raw.shape[0], n = raw.shape[1], width = max(n_outputs, 2)
+    cdef int64_t start, n_outputs, n
+    n_outputs, n = raw.shape
+    cdef int64_t width = max(n_outputs, 2)
     cdef const double* scores = doubles(raw, n * n_outputs)
     cdef int team = team_for(n * n_outputs, n_threads)
-    result, scratch = np.empty((n, width)), np.empty(team * n_outputs * BLOCK)
+    result = empty((n, width))
     cdef double* out = doubles(result, n * width)
+    if n_outputs == 1 and n <= BLOCK:
+        probability_block(scores, n, 1, n, NULL, out)
+        return result
+    scratch = empty(team * n_outputs * BLOCK)
     cdef double* powers = doubles(scratch, team * n_outputs * BLOCK)
     for start in prange(0, n, BLOCK, nogil=True, num_threads=team, schedule="static"):
         probability_block(scores + start, n, n_outputs, min(BLOCK, n - start),

@@ -19,6 +19,7 @@ cdef struct Limits:
     double l2
     double column_share  # sampled at each node
     bint split_without_gain  # as CART does, to get past symmetric targets such as XOR
+    bint may_narrow
     int criterion
     int order
 
@@ -196,6 +197,22 @@ cpdef enum Outcome:
     SHARDS_FAILED
 
 
+cdef void choose_wide_scales(Growth* g, double gradients, double hessians) noexcept nogil:
+    cdef const Worker* measured = g.workers
+    cdef Quantiser* q = &g.quantiser
+    q.gradient_scale = ldexp(1, SUM_BITS - exponent_of(gradients))
+    q.hessian_scale = ldexp(1, SUM_BITS - exponent_of(hessians))
+    # How rows are packed does not change their sums, so each shard chooses for itself.
+    cdef double heaviest = measured.largest[1] * q.hessian_scale
+    if g.layout.n_classes == 0 and measured.least_hessian == measured.largest[1]:
+        q.constant_hessian = quantise_weight(measured.largest[1], q.hessian_scale)
+        heaviest = measured.largest[0] * q.gradient_scale
+    # Any row must fit in a cell. Beyond that, let counts and sums fill up equally fast.
+    q.count_bits = max(11, min(
+        62 - exponent_of(heaviest + 1), (exponent_of(g.bins.n_rows) + 63 - SUM_BITS) // 2))
+    q.mass_bits = 62 - q.count_bits
+
+
 cdef int choose_scales(Growth* g) noexcept nogil:
     """Measure the rows, and fit the quantiser to them."""
     cdef Worker* first = g.workers
@@ -212,17 +229,24 @@ cdef int choose_scales(Growth* g) noexcept nogil:
     cdef double gradients = value_of(first.sums), hessians = value_of(first.sums + 1)
     if not gradients + hessians < INFINITY:
         return NOT_FINITE
-    q.gradient_scale = ldexp(1, SUM_BITS - exponent_of(gradients))
-    q.hessian_scale = ldexp(1, SUM_BITS - exponent_of(hessians))
-    # How rows are packed does not change their sums, so each shard chooses for itself.
+    # Narrow cells change the rounding, so all shards must agree on them.
+    cdef int64_t rows = local_rows(g, 0), outliers
+    q.narrow = False
+    if g.limits.may_narrow:
+        if g.sum_shards != NULL and g.sum_shards(g.owner, &rows, 1, True):
+            return SHARDS_FAILED
+        q.gradient_scale = ldexp(1, NARROW_ROW_BITS - exponent_of(gradients / max(rows, 1)))
+        q.hessian_scale = ldexp(1, NARROW_ROW_BITS - exponent_of(hessians / max(rows, 1)))
+        outliers = max(first.largest[0] * q.gradient_scale, first.largest[1] * q.hessian_scale) > (
+            2.0 ** (NARROW_SUM_BITS - 3))
+        if g.sum_shards != NULL and g.sum_shards(g.owner, &outliers, 1, True):
+            return SHARDS_FAILED
+        q.narrow = outliers == 0
     q.constant_hessian = 0
-    cdef double heaviest = first.largest[1] * q.hessian_scale
-    if g.layout.n_classes == 0 and first.least_hessian == first.largest[1]:
-        q.constant_hessian = quantise_weight(first.largest[1], q.hessian_scale)
-        heaviest = first.largest[0] * q.gradient_scale
-    # A step's rows must fit in a cell. Beyond that, let counts and sums fill up equally fast.
-    cdef int step_bits = exponent_of(min(STEP * heaviest, 2.0 ** SUM_BITS) + STEP)
-    q.count_bits = max(11, min(62 - step_bits, (exponent_of(g.bins.n_rows) + 62 - SUM_BITS + 1) // 2))
+    if q.narrow:
+        q.count_bits, q.mass_bits = NARROW_COUNT_BITS, NARROW_SUM_BITS - 1
+    else:
+        choose_wide_scales(g, gradients, hessians)
     return GROWN
 
 

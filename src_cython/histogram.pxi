@@ -18,6 +18,11 @@ cdef enum:
     STEP = 64  # rows converted together, and how far ahead rows are prefetched
     # Not 256: every lane's commonest bin would compete for one cache set.
     LANE_CELLS = 260
+    # A narrow cell holds the gradient, the Hessian and the count in one word, which is a quarter
+    # quicker to update. An average row then keeps 10 bits, so it serves only many, similar rows.
+    NARROW_ROW_BITS = 10
+    NARROW_SUM_BITS = 25
+    NARROW_COUNT_BITS = 14
 
 BYTE_LANE_CELLS = LANE_CELLS
 
@@ -69,8 +74,8 @@ cdef struct Layout:
     int64_t n_runs, n_tiles, n_cells, n_channels, code_size
     int64_t n_classes  # 0 for gradients
 
-# A packed cell is a pair for (gradient, Hessian), and one word for a class weight, or for a
-# gradient when all Hessians are equal.
+# A packed cell is a pair for (gradient, Hessian). It is one word for a class weight, for a gradient
+# when all Hessians are equal, or if it is narrow.
 ctypedef fused cell_t:
     int64_t
     Pair
@@ -80,7 +85,9 @@ cdef struct Quantiser:
     double gradient_scale
     double hessian_scale
     double constant_hessian  # scaled, or 0 if they differ
+    bint narrow
     int64_t count_bits
+    int64_t mass_bits  # that the sizes of a cell's rows may sum to
 
 cdef struct Accumulator:
     const Layout* layout
@@ -123,7 +130,7 @@ cdef inline int64_t quantise(
     cdef float[2 * STEP] gathered
     cdef const float* stats = q.stats + 2 * <int64_t> rows[0]
     cdef int64_t* words = <int64_t*> values
-    cdef int64_t i, x, mass = 0, bits = q.count_bits
+    cdef int64_t i, x, y, mass = 0, bits = q.count_bits
     cdef double gradient_scale = q.gradient_scale, hessian_scale = q.hessian_scale
     if rows[n - 1] - rows[0] != n - 1:
         for i in range(n):
@@ -135,6 +142,12 @@ cdef inline int64_t quantise(
             words[2 * i] = to_integer(stats[2 * i] * gradient_scale)
             words[2 * i + 1] = (x << bits) + 1
             mass += x
+    elif q.narrow:
+        for i in range(n):
+            x = to_integer(stats[2 * i] * gradient_scale)
+            y = quantise_weight(stats[2 * i + 1], hessian_scale)
+            words[i] = <int64_t> (((<uint64_t> x << NARROW_SUM_BITS) + y) << NARROW_COUNT_BITS) + 1
+            mass += max(max(x, -x), y)
     elif by_class:
         for i in range(n):
             x = quantise_weight(stats[2 * i + 1], hessian_scale)
@@ -235,13 +248,18 @@ cdef inline void drain_feature(
             cells[b] = zero
 
 
+cdef inline int64_t high_bits(int64_t word, int64_t shift) noexcept nogil:
+    """A signed shift right, which AVX2 lacks for 64 bits."""
+    return <int64_t> (<uint64_t> (word ^ INT64_MIN) >> shift) - (<int64_t> 1 << (63 - shift))
+
+
 cdef inline void unpack(
     const Accumulator* acc, const cell_t* prefix, int64_t n, int64_t cell, int64_t plane,
     bint add_counts, bint add_sums,
 ) noexcept nogil:
     cdef const int64_t* words = <const int64_t*> prefix
     cdef int64_t i, bits = acc.quantiser.count_bits, low = (<int64_t> 1 << bits) - 1
-    cdef int64_t stride = acc.layout.n_cells, bias = <int64_t> 1 << (62 - bits)
+    cdef int64_t stride = acc.layout.n_cells
     cdef double* counts = acc.histogram + cell
     cdef double* weights = counts + (HESSIAN + plane) * stride
     cdef double* sums = counts + GRADIENT * stride if acc.layout.n_classes == 0 else weights
@@ -254,12 +272,19 @@ cdef inline void unpack(
             weights[i] = weights[i] + x if add_sums else x
             x = to_double(words[2 * i])
             sums[i] = sums[i] + x if add_sums else x
+    elif acc.quantiser.narrow:
+        for i in range(n):
+            x = to_double(words[i] & low)
+            counts[i] = counts[i] + x if add_sums else x
+            x = to_double(<uint64_t> words[i] << NARROW_SUM_BITS >> (64 - NARROW_SUM_BITS))
+            weights[i] = weights[i] + x if add_sums else x
+            x = to_double(high_bits(words[i], 64 - NARROW_SUM_BITS))
+            sums[i] = sums[i] + x if add_sums else x
     else:
         for i in range(n):
             x = to_double(words[i] & low)
             counts[i] = counts[i] + x if add_counts else x
-            # The bias stands in for a signed shift, which AVX2 lacks.
-            x = to_double(<int64_t> (<uint64_t> (words[i] + (bias << bits)) >> bits) - bias)
+            x = to_double(high_bits(words[i], bits))
             sums[i] = sums[i] + x if add_sums else x
         for i in range(n if acc.layout.n_classes == 0 else 0):
             weights[i] = counts[i] * constant
@@ -324,8 +349,12 @@ cdef void accumulate(
         skipped += n
         while start < stop:
             rows, n = node.rows + node.segments[s].start + start, min(STEP, stop - start)
-            mass = quantise(q, acc.layout.n_classes > 0, rows, n, tile.n_cells, &values[0], planes)
-            if (held_rows + n) >> q.count_bits or (held_mass + mass) >> (62 - q.count_bits):
+            while True:
+                mass = quantise(q, acc.layout.n_classes > 0, rows, n, tile.n_cells, &values[0], planes)
+                if mass >> q.mass_bits == 0:
+                    break
+                n //= 2  # any one row fits
+            if (held_rows + n) >> q.count_bits or (held_mass + mass) >> q.mass_bits:
                 flush(acc, tile, cells, flushed)
                 flushed, held_rows, held_mass = True, 0, 0
             if tile.starts != NULL:
@@ -339,7 +368,7 @@ cdef void accumulate(
 
 
 cdef void accumulate_tile(const Accumulator* acc, const Tile* tile, const RowRange* node) noexcept nogil:
-    if acc.layout.n_classes or acc.quantiser.constant_hessian:
+    if acc.layout.n_classes or acc.quantiser.constant_hessian or acc.quantiser.narrow:
         accumulate(acc, tile, node, <int64_t*> acc.cells)
     else:
         accumulate(acc, tile, node, <Pair*> acc.cells)

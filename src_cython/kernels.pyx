@@ -16,6 +16,7 @@ include "tiles.pxi"
 
 include "tree.pxi"
 include "predict.pxi"
+include "predictor.pxi"
 include "shap.pxi"
 
 include "gradients.pxi"

@@ -125,6 +125,21 @@ cdef void load_keys(
                 keys[i] = MISSING
 
 
+cdef inline int64_t load_key(const Column* column, int64_t row) noexcept nogil:
+    """One row's key, with a short cut for plain floats."""
+    cdef float single
+    cdef double value
+    cdef int64_t key
+    if column.type > 1 or column.kind != FLOAT_KEY or column.missing != NULL:
+        load_keys(column, NULL, row, 1, &key)
+        return key
+    if column.type == 0:
+        memcpy(&single, column.data + row * column.stride, 4)
+        return key_of(single)
+    memcpy(&value, column.data + row * column.stride, 8)
+    return key_of(value)
+
+
 def column_keys(columns, rows, int64_t n_rows, int n_threads):
     """The keys of the given rows (or of the first n_rows), one column to a row of the result."""
     cdef int64_t j, start, n_columns = len(columns)

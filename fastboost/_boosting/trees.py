@@ -18,6 +18,7 @@ from .pruning import prune
 
 POOL_BYTES = 1 << 29  # for the histograms of leaves that wait to be split
 MAX_CATEGORY_ROWS = 10
+NARROW_ROWS = 50_000  # from which rounding errors average out, and an outlier stands out
 
 
 @dataclass
@@ -41,6 +42,7 @@ class TreeSettings:
     node_column_share: float = 1.0
     tree_column_share: float = 1.0
     split_without_gain: bool = True
+    may_narrow: bool = False  # whether large tables may round statistics to fit narrow cells
     monotone: np.ndarray | None = None
     interactions: list[set[int]] | None = None
 
@@ -70,6 +72,9 @@ class TreeSettings:
             "l2": self.l2 / weight_unit,
             "column_share": self.node_column_share,
             "split_without_gain": self.split_without_gain,
+            "may_narrow": self.may_narrow
+            and sample.weights is None
+            and sample.total_rows >= NARROW_ROWS,
             "criterion": kernels.Criterion[self.criterion.upper()],
         }
 

@@ -5,7 +5,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils import get_tags
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
@@ -211,8 +211,8 @@ class AdaBoostClassifier(WeakLearners, Classifier):
                 "worse_than_chance='negate' needs algorithm='discrete' and two classes."
             )
         if self._is_foreign:
-            classifies = not hasattr(self.estimator, "__sklearn_tags__") or is_classifier(
-                self.estimator
+            classifies = not (
+                hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self.estimator)
             )
             if self._discrete and not classifies:
                 raise ValueError("algorithm='discrete' needs a classifier as its estimator.")

@@ -72,6 +72,7 @@ class Booster(Explaining, Saving, BaseEstimator):
     }
     # The names of the parameter that limits the stages, and of the attribute that counts them.
     _stage_limit, _stage_count = "n_estimators", "n_estimators_"
+    _init_is_model = False  # whether another estimator gives the first predictions
     _plateau = staticmethod(last_did_not_improve)
 
     # What a family of estimators decides.
@@ -146,6 +147,10 @@ class Booster(Explaining, Saving, BaseEstimator):
         """What `target_error` is compared with."""
         return rule.scores[-1]
 
+    def _own_metric(self, metric: Any) -> Callable[["Training", Watched], float] | None:
+        """How to measure an `eval_metric`, if not as for regressors and classifiers."""
+        return None
+
     def _record(self, training: "Training") -> None:
         """Set the fitted attributes that describe the model so far."""
 
@@ -211,9 +216,14 @@ class Booster(Explaining, Saving, BaseEstimator):
         return np.atleast_2d(read_numbers(offset, name, table.n_rows, several=True))
 
     def _raw(self, X: Any, offset: Any = None) -> np.ndarray:
-        known = vars(self).get("_known_raw")
-        if known is not None and known[0] is X:
-            return known[1]
+        state = self.__dict__
+        if "_known_raw" in state and state["_known_raw"][0] is X:
+            return state["_known_raw"][1]
+        plain = type(X) is np.ndarray and offset is None and "feature_names_in_" not in state
+        if plain and "_model" in state and not self._init_is_model:
+            raw = state["_model"].raw_of_array(X, self._threads)
+            if raw is not None:
+                return raw
         model, table = self._fitted(), self._read(X)
         return model.raw(table, self._threads(table.n_rows), self._offset(table, offset))
 

@@ -206,7 +206,7 @@ default="squared_error"
         **GradientBoosting._parameter_constraints,
         "loss": [StrOptions({"squared_error", "absolute_error", "huber", "quantile"}), USER_LOSS],
         "alpha": [Interval(Real, 0, 1, closed="neither")],
-        "init": [StrOptions({"zero"}), HasMethods(["fit", "predict"]), None],
+        "init": [StrOptions({"zero"}), None, HasMethods(["fit", "predict"])],
     }
 
     def _make_loss(self) -> losses.BaseLoss:
@@ -258,7 +258,7 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
     _parameter_constraints = {
         **GradientBoosting._parameter_constraints,
         "loss": [StrOptions({"log_loss", "exponential"}), USER_LOSS],
-        "init": [StrOptions({"zero"}), HasMethods(["fit", "predict_proba"]), None],
+        "init": [StrOptions({"zero"}), None, HasMethods(["fit", "predict_proba"])],
     }
 
     def _make_loss(self) -> losses.BaseLoss:

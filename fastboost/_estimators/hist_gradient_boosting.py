@@ -157,6 +157,13 @@ class HistGradientBoosting(Booster):
             offset=offset, validation=validation, eval_set=eval_set, callbacks=callbacks,
         )  # fmt: skip
 
+    def get_metadata_routing(self) -> Any:
+        """As scikit-learn's, which asks for the validation set where automatic requests are on."""
+        requests = super().get_metadata_routing()
+        if hasattr(requests.fit, "add_auto_request"):
+            requests.fit.add_auto_request("X_val", "y_val", "sample_weight_val")
+        return requests
+
     def _make_loss(self, y: np.ndarray) -> losses.BaseLoss:
         raise NotImplementedError
 
@@ -211,6 +218,8 @@ class HistGradientBoosting(Booster):
             node_column_share=self.max_features,
             tree_column_share=self.max_features_per_tree,
             split_without_gain=False,
+            # Equal Hessians fit in one word without rounding.
+            may_narrow=isinstance(self._loss, losses.Binomial | losses.Tweedie),
             monotone=self._monotone,
             interactions=interaction_groups(self),
         )

@@ -99,6 +99,8 @@ def choose_metrics(booster: Any) -> dict[str, Metric]:
 
 
 def _metric(booster: Any, metric: Any) -> Metric:
+    if (own := booster._own_metric(metric)) is not None:
+        return own
     built_in = _CLASSIFICATION if is_classifier(booster) else _REGRESSION
     if callable(metric):
         return partial(_from_function, metric)

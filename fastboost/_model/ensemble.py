@@ -1,7 +1,7 @@
 """A fitted ensemble, and its raw scores for a table: one row of scores for each output."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -50,6 +50,8 @@ class Ensemble(ABC):
 
     def start(self, n_rows: int, offset: np.ndarray | None = None) -> np.ndarray:
         raw = np.repeat(self.baseline[:, None], n_rows, axis=1)
+        if offset is not None and len(offset) not in (1, len(raw)):
+            raise ValueError(f"offset must have one column, or one for each of {len(raw)} outputs.")
         return raw if offset is None else np.add(raw, offset, out=raw)
 
     def raw(self, table: Table, n_threads: int, offset: np.ndarray | None = None) -> np.ndarray:
@@ -63,6 +65,10 @@ class Ensemble(ABC):
             matrix = self.stage_matrix(rows, start, min(start + step, table.n_rows), n_threads)
             raw[0, start : start + step] = kernels.weighted_medians(matrix, votes, n_threads)
         return raw
+
+    def raw_of_array(self, X: np.ndarray, thread_count: Callable[[int], int]) -> np.ndarray | None:
+        """A short cut to `raw`, or None if the model or the array needs the long way."""
+        return None
 
     def staged_raw(
         self, table: Table, n_threads: int, offset: np.ndarray | None = None
@@ -106,6 +112,29 @@ class TreeEnsemble(Ensemble):
     @cached_property
     def _binned(self) -> tuple[Forest, np.ndarray, Edges]:
         return self.forest.on_bins(self.schema.native_levels)
+
+    @cached_property
+    def _predictor(self) -> kernels.Predictor:
+        forest, used, edges = self._binned
+        schema, columns = self.schema, self.schema.columns[used]
+        plain = not np.isin(columns, [*schema.categories, *schema.times]).any()
+        kinds = schema.kinds[columns].astype(np.int64)
+        return kernels.Predictor(
+            forest, edges, self.baseline, columns if plain else None, kinds, schema.n_columns
+        )
+
+    def raw_of_array(self, X: np.ndarray, thread_count: Callable[[int], int]) -> np.ndarray | None:
+        return self._predictor.predict_array(X, thread_count) if self.median_votes is None else None
+
+    def raw(self, table: Table, n_threads: int, offset: np.ndarray | None = None) -> np.ndarray:
+        if self.median_votes is not None or table.sparse is not None:
+            return super().raw(table, n_threads, offset)
+        features, raw = (
+            self.schema.features(table, self._binned[1]),
+            self.start(table.n_rows, offset),
+        )
+        self._predictor.add(features.dense, raw, n_threads)
+        return raw
 
     def prepare(
         self,
