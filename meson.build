@@ -3,7 +3,8 @@ project(
   'c', 'cython',
   version: '0.1.0.dev0',
   meson_version: '>=1.3',
-  default_options: ['buildtype=release', 'c_std=c11'],
+  # Free-threaded Python has no stable ABI before 3.15, so the wheels opt in to it.
+  default_options: ['buildtype=release', 'c_std=c11', 'python.allow_limited_api=false'],
 )
 
 py = import('python').find_installation(pure: false)
@@ -16,6 +17,11 @@ c_args = msvc ? ['/fp:precise'] : [
   '-ffp-contract=off', '-fno-trapping-math', '-fno-math-errno', '-fno-strict-aliasing',
   '-funroll-loops',
 ]
+if cc.get_id() == 'clang-cl'
+  c_args += '/clang:-ffp-contract=off'
+elif msvc and cc.version().version_compare('<19.30')
+  error('Visual Studio 2022 or later is needed: earlier ones fuse arithmetic under /fp:precise.')
+endif
 if get_option('checked')
   c_args += '-DFASTBOOST_CHECKED'
 endif
@@ -28,6 +34,7 @@ if host_machine.cpu_family() == 'x86_64'
   }
 endif
 if get_option('level') != 'all'
+  assert(get_option('level') in levels, 'The levels v3 and v4 are only for x86-64.')
   levels = {get_option('level'): levels[get_option('level')]}
 endif
 
