@@ -1,0 +1,59 @@
+"""The steps of a fit, each alone. These use private interfaces, and change with them."""
+
+import numpy as np
+
+from fastboost import _kernels as kernels
+from fastboost._boosting import losses
+from fastboost._boosting.gradient import NewtonRule
+from fastboost._boosting.trees import TreeLearner, TreeSettings
+from fastboost._data.binning import fit_bins
+from fastboost._data.sample import Sample
+from fastboost._data.schema import Schema
+from fastboost._data.table import Table
+from fastboost._runtime import Team
+
+from .common import SIZES, Benchmark, dense
+
+
+class Kernels(Benchmark):
+    param_names = ["rows"]
+    params = [SIZES]
+
+    def setup(self, n_rows):
+        X, y = (array[:n_rows] for array in dense(n_rows))
+        self.table = Table(X)
+        self.sample = Sample.of(y.astype(np.int32), 2, None, None, Team(1))
+        self.schema = Schema.fit(self.table, None, None, self.sample)
+        self.rule = NewtonRule(self.sample, 0.1, losses.Binomial())
+        self.rule.start(np.zeros((1, n_rows)))
+        settings = TreeSettings(max_leaf_nodes=31, min_samples_leaf=20)
+        self.learner = TreeLearner(self.table, None, self.schema, self.rule, settings)
+        self.stage = self.learner.fit(self.rule, 0, None, 0)
+        self.rule.set_leaves(self.stage)
+        self.bins = self.learner.prepare(self.table, None)
+        self.values = X[:, 0].astype(np.float64)
+
+    def time_find_edges_and_bin(self, _):
+        features = self.schema.features(self.table)
+        fit_bins(features, self.schema.native_levels, 255, self.sample.team)
+
+    def time_bin(self, _):
+        self.learner.prepare(self.table, None)
+
+    def time_gradients(self, _):
+        self.rule.row_pass(None, with_loss=True)
+
+    def time_grow_tree(self, _):
+        self.learner.fit(self.rule, 0, None, 0)
+
+    def time_add_tree(self, _):
+        self.learner.add_stage(self.stage, self.bins, self.rule.raw)
+
+    def time_leaf_quantiles(self, _):
+        self.sample.quantiles(self.values, 0.5, self.stage.leaves[0], 31)
+
+    def time_exact_sum(self, _):
+        self.sample.sum(self.values)
+
+    def time_probabilities(self, _):
+        kernels.probabilities(self.rule.raw, 1)
