@@ -10,6 +10,7 @@ from ._estimators.hist_gradient_boosting import (
     HistGradientBoostingRegressor,
 )
 from ._estimators.progress import Progress
+from ._estimators.ranker import HistGradientBoostingRanker
 from ._estimators.tree_view import TreeView
 from ._runtime import show_config
 
@@ -20,6 +21,7 @@ __all__ = [
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
     "HistGradientBoostingClassifier",
+    "HistGradientBoostingRanker",
     "HistGradientBoostingRegressor",
     "LogitBoostClassifier",
     "Loss",

@@ -15,31 +15,29 @@ cdef inline int64_t edge_between(int64_t low, int64_t high, int64_t kind) noexce
     return middle if low <= middle < high else low
 
 
-cdef int64_t count_runs(int64_t* keys, int64_t n, int64_t zeros, int64_t* counts) noexcept nogil:
+cdef int64_t count_runs(
+    int64_t* keys, const int64_t* repeats, int64_t n, int64_t zeros, int64_t* counts
+) noexcept nogil:
     """Collapse sorted keys to the distinct ones that are present, and return their number."""
-    cdef int64_t i, start = 0, n_values = 0, previous
-    while start < n and keys[start] == MISSING:
-        start += 1
-    previous = start
-    for i in range(start, n):
+    cdef int64_t i, n_values = 0, count = 0
+    for i in range(n):
+        count += repeats[i] if repeats != NULL else 1
         if i + 1 == n or keys[i + 1] != keys[i]:
-            keys[n_values] = keys[i]
-            counts[n_values] = i + 1 - previous + (zeros if keys[i] == 0 else 0)
-            n_values += counts[n_values] > 0
-            previous = i + 1
+            keys[n_values], counts[n_values] = keys[i], count + (zeros if keys[i] == 0 else 0)
+            n_values += (counts[n_values] > 0) & (keys[n_values] != MISSING)
+            count = 0
     return n_values
 
 
 cdef int64_t balance_bins(
     const int64_t* keys, const int64_t* counts, int64_t n, int64_t max_bins, int64_t kind,
-    int64_t* edges,
+    bint infinite, int64_t* edges,
 ) noexcept nogil:
     """Write the inner edges for more distinct values than bins, and return their number."""
-    cdef bint low_infinity = kind == FLOAT_KEY and keys[0] == -INFINITE_KEY
-    cdef bint high_infinity = kind == FLOAT_KEY and keys[n - 1] == INFINITE_KEY and (
-        max_bins - low_infinity > 1)
-    cdef int64_t i, first = low_infinity, stop = n - high_infinity, n_edges = 0
-    cdef int64_t n_bins = max_bins - low_infinity - high_infinity
+    infinite = infinite and max_bins > 2
+    cdef int64_t i, n_edges = 0, n_bins = max_bins - 2 * infinite
+    cdef int64_t first = infinite and keys[0] == -INFINITE_KEY
+    cdef int64_t stop = n - (infinite and keys[n - 1] == INFINITE_KEY)
     cdef int64_t heavy = INT64_MAX, light_rows = 0, light_bins = n_bins, filled = 0
     for _ in range(3):  # each heavy value set aside lowers the bar for the others
         if light_rows > 0 and light_bins > 0:
@@ -50,11 +48,11 @@ cdef int64_t balance_bins(
             light_bins -= counts[i] >= heavy
     cdef bint full, few_heavy = 4 * light_bins >= 3 * n_bins
     cdef double target
-    if low_infinity:
-        edges[0] = keys[0]
+    if infinite:
+        edges[0] = -INFINITE_KEY
         n_edges = 1
     for i in range(first, stop - 1):
-        if n_edges - low_infinity == n_bins - 1:
+        if n_edges - infinite == n_bins - 1:
             break
         if counts[i] < heavy:
             filled += counts[i]
@@ -70,13 +68,16 @@ cdef int64_t balance_bins(
         filled = 0
         edges[n_edges] = edge_between(keys[i], keys[i + 1], kind)
         n_edges += 1
-    if high_infinity:
+    if infinite:
         edges[n_edges] = INFINITE_KEY - 1
-    return n_edges + high_infinity
+    return n_edges + infinite
 
 
-def find_edges(sorted_keys, offsets, zeros, kinds, int64_t max_bins):
-    """Edges for each segment of keys, which are overwritten. `zeros` adds to the count of key 0.
+def find_edges(sorted_keys, offsets, kinds, infinite, int64_t max_bins, zeros=None, repeats=None):
+    """Edges for each segment of keys, which are overwritten.
+
+    `infinite` flags the segments that must keep bins for the infinities. `zeros` adds to each
+    one's count of key 0, and `repeats` is how often each key counts.
 
     Returns all edges, how many each segment has, and the value that each bin holds: MISSING for
     a segment whose values outnumber its bins.
@@ -84,6 +85,8 @@ def find_edges(sorted_keys, offsets, zeros, kinds, int64_t max_bins):
     cdef int64_t i, j, n_values, n = len(kinds), size = len(sorted_keys), used = 0
     cdef const int64_t* offset = int64s(offsets, n + 1)
     cdef const int64_t* extra = int64s(zeros, n)
+    cdef const int64_t* repeat = int64s(repeats, size)
+    cdef const uint8_t* has_infinity = bytes_of(infinite, n)
     cdef const int64_t* kind = int64s(kinds, n)
     cdef int64_t* all_keys = int64s(sorted_keys, size)
     cdef int64_t* keys
@@ -98,10 +101,11 @@ def find_edges(sorted_keys, offsets, zeros, kinds, int64_t max_bins):
     with nogil:
         for j in range(n):
             keys = all_keys + offset[j]
-            n_values = count_runs(keys, offset[j + 1] - offset[j], extra[j], counts)
+            n_values = count_runs(keys, repeat + offset[j] if repeat != NULL else NULL,
+                                  offset[j + 1] - offset[j], extra[j] if extra != NULL else 0, counts)
             if n_values > max_bins:
                 n_edges[j] = 1 + balance_bins(
-                    keys, counts, n_values, max_bins, kind[j], edges + used + 1)
+                    keys, counts, n_values, max_bins, kind[j], has_infinity[j], edges + used + 1)
             else:
                 n_edges[j] = max(n_values, 1)
                 memcpy(values + used, keys, 8 * n_values)

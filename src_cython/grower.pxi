@@ -72,7 +72,9 @@ cdef int plant_root(Growth* g) noexcept nogil:
     for i in range(layout.n_channels):
         g.totals[i] = 1  # any class may be present
     take_slot(g, 0)
-    if build_histogram(g, 0) != GROWN:
+    build_histogram(g, 0)
+    g.searches[0], g.n_searches = Search(0, -1), 0
+    if g.sum_shards != NULL and g.sum_shards(g.owner, NULL, 1):
         return SHARDS_FAILED
     for i in range(layout.n_channels):
         g.totals[i] = histogram_of(g, 0)[i * layout.n_cells + layout.runs.cell + layout.runs.n_cells - 1]
@@ -80,7 +82,8 @@ cdef int plant_root(Growth* g) noexcept nogil:
     g.scorer = Scorer(
         layout, limits.criterion, limits.min_leaf_rows,
         max(limits.min_weight * q.hessian_scale, limits.min_weight_share * weight),
-        limits.l1 * q.gradient_scale, limits.l2 * q.hessian_scale, limits.category_rows, g.monotone)
+        limits.l1 * q.gradient_scale, limits.l2 * q.hessian_scale, limits.category_rows,
+        limits.one_hot_bins, limits.max_left_levels, g.monotone)
     g.gain_unit = 1 / q.hessian_scale if layout.n_classes else (
         q.hessian_scale / q.gradient_scale / q.gradient_scale)
     g.min_gain = max(limits.min_gain, limits.min_gain_per_weight * weight / q.hessian_scale) / g.gain_unit
@@ -127,14 +130,35 @@ cdef int64_t record_split(Growth* g, int64_t left) noexcept nogil:
     return right
 
 
-cdef int search_leaf(Growth* g, int64_t leaf, int64_t sibling) noexcept nogil:
+cdef void finish_search(Growth* g, Search search) noexcept nogil:
+    find_splits(g, search.leaf, search.sibling)
+    settle(g, search.leaf)
+    if search.sibling >= 0:
+        settle(g, search.sibling)
+
+
+cdef void start_search(Growth* g, int64_t leaf, int64_t sibling) noexcept nogil:
     take_slot(g, leaf)
-    if build_histogram(g, leaf) != GROWN:
+    build_histogram(g, leaf)
+    if g.sum_shards == NULL:
+        finish_search(g, Search(leaf, sibling))
+    else:
+        check_index(g.n_searches, g.capacity)
+        g.searches[g.n_searches] = Search(leaf, sibling)
+        g.n_searches += 1
+
+
+cdef int exchange_histograms(Growth* g) noexcept nogil:
+    """Finish the searches that wait for other shards, unless more of their level can join them."""
+    cdef int64_t i
+    if (g.limits.order == LEVEL_BY_LEVEL and g.queued and g.n_free >= 2
+            and g.leaves[g.queue[0]].depth < g.leaves[g.n_splits].depth):
+        return GROWN
+    if g.sum_shards(g.owner, NULL, g.n_searches):
         return SHARDS_FAILED
-    find_splits(g, leaf, sibling)
-    settle(g, leaf)
-    if sibling >= 0:
-        settle(g, sibling)
+    for i in range(g.n_searches):
+        finish_search(g, g.searches[i])
+    g.n_searches = 0
     return GROWN
 
 
@@ -146,11 +170,14 @@ cdef int split_leaf(Growth* g, int64_t left) noexcept nogil:
         run(g, partition_task, 2 * local_rows(g, left))
     if can_split(g, large) and g.leaves[left].slot >= 0:
         g.leaves[small].slot, g.leaves[large].slot = -1, g.leaves[left].slot
-        return search_leaf(g, small, large)
-    release_slot(g, left)
-    if can_split(g, small) and search_leaf(g, small, -1) != GROWN:
-        return SHARDS_FAILED
-    return search_leaf(g, large, -1) if can_split(g, large) else GROWN
+        start_search(g, small, large)
+    else:
+        release_slot(g, left)
+        if can_split(g, small):
+            start_search(g, small, -1)
+        if can_split(g, large):
+            start_search(g, large, -1)
+    return exchange_histograms(g) if g.n_searches else GROWN
 
 
 cdef int grow_tree(Growth* g, double* leaf_totals) noexcept nogil:

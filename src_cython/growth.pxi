@@ -3,7 +3,7 @@
 cpdef enum Order:
     BEST_FIRST = 0
     DEPTH_FIRST = 1  # needs the fewest histograms
-    LEVEL_BY_LEVEL = -1
+    LEVEL_BY_LEVEL = -1  # needs the fewest exchanges between shards
 
 cdef struct Limits:
     int64_t max_leaves
@@ -11,13 +11,16 @@ cdef struct Limits:
     int64_t min_leaf_rows
     int64_t min_split_rows
     int64_t category_rows
+    int64_t one_hot_bins
+    int64_t max_left_levels
     double min_weight  # of a leaf: its Hessian, or the weight of its classes
     double min_weight_share  # of the root's
     double min_gain
     double min_gain_per_weight  # of the root
     double l1
     double l2
-    double column_share  # sampled at each node
+    double level_share  # of the tree's columns, sampled for each depth
+    double column_share  # of those, sampled at each node
     bint split_without_gain  # as CART does, to get past symmetric targets such as XOR
     bint may_narrow
     int criterion
@@ -56,7 +59,13 @@ cdef struct Worker:
     void* prefix
     double* scratch
 
-ctypedef int (*SumShards)(void* owner, void* data, int64_t n, bint integers) noexcept nogil
+# A leaf whose histogram has been built, and a sibling that holds their parent's, or -1.
+cdef struct Search:
+    int64_t leaf
+    int64_t sibling
+
+# Replaces n words by their sums over all shards, or with no words, the searches' histograms.
+ctypedef int (*SumShards)(void* owner, void* words, int64_t n) noexcept nogil
 
 cdef struct Growth:
     # Fixed for the fit.
@@ -78,6 +87,7 @@ cdef struct Growth:
     double* totals  # for each leaf: its channels, then those of its best split's left side
     Segment* segments
     int64_t* queue
+    Search* searches
     uint32_t* rows
     uint8_t* marks
     double* pool
@@ -95,6 +105,7 @@ cdef struct Growth:
     uint64_t seed
     const uint8_t* row_mask
     const uint8_t* column_mask
+    const double* column_weights  # positive odds of being sampled, or NULL
     Quantiser quantiser
     Scorer scorer
     double gain_unit
@@ -104,6 +115,7 @@ cdef struct Growth:
     int32_t* row_leaves  # also the partition's scratch, until the tree is grown
     int64_t queued
     int64_t n_free
+    int64_t n_searches
     # What the workers are doing.
     int64_t leaf
     int64_t sibling
@@ -224,7 +236,7 @@ cdef int choose_scales(Growth* g) noexcept nogil:
         for i in range(2):
             merge_sums(first.sums + i, g.workers[worker].sums + i)
             first.largest[i] = max(first.largest[i], g.workers[worker].largest[i])
-    if g.sum_shards != NULL and g.sum_shards(g.owner, first.sums, 2 * SUM_WORDS, True):
+    if g.sum_shards != NULL and g.sum_shards(g.owner, first.sums, 2 * SUM_WORDS):
         return SHARDS_FAILED
     cdef double gradients = value_of(first.sums), hessians = value_of(first.sums + 1)
     if not gradients + hessians < INFINITY:
@@ -233,13 +245,13 @@ cdef int choose_scales(Growth* g) noexcept nogil:
     cdef int64_t rows = local_rows(g, 0), outliers
     q.narrow = False
     if g.limits.may_narrow:
-        if g.sum_shards != NULL and g.sum_shards(g.owner, &rows, 1, True):
+        if g.sum_shards != NULL and g.sum_shards(g.owner, &rows, 1):
             return SHARDS_FAILED
         q.gradient_scale = ldexp(1, NARROW_ROW_BITS - exponent_of(gradients / max(rows, 1)))
         q.hessian_scale = ldexp(1, NARROW_ROW_BITS - exponent_of(hessians / max(rows, 1)))
         outliers = max(first.largest[0] * q.gradient_scale, first.largest[1] * q.hessian_scale) > (
             2.0 ** (NARROW_SUM_BITS - 3))
-        if g.sum_shards != NULL and g.sum_shards(g.owner, &outliers, 1, True):
+        if g.sum_shards != NULL and g.sum_shards(g.owner, &outliers, 1):
             return SHARDS_FAILED
         q.narrow = outliers == 0
     q.constant_hessian = 0

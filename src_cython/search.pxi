@@ -72,7 +72,7 @@ cdef void merge_task(Growth* g, int worker) noexcept nogil:
             merge_run(g, g.layout.runs + r)
 
 
-cdef int build_histogram(Growth* g, int64_t leaf) noexcept nogil:
+cdef void build_histogram(Growth* g, int64_t leaf) noexcept nogil:
     """From the leaf's rows. Unless it is needed sooner, the merge is left to the scan."""
     cdef int64_t n = local_rows(g, leaf)
     g.leaf = leaf
@@ -82,10 +82,6 @@ cdef int build_histogram(Growth* g, int64_t leaf) noexcept nogil:
     if g.n_splits == 0 or g.sum_shards != NULL:
         run(g, merge_task, (g.row_groups - 1) * g.layout.n_cells)
         g.row_groups = 1
-    if g.sum_shards != NULL and g.sum_shards(
-            g.owner, histogram_of(g, leaf), g.layout.n_channels * g.layout.n_cells, False):
-        return SHARDS_FAILED
-    return GROWN
 
 
 cdef bint can_split(const Growth* g, int64_t leaf) noexcept nogil:
@@ -113,7 +109,28 @@ cdef bint path_within(const Growth* g, int64_t split, int64_t group) noexcept no
 
 
 cdef inline bint restricts_columns(const Growth* g) noexcept nogil:
-    return g.column_mask != NULL or g.interactions.group_offsets != NULL or g.limits.column_share < 1
+    return (g.column_mask != NULL or g.interactions.group_offsets != NULL
+            or g.limits.level_share < 1 or g.limits.column_share < 1)
+
+
+cdef int64_t draw_columns(Growth* g, int64_t n, double share, uint64_t seed) noexcept nogil:
+    """Move a sample of the first n of `column_list` to its front, and return the sample's size."""
+    cdef int64_t* columns = g.column_list
+    cdef const double* weights = g.column_weights
+    cdef int64_t i, j, size = min(n, max(1, <int64_t> ceil(share * n - 1e-9)))
+    cdef double point, total = 0
+    for i in range(n if weights != NULL else 0):
+        total += weights[columns[i]]
+    for i in range(size if share < 1 else 0):
+        j = i + mix(seed, i) % (n - i)
+        if weights != NULL:
+            j, point = i, total * (mix(seed, i) >> 11) / 9007199254740992.
+            while j < n - 1 and point >= weights[columns[j]]:
+                point -= weights[columns[j]]
+                j += 1
+            total -= weights[columns[j]]
+        columns[i], columns[j] = columns[j], columns[i]
+    return size
 
 
 cdef void allow_columns(Growth* g, int64_t leaf, uint8_t* allowed) noexcept nogil:
@@ -132,13 +149,15 @@ cdef void allow_columns(Growth* g, int64_t leaf, uint8_t* allowed) noexcept nogi
                     allowed[sets.group_columns[j]] = True
     for column in range(g.n_columns):
         columns[n] = column
-        n += allowed[column] != 0 and (g.column_mask == NULL or g.column_mask[column] != 0)
+        n += g.column_mask == NULL or g.column_mask[column] != 0
+    j, n = draw_columns(g, n, g.limits.level_share, mix(g.seed, ~g.leaves[leaf].depth)), 0
+    for i in range(j):
+        columns[n] = columns[i]
+        n += allowed[columns[i]] != 0
     memset(allowed, 0, g.n_columns)
     cdef uint64_t seed = mix(g.seed, 2 * (parent + 1) + g.leaves[leaf].side)
-    for i in range(min(n, max(1, <int64_t> ceil(g.limits.column_share * n - 1e-9)))):
-        j = i + mix(seed, i) % (n - i) if g.limits.column_share < 1 else i
-        allowed[columns[j]] = True
-        columns[j] = columns[i]
+    for i in range(draw_columns(g, n, g.limits.column_share, seed)):
+        allowed[columns[i]] = True
 
 
 cdef void scan_task(Growth* g, int worker) noexcept nogil:

@@ -21,6 +21,8 @@ cdef struct Scorer:
     double l1
     double l2
     double category_rows  # a level with fewer rows is not ordered; also the weight of the prior
+    int64_t one_hot_bins  # a feature with no more bins splits one level from the rest
+    int64_t max_left_levels
     bint bounded  # whether leaf values can meet a monotone constraint's bounds
 
 cdef struct Candidate:
@@ -289,7 +291,7 @@ cdef void scan_categorical(Scan* scan, int64_t f) noexcept nogil:
     """Subsets of levels: exact for gradients and two classes, else each class against the rest."""
     cdef const Layout* layout = scan.scorer.layout
     cdef uint8_t[256] order
-    cdef int64_t n, channel, present = 0
+    cdef int64_t i, n, channel, present = 0, most = scan.scorer.max_left_levels
     for channel in range(FIRST_CLASS, FIRST_CLASS + layout.n_classes):
         present += scan.totals[channel] > 0
     for channel in range(FIRST_CLASS if layout.n_classes else GRADIENT, layout.n_channels):
@@ -298,10 +300,14 @@ cdef void scan_categorical(Scan* scan, int64_t f) noexcept nogil:
         n = order_levels(scan, layout.features + f, channel, order)
         if n == 0:
             return
-        scan_order(scan, f, order, n, 1)
-        # Rare levels stay right, so with any of them the two directions differ.
-        if scan.scratch[4 * scan.room + n - 1] < scan.totals[COUNT]:
-            scan_order(scan, f, order + n - 1, n, -1)
+        if layout.features[f].n_bins <= scan.scorer.one_hot_bins:
+            for i in range(n):
+                scan_order(scan, f, order + i, 1, 1)
+        else:
+            scan_order(scan, f, order, min(n, most), 1)
+            # Rare levels stay right, so with any of them the two directions differ.
+            if n > most or scan.scratch[4 * scan.room + n - 1] < scan.totals[COUNT]:
+                scan_order(scan, f, order + n - 1, min(n, most), -1)
         if present == 2:
             return
 

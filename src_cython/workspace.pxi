@@ -1,13 +1,23 @@
 # The grower's memory, and its interface to Python.
 
 
-cdef int call_shards(void* owner, void* data, int64_t n, bint integers) noexcept with gil:
+cdef int call_shards(void* owner, void* words, int64_t n) noexcept with gil:
     cdef Grower grower = <Grower> owner
+    cdef const Growth* g = grower.workspaces
+    cdef int64_t i, size = 1 if words != NULL else g.layout.n_channels * g.layout.n_cells
+    cdef double* packed
     try:
-        local = np.empty(n, np.int64 if integers else np.float64)
-        memcpy(data_of(local, 8, n), data, 8 * n)
-        total = grower.shards.sum(local)
-        memcpy(data, data_of(total, 8, n), 8 * n)
+        message = np.empty(n * size, np.int64 if words != NULL else np.float64)
+        packed = doubles(message, n * size)
+        for i in range(n):
+            memcpy(packed + i * size, <double*> words + i if words != NULL
+                   else histogram_of(g, g.searches[i].leaf), 8 * size)
+        with np.errstate(all="ignore"):  # stale channels hold anything
+            message = grower.shards.sum(message)
+        packed = doubles(message, n * size)
+        for i in range(n):
+            memcpy(<double*> words + i if words != NULL else histogram_of(g, g.searches[i].leaf),
+                   packed + i * size, 8 * size)
     except BaseException as error:
         grower.error = error
         return 1
@@ -25,12 +35,12 @@ cdef class Grower:
     cdef Growth* workspaces
     cdef int n_workspaces, max_team
     cdef int64_t n_trees, pool_bytes, tile_cells
-    cdef object table, shards, error, memory, splits, totals
+    cdef object table, shards, error, memory, splits, totals, column_weights
     cdef readonly object row_leaves
 
     def __init__(
         self, table, dict limits, int64_t n_classes, int64_t n_trees, shards, int max_threads,
-        int64_t pool_bytes,
+        int64_t pool_bytes, column_weights=None,
     ):
         cdef Growth* g = &self.template
         self.table, self.shards, self.n_trees, self.pool_bytes = table, shards, n_trees, pool_bytes
@@ -44,6 +54,9 @@ cdef class Grower:
         g.n_columns, g.row_work, g.scan_work = table.n_columns, table.row_work, table.scan_work
         g.room = (table.runs["n_cells"].max() + 7) // 8 * 8
         g.monotone = table.features["monotone"].any()
+        self.column_weights = column_weights
+        if column_weights is not None:
+            g.column_weights = doubles(column_weights, g.n_columns)
         if table.interactions is not None:
             a, b, c, d = table.interactions
             g.interactions = Interactions(
@@ -87,6 +100,7 @@ cdef class Grower:
             g.totals = <double*> self.reserve(capacity * 2 * n_channels, 8)
             g.segments = <Segment*> self.reserve(capacity * self.max_team, sizeof(Segment))
             g.queue = <int64_t*> self.reserve(capacity, 8)
+            g.searches = <Search*> self.reserve(capacity, sizeof(Search))
             g.rows = <uint32_t*> self.reserve(g.bins.n_rows + STEP, 4)
             g.marks = <uint8_t*> self.reserve(g.bins.n_rows, 1)
             g.pool = <double*> self.reserve(g.n_slots * size, 8)
@@ -103,13 +117,15 @@ cdef class Grower:
     def grow(self, stats, row_mask, column_mask, uint64_t seed, int n_threads):
         """Grow a tree for each row of `stats`, on the rows and columns in the optional masks.
 
+        `column_mask` has a row for each tree.
+
         Returns the splits, where each tree's start, and the totals of each leaf. `row_leaves`
         then holds every row's leaf in each tree.
         """
         cdef int64_t tree, n = self.template.bins.n_rows, capacity = self.template.capacity
         cdef const float* all_stats = floats(stats, 2 * n * self.n_trees)
         cdef const uint8_t* rows = bytes_of(row_mask, n)
-        cdef const uint8_t* columns = bytes_of(column_mask, self.template.n_columns)
+        cdef const uint8_t* columns = bytes_of(column_mask, self.n_trees * self.template.n_columns)
         cdef int32_t* row_leaves = int32s(self.row_leaves, n * self.n_trees)
         cdef Split* splits = <Split*> data_of(self.splits, sizeof(Split), self.n_trees * capacity)
         cdef double* totals = doubles(self.totals, self.totals.size)
@@ -120,19 +136,20 @@ cdef class Grower:
         cdef Growth* g
         for tree in range(outer):
             g = self.workspaces + tree
-            g.team, g.row_mask, g.column_mask = min(n_threads, self.max_team), rows, columns
+            g.team, g.row_mask = min(n_threads, self.max_team), rows
             g.stalls = 0
         with nogil:
             if outer == 1:  # not a team of one: regions nested in it would start new threads
                 for tree in range(self.n_trees):
                     sizes[tree] = grow_output(
-                        self.workspaces, tree, all_stats, seed, splits, totals, row_leaves)
+                        self.workspaces, tree, all_stats, columns, seed, splits, totals, row_leaves)
                     if sizes[tree] < 0:
                         break
             else:
                 for tree in prange(self.n_trees, num_threads=outer, schedule="dynamic"):
                     sizes[tree] = grow_output(
-                        self.workspaces + threadid(), tree, all_stats, seed, splits, totals, row_leaves)
+                        self.workspaces + threadid(), tree, all_stats, columns, seed, splits, totals,
+                        row_leaves)
         outcome = -offsets.min()
         if outcome == NO_ROOM:
             self.allocate(min(self.template.limits.max_leaves, 4 * capacity))
@@ -153,11 +170,12 @@ cdef class Grower:
 
 
 cdef int64_t grow_output(
-    Growth* g, int64_t tree, const float* stats, uint64_t seed, Split* splits, double* totals,
-    int32_t* row_leaves,
+    Growth* g, int64_t tree, const float* stats, const uint8_t* columns, uint64_t seed, Split* splits,
+    double* totals, int32_t* row_leaves,
 ) noexcept nogil:
     """The number of splits, or a negated Outcome."""
     g.output, g.seed = tree, mix(seed, tree)
+    g.column_mask = NULL if columns == NULL else columns + tree * g.n_columns
     g.quantiser.stats = stats + 2 * tree * g.bins.n_rows
     g.splits, g.row_leaves = splits + tree * g.capacity, row_leaves + tree * g.bins.n_rows
     cdef int outcome = grow_tree(g, totals + tree * g.capacity * g.layout.n_channels)

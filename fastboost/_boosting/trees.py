@@ -1,12 +1,14 @@
 """Our trees as the base learner."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .. import _kernels as kernels
 from .._data.binning import Bins, fit_bins
+from .._data.edges import EdgeFinder
+from .._data.features import Features
 from .._data.layout import FeatureInfo, Layout
 from .._data.sample import Sample
 from .._data.schema import Schema
@@ -18,6 +20,7 @@ from .pruning import prune
 
 POOL_BYTES = 1 << 29  # for the histograms of leaves that wait to be split
 MAX_CATEGORY_ROWS = 10
+MAX_LEVEL_LEAVES = 256  # beyond which a whole level's histograms are too many to hold
 NARROW_ROWS = 50_000  # from which rounding errors average out, and an outlier stands out
 
 
@@ -26,6 +29,7 @@ class TreeSettings:
     """In the user's units and columns."""
 
     max_bins: int = 255
+    bin_sample_rows: int | None = None  # from which the edges are found
     criterion: str = "least_squares"
     max_leaf_nodes: int | None = None
     max_depth: int | None = None
@@ -40,7 +44,11 @@ class TreeSettings:
     l2: float = 0.0
     ccp_alpha: float = 0.0
     node_column_share: float = 1.0
+    level_column_share: float = 1.0
     tree_column_share: float = 1.0
+    column_weights: np.ndarray | None = None  # positive odds of being sampled
+    one_hot_levels: int = 0  # a column with no more levels splits one from the rest
+    max_left_levels: int = 256  # on the side of a split that is chosen by name
     split_without_gain: bool = True
     may_narrow: bool = False  # whether large tables may round statistics to fit narrow cells
     monotone: np.ndarray | None = None
@@ -55,21 +63,27 @@ class TreeSettings:
 
         leaf_rows, depth = rows(self.min_samples_leaf), min(self.max_depth or 2**31, 2**31)
         most = min(max(1, sample.total_rows // leaf_rows), 2 ** min(depth, 31))
-        order = kernels.Order.LEVEL_BY_LEVEL if self.level_by_level else kernels.Order.BEST_FIRST
+        if (self.max_leaf_nodes or most) < most:
+            order = "LEVEL_BY_LEVEL" if self.level_by_level else "BEST_FIRST"
+        else:  # every order gives the same tree
+            order = "LEVEL_BY_LEVEL" if most <= MAX_LEVEL_LEAVES else "DEPTH_FIRST"
         weight_unit = sample.weight_unit
         return {
             "max_leaves": min(self.max_leaf_nodes or most, most),
-            "order": order if (self.max_leaf_nodes or most) < most else kernels.Order.DEPTH_FIRST,
+            "order": kernels.Order[order],
             "max_depth": depth,
             "min_leaf_rows": leaf_rows,
             "min_split_rows": rows(self.min_samples_split),
             "category_rows": min(leaf_rows, MAX_CATEGORY_ROWS),
+            "one_hot_bins": self.one_hot_levels + 1,
+            "max_left_levels": self.max_left_levels,
             "min_weight": self.min_hessian / weight_unit,
             "min_weight_share": self.min_weight_fraction_leaf,
             "min_gain": self.min_gain / weight_unit / gradient_unit / gradient_unit,
             "min_gain_per_weight": self.impurity(self.min_impurity_decrease, gradient_unit),
             "l1": self.l1 / weight_unit / gradient_unit,
             "l2": self.l2 / weight_unit,
+            "level_share": self.level_column_share,
             "column_share": self.node_column_share,
             "split_without_gain": self.split_without_gain,
             "may_narrow": self.may_narrow
@@ -97,14 +111,26 @@ class TreeLearner(Learner):
         rule: Rule,
         settings: TreeSettings,
         earlier: Forest | None = None,
+        held: np.ndarray | None = None,
     ) -> None:
         sample = rule.sample
         self.schema, self.settings, self.team = schema, settings, sample.team
         self.earlier, self.kept = [earlier] if earlier else [], list[Forest]()
         self.n_trees = rule.n_trees
         features = schema.features(table, rows=rows, training=sample)
+
+        def reread(other: np.ndarray | None) -> Features:
+            if other is rows:
+                return features
+            if table.sparse is not None:
+                return replace(schema.features(table, rows=other), dense=features.dense)
+            return replace(
+                features, rows=other, n_rows=table.n_rows if other is None else len(other)
+            )
+
+        finder = EdgeFinder(features.dense["kind"], settings.max_bins, self.team)
         self.edges, bins, varies = fit_bins(
-            features, schema.native_levels, settings.max_bins, self.team
+            features, schema.native_levels, finder, reread, held, settings.bin_sample_rows
         )
         limits = settings.limits(sample, rule.gradient_unit)
         # A bundle costs each node a few steps for each code, and saves some for each row.
@@ -119,7 +145,7 @@ class TreeLearner(Learner):
         )
         self.grower = kernels.Grower(
             layout, limits, rule.n_classes, rule.n_trees,
-            self.team.shards, self.team.max_threads, POOL_BYTES,
+            self.team.shards, self.team.max_threads, POOL_BYTES, settings.column_weights,
         )  # fmt: skip
 
     def _feature_info(self) -> FeatureInfo:
@@ -143,7 +169,12 @@ class TreeLearner(Learner):
         share, n = self.settings.tree_column_share, self.schema.n_columns
         if share == 1:
             return None
-        return np.random.default_rng(seed).permutation(n) < max(1, round(share * n))
+        # The first to arrive in an exponential race are a weighted sample without replacement.
+        times = np.random.default_rng(seed).standard_exponential((self.n_trees, n))
+        if self.settings.column_weights is not None:
+            times /= self.settings.column_weights
+        last = max(1, round(share * n)) - 1
+        return times <= np.partition(times, last)[:, last, None]
 
     def fit(self, rule: Rule, number: int, mask: np.ndarray | None, seed: int) -> Stage:
         splits, offsets, totals = self.grower.grow(

@@ -1,33 +1,14 @@
-"""Choosing each feature's bin edges, and turning features into bins."""
+"""Features as tables of bin numbers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from .. import _kernels as kernels
 from .._runtime import Team
-from .features import Features, address, segment_offsets, segment_positions, sparse_keys
-from .sample import spread_picks
-
-SAMPLE_ROWS = 100_000
-KEYS_PER_BATCH = 1 << 21
-
-
-@dataclass
-class Edges:
-    """Feature j's edges are `keys[offsets[j]:offsets[j + 1]]`; the first parts off missing values."""
-
-    keys: np.ndarray
-    offsets: np.ndarray
-    values: np.ndarray | None = None  # while fitting: the value that each bin was made for
-
-    @property
-    def n_bins(self) -> np.ndarray:
-        return np.diff(self.offsets) + 1
-
-
-# Features, followed by the result of kernels.find_edges for them.
-_Part = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+from .edges import EdgeFinder, Edges, Keys, level_edges, rows_to_sample
+from .features import Features, address, sparse_keys
 
 
 @dataclass
@@ -50,7 +31,7 @@ class Bins:
     @classmethod
     def of(cls, features: Features, edges: Edges, n_threads: int) -> "Bins":
         bins = cls.empty(features.n_rows, len(features.dense), edges.n_bins.max(initial=0))
-        bins.fill(features, features.dense_ids, edges, n_threads)
+        bins.fill(features, edges, n_threads)
         return bins
 
     @property
@@ -61,9 +42,12 @@ class Bins:
         self.dense[feature] = codes
         self.columns[feature] = address(codes), 0, self.n_rows, 0
 
-    def fill(self, features: Features, ids: np.ndarray, edges: Edges, n_threads: int) -> np.ndarray:
-        """Bin the given dense features and all sparse ones. Returns each one's kernels.Finding."""
+    def fill(
+        self, features: Features, edges: Edges, n_threads: int, only: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Bin the features, or of the dense ones `only` some. Returns each one's kernels.Finding."""
         findings = np.zeros(len(self.columns), np.uint8)
+        ids = features.dense_ids if only is None else np.intersect1d(features.dense_ids, only)
         stride = (self.n_rows + 63) // 64 * 64 | 64  # odd in cache lines, to spread over the sets
         codes = kernels.aligned_zeros(len(ids) * stride, self.dtype).reshape(len(ids), stride)
         findings[ids] = kernels.bin_columns(
@@ -87,90 +71,40 @@ class Bins:
         return findings
 
 
-def level_edges(n_levels: int) -> np.ndarray:
-    """The edges that put level i in bin i + 1."""
-    return np.append(kernels.MISSING_KEY, np.arange(n_levels - 1.0).view(np.int64))
-
-
 def fit_bins(
-    features: Features, native_levels: np.ndarray, max_bins: int, team: Team
+    features: Features,
+    native_levels: np.ndarray,
+    finder: EdgeFinder,
+    reread: Callable[[np.ndarray | None], Features],
+    held: np.ndarray | None = None,
+    sample_size: int | None = None,
 ) -> tuple[Edges, Bins, np.ndarray]:
-    """The edges, the bins, and whether each feature has more than one bin in use.
+    """The edges, the features' bins, and whether each feature has more than one bin in use.
 
-    Edges come from a sample of rows. That could hide a rare value, so a feature is read in full if
-    it has few values in the sample and others elsewhere, or if it has infinities.
+    Edges also see the rows `held` out for validation, so that they do not depend on the split.
+    `reread` gives the same features for other rows of the table.
     """
-    shards = team.shards
-    total, first = shards.count(features.n_rows), shards.offset(features.n_rows)
-    rows, wanted = None, max(SAMPLE_ROWS, 64 * max_bins)
-    if total > wanted:
-        rows = spread_picks(total, wanted, np.random.default_rng(0)) - first
-        rows = rows[(rows >= 0) & (rows < features.n_rows)]
-    parts = _find_edges(features, native_levels == 0, rows, max_bins, team)
+    team: Team = finder.team
     for j in np.flatnonzero(native_levels):
         keys = level_edges(native_levels[j])
-        parts.append((np.array([j]), keys, np.array([len(keys)]), np.full(len(keys), keys[0])))
-    edges = _join(parts, len(native_levels))
-    assert edges.values is not None
-    most_bins = edges.n_bins.max() if rows is None else max_bins + 1
+        finder.fix(np.array([j]), keys, np.array([len(keys)]))
+    seen = features.rows
+    if held is not None and seen is not None:
+        seen = np.sort(np.concatenate([seen, held]), kind="stable")  # a merge of two runs
+    n_seen = features.n_rows if seen is None else len(seen)
+    picks = rows_to_sample(n_seen, finder.max_bins, team.shards, sample_size)
+    sample = Keys.of(reread(seen if picks is None else picks if seen is None else seen[picks]))
+    finder.find(sample)
+    edges = finder.edges(inspected=True)
+    most_bins = max(edges.n_bins.max(), 0 if picks is None else finder.max_bins + 1)
     bins = Bins.empty(features.n_rows, len(native_levels), most_bins)
-    findings = bins.fill(features, features.dense_ids, edges, team.n_threads)
-    Finding = kernels.Finding
-    unseen, infinite, missing = 0 < shards.sum(
-        findings
-        & np.array([[Finding.UNSEEN_VALUE], [Finding.INFINITE_VALUE], [Finding.MISSING_VALUE]])
-    )
-    few_values = (edges.values[edges.offsets[:-1]] != kernels.MISSING_KEY) | (edges.n_bins == 2)
-    again = (native_levels == 0) & (
-        (unseen & few_values) | (infinite & (features.dense["kind"] == 0))
-    )
-    if rows is not None and again.any():
-        edges = _join(parts + _find_edges(features, again, None, max_bins, team), len(again))
-        edges.values = None
-        bins.fill(
-            features, np.intersect1d(features.dense_ids, again.nonzero()), edges, team.n_threads
-        )
-    return Edges(edges.keys, edges.offsets), bins, edges.n_bins + missing > 2
-
-
-def _join(parts: list[_Part], n_features: int) -> Edges:
-    """All features' edges in order. A later part replaces an earlier one's."""
-    ids, keys, sizes, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    latest = np.zeros(n_features, np.int64)
-    np.maximum.at(latest, ids, np.arange(len(ids)))
-    positions = segment_positions(segment_offsets(sizes)[latest], sizes[latest])
-    return Edges(keys[positions], segment_offsets(sizes[latest]), values[positions])
-
-
-def _find_edges(
-    features: Features, chosen: np.ndarray, rows: np.ndarray | None, max_bins: int, team: Team
-) -> list[_Part]:
-    shards = team.shards
-    n_rows = shards.count(features.n_rows if rows is None else len(rows))
-
-    def dense_part(ids: np.ndarray) -> _Part:
-        keys = shards.gather(features.dense_keys(ids, rows))
-        keys.sort(axis=1)
-        offsets, kinds = np.arange(len(ids) + 1) * n_rows, features.dense["kind"][ids]
-        return ids, *kernels.find_edges(keys.ravel(), offsets, 0 * ids, kinds, max_bins)
-
-    ids = features.dense_ids[chosen[features.dense_ids]]
-    n_threads = team.n_threads if shards.alone else 1
-    n_batches = -(-len(ids) * n_rows // (KEYS_PER_BATCH * n_threads)) * n_threads
-    batches = np.array_split(ids, min(n_batches, len(ids))) if len(ids) else []
-    parts = kernels.map_threads(dense_part, batches, n_threads)
-    if features.sparse_matrix is not None and (picked := chosen[features.sparse_ids]).any():
-        if not shards.alone:
-            raise ValueError("Sparse tables cannot be split into shards.")
-        matrix = features.sparse_matrix if picked.all() else features.sparse_matrix[:, picked]
-        keys, offsets = sparse_keys(matrix if rows is None else matrix[rows])
-        descents = np.append(keys[1:] < keys[:-1], False)
-        descents[offsets[1:] - 1] = False
-        unsorted = np.flatnonzero(np.logical_or.reduceat(descents, offsets[:-1]))
-        for start, stop in zip(
-            offsets[unsorted].tolist(), offsets[unsorted + 1].tolist(), strict=True
-        ):
-            keys[start:stop].sort()
-        ids, zeros = features.sparse_ids[picked], n_rows - np.diff(offsets)
-        parts.append((ids, *kernels.find_edges(keys, offsets, zeros, 0 * ids, max_bins)))
-    return parts
+    findings = bins.fill(features, edges, team.n_threads)
+    if held is not None:
+        others = Bins.empty(len(held), len(native_levels), most_bins)
+        findings |= others.fill(reread(held), edges, team.n_threads)
+    changed = finder.correct(findings, sample, lambda: [Keys.of(reread(seen))])
+    edges = finder.edges()
+    if len(changed):
+        bins.fill(features, edges, team.n_threads, changed)
+    missing = team.shards.sum(findings.astype(np.int64) & kernels.Finding.MISSING_VALUE) > 0
+    return edges, bins, edges.n_bins + missing > 2

@@ -124,7 +124,9 @@ class Booster(Explaining, Saving, BaseEstimator):
             schema = earlier.schema
         settings = self._tree_settings(training)
         forest = None if earlier is None else earlier.forest
-        return TreeLearner(train.table, train.chosen, schema, training.rule, settings, forest)
+        return TreeLearner(
+            train.table, train.chosen, schema, training.rule, settings, forest, training.held
+        )
 
     def _stops_early(self, n_rows: int, has_validation: bool) -> bool:
         if has_validation and self.n_iter_no_change is None:
@@ -202,7 +204,7 @@ class Booster(Explaining, Saving, BaseEstimator):
             )
         unnamed = table.names is None and not hasattr(self, "feature_names_in_")
         if reset or not (unnamed and table.n_columns == self.n_features_in_):
-            checked = X if table.matrix is None else table.matrix
+            checked = table.source if table.matrix is None else table.matrix
             validate_data(self, checked, reset=reset, skip_check_array=True)
         return table
 

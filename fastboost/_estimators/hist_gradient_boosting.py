@@ -51,7 +51,7 @@ max_leaf_value : float or None, default=None
 subsample : float, default=1.0
     The chance that a row takes part in a stage.
 max_features, max_features_per_tree : float, default=1.0
-    The share of the columns that each node, and each stage, may split on.
+    The share of the columns that each node, and each tree, may split on.
 monotonic_cst : array-like, dict or None, default=None
     1, -1 or 0 for each column, or by name: whether predictions must rise or fall with it.
 interaction_cst : {"pairwise", "no_interactions"}, sequence of sets or None, default=None

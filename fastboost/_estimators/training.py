@@ -54,6 +54,7 @@ class Training:
         if self.stops_early and not has_validation and booster.validation_fraction is not None:
             chosen, held = booster._split(y, chosen, self.seed)
 
+        self.held = held
         self.train = self._rows(table, chosen, y, weights)
         booster._before_offsets(self)
         offset = booster._offset(table, offset)

@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from .. import _kernels as kernels
-from .._data.binning import Bins, Edges
+from .._data.binning import Bins
+from .._data.edges import Edges
 from .._data.sample import Sample, power_of_two_above
 from .._data.schema import Schema
 from .._data.table import Table

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .. import _kernels as kernels
-from .._data.binning import Edges, level_edges
+from .._data.edges import Edges, level_edges
 from .._data.features import segment_offsets
 
 
