@@ -29,8 +29,8 @@ class TreeSettings:
     """In the user's units and columns."""
 
     max_bins: int = 255
-    bin_sample_rows: int | None = None  # from which the edges are found
     criterion: str = "least_squares"
+    bin_sample_rows: int | None = None  # from which the edges are found
     max_leaf_nodes: int | None = None
     max_depth: int | None = None
     level_by_level: bool = False  # else best first, where max_leaf_nodes binds
