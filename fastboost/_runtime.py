@@ -76,7 +76,7 @@ class Team:
             self._windows_to_wait = self._patience
         elif self._windows_to_wait > 0:
             self._windows_to_wait -= 1
-        elif self.n_threads > 1 and cores_used < 0.8 * self.n_threads:
+        elif self.n_threads > 1 and cores_used < self.n_threads - 0.4:
             self._before_trial = self.n_threads, stage_seconds
             self.n_threads //= 2
         elif self.n_threads < self.max_threads:
