@@ -21,6 +21,11 @@ cdef struct Rivals:  # consecutive rows of a ranking
     float[PAIRS] gradient
     float[PAIRS] hessian
 
+cdef struct PairSums:  # for each row of a block, lanes of sums over its pairs with lower rows
+    float[PAIRS * PAIRS] gradient
+    float[PAIRS * PAIRS] hessian
+    float[PAIRS] pull  # the gradients' sizes, for all rows together
+
 cdef struct RankPass:
     const int64_t* starts
     const int64_t* rows
@@ -122,24 +127,17 @@ cdef void set_powers(Ranking ranking, int64_t first, int64_t n, Rivals* rivals) 
             rivals[block].power[i] = <float> exp(-clip(depth[i], 0, 3 * MAX_DROP))
 
 
-cdef inline float lane_sum(float* terms) noexcept nogil:
-    cdef int i
-    for i in range(4):
-        terms[i] = (terms[i] + terms[i + 4]) + (terms[i + 8] + terms[i + 12])
-    return (terms[0] + terms[2]) + (terms[1] + terms[3])
-
-
-cdef inline float pair_with_later(
-    Rivals* rivals, int32_t rank, int32_t n, bint pairwise, float floor
+cdef inline void pair_with_later(
+    Rivals* rivals, int32_t rank, int32_t n, bint pairwise, float floor, PairSums* out
 ) noexcept nogil:
-    """Add the derivatives of one row's pairs with all below it. Returns the sum of their pulls."""
+    """The derivatives of one row's pairs: added to the rows below it, and its own in `out`."""
     cdef Rivals* own = rivals + rank // PAIRS
     cdef Rivals* other
     cdef float[PAIRS] gradients, hessians, pulls
     cdef int32_t block, i, lane = rank % PAIRS
     cdef float zero = 0, one = 1, gain = own.gain[lane], discount = own.discount[lane]
     cdef float depth = own.depth[lane], inverse_power = one / own.power[lane]
-    cdef float gap, stake, odds, distance, inverse, pull, gradient, hessian
+    cdef float gap, stake, odds, distance, inverse, gradient, hessian
     for i in range(PAIRS):
         gradients[i] = hessians[i] = pulls[i] = 0
     for block in range((rank + 1) // PAIRS, blocks_in(n, PAIRS)):
@@ -155,33 +153,64 @@ cdef inline float pair_with_later(
             stake = stake * inverse
             hessian = stake * odds * (inverse * distance)
             gradient = -(stake * odds) if gap > zero else stake
-            pull = fabsf(gradient)
             other.gradient[i] -= gradient
             other.hessian[i] += hessian
             gradients[i] += gradient
             hessians[i] += hessian
-            pulls[i] += pull
-    own.gradient[lane] += lane_sum(gradients)
-    own.hessian[lane] += lane_sum(hessians)
-    return lane_sum(pulls)
+            pulls[i] += fabsf(gradient)
+    memcpy(out.gradient + lane * PAIRS, gradients, sizeof(gradients))
+    memcpy(out.hessian + lane * PAIRS, hessians, sizeof(hessians))
+    for i in range(PAIRS):
+        out.pull[i] += pulls[i]
+
+
+cdef inline void add_across_lanes(const float* terms, float* totals) noexcept nogil:
+    """For a block of rows at once, which vectorises where one row's sum does not."""
+    cdef int row, i
+    cdef float total
+    for row in range(PAIRS):
+        total = 0
+        for i in range(PAIRS):
+            total += terms[row * PAIRS + i]
+        totals[row] += total
+
+
+cdef double add_pairs(const RankPass* job, Ranking ranking, int64_t n, Rivals* rivals) noexcept nogil:
+    """Sum each row's derivatives. Returns the sum of the sizes of all their gradient terms."""
+    cdef PairSums sums
+    cdef int64_t block, i, rank, anchor = 0, n_upper = min(job.truncation, n - 1)
+    cdef double total = 0
+    # Dividing by a pair's distance favours close pairs, unless all scores are equal.
+    cdef float floor = 1 if ranking.keys[0] == ranking.keys[n - 1] else 0.01
+    set_powers(ranking, anchor, n, rivals)
+    memset(sums.pull, 0, sizeof(sums.pull))
+    for block in range(blocks_in(n_upper, PAIRS)):
+        memset(sums.gradient, 0, sizeof(sums.gradient))
+        memset(sums.hessian, 0, sizeof(sums.hessian))
+        for rank in range(block * PAIRS, min(block * PAIRS + PAIRS, n_upper)):
+            if value_at(ranking.keys[anchor]) - value_at(ranking.keys[rank]) > MAX_DROP:
+                anchor = rank
+                set_powers(ranking, anchor, n, rivals)
+            pair_with_later(rivals, rank, n, job.pairwise, floor, &sums)
+        add_across_lanes(sums.gradient, rivals[block].gradient)
+        add_across_lanes(sums.hessian, rivals[block].hessian)
+    for i in range(PAIRS):
+        total += sums.pull[i]
+    return 2 * total
 
 
 cdef void write_lambdas(
     const RankPass* job, Ranking ranking, int64_t n, double scale, Rivals* rivals
 ) noexcept nogil:
-    cdef int64_t i, row, anchor = 0
-    cdef double weight, factor = 1, pulls = 0
-    # Dividing by a pair's distance favours close pairs, unless all scores are equal.
-    cdef float floor = 1 if ranking.keys[0] == ranking.keys[n - 1] else 0.01
+    cdef int64_t i, row
+    cdef double weight, factor, pulls, least = INFINITY
     memset(rivals, 0, blocks_in(n, PAIRS) * sizeof(Rivals))
+    for i in range(n):  # only gaps between gains matter, and single precision must keep them
+        least = min(least, job.gains[ranking.places[i]])
     for i in range(n):
-        rivals[i // PAIRS].gain[i % PAIRS] = <float> (job.gains[ranking.places[i]] * scale)
+        rivals[i // PAIRS].gain[i % PAIRS] = <float> ((job.gains[ranking.places[i]] - least) * scale)
         rivals[i // PAIRS].discount[i % PAIRS] = <float> job.discounts[i]
-    for i in range(min(job.truncation, n - 1) if scale > 0 else 0):
-        if i == 0 or value_at(ranking.keys[anchor]) - value_at(ranking.keys[i]) > MAX_DROP:
-            anchor = i
-            set_powers(ranking, anchor, n, rivals)
-        pulls += 2 * pair_with_later(rivals, i, n, job.pairwise, floor)
+    pulls = add_pairs(job, ranking, n, rivals) if scale > 0 else 0
     # A query's influence grows only as the logarithm of its pulls: log2(1 + pulls) / pulls.
     factor = 1.4426950408889634 * (log(1 + pulls) / pulls if pulls > 1e-8 else 1)
     for i in range(n):

@@ -166,10 +166,23 @@ def test_learns_what_orders_a_query(loss):
 def test_first_trees_are_lightgbms():
     lightgbm = pytest.importorskip("lightgbm")
     coarse = X.round()
-    theirs = lightgbm.LGBMRanker(n_estimators=3, num_leaves=4, min_data_in_bin=1, verbose=-1, n_jobs=1)
+    theirs = lightgbm.LGBMRanker(
+        n_estimators=3, num_leaves=4, min_data_in_bin=1, verbose=-1, n_jobs=1
+    )
     theirs.fit(coarse, Y, group=np.bincount(QID))
     ours = ranker(max_iter=3, max_leaf_nodes=4).fit(coarse, Y, qid=QID)
     assert_allclose(ours.predict(coarse), theirs.predict(coarse), atol=1e-4)
+
+
+@pytest.mark.parametrize(("loss", "objective"), [("lambdarank", "ndcg"), ("pairwise", "pairwise")])
+def test_first_trees_are_xgboosts_at_half_the_rate(loss, objective):
+    xgboost = pytest.importorskip("xgboost", minversion="3.0")
+    coarse = X.round().clip(-1, 1)
+    theirs = xgboost.XGBRanker(
+        objective=f"rank:{objective}", n_estimators=3, max_depth=2, learning_rate=0.2, n_jobs=1
+    ).fit(coarse, Y, qid=QID)
+    ours = ranker(loss=loss, max_iter=3, max_depth=2, l2_regularization=0.5, truncation_level=32)
+    assert_allclose(ours.fit(coarse, Y, qid=QID).predict(coarse), theirs.predict(coarse), atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -206,6 +219,12 @@ def test_label_gain():
     assert_array_equal(predictions(Y, [0, 1, 3, 7]), expected)
     assert_array_equal(predictions(2**Y - 1, "linear"), expected)
     assert not np.allclose(predictions(Y, "linear"), expected)
+
+
+def test_pairwise_sees_only_the_order_of_grades():
+    model = ranker(loss="pairwise", label_gain="linear")
+    expected = model.fit(X, Y, qid=QID).predict(X)
+    assert_array_equal(model.fit(X, 1e12 + Y**3, qid=QID).predict(X), expected)
 
 
 def test_eval_sets_record_each_stage():

@@ -25,7 +25,7 @@ def gains_of(grades: np.ndarray, label_gain: Any, name: str) -> np.ndarray:
             raise ValueError("label_gain must list finite gains that are 0 or more and never fall.")
         if grades.max() >= len(table) or (grades != whole).any():
             raise ValueError(
-                f"label_gain lists {len(table)} gains, so {name} must hold whole numbers below that."
+                f"label_gain lists {len(table)} gains: {name} must hold whole numbers below that."
             )
         return table[whole.astype(np.intp)]
     if label_gain == "linear":
