@@ -1,0 +1,204 @@
+"""An ensemble's raw scores as an ONNX graph.
+
+The graph computes in float64, as we do, so thresholds need no rounding: each input value takes the
+side that it takes in `predict`. Importing this module imports onnx.
+"""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from .. import _kernels as kernels
+from .._data.schema import Schema
+from .ensemble import TreeEnsemble, whole_votes
+from .forest import Forest
+
+ML = "ai.onnx.ml"
+OPSETS = {"": 21, ML: 5}
+_LESS_OR_EQUAL, _LESS, _MEMBER = 0, 1, 6  # TreeEnsemble's modes
+
+
+class Graph:
+    """Nodes in the order that they are added. A tensor is known by its name."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        self.inputs: list[onnx.ValueInfoProto] = []
+        self.outputs: list[onnx.ValueInfoProto] = []
+        self.metadata: dict[str, Any] = {}
+
+    def add(self, operator: str, *inputs: Any, n_outputs: int = 1, **attributes: Any) -> Any:
+        """The name of a new node's output, or a list of several. Other inputs become constants."""
+        names = [x if isinstance(x, str) else self._constant(x) for x in inputs]
+        outputs = [f"{operator}_{len(self.nodes)}_{i}" for i in range(n_outputs)]
+        for name, value in attributes.items():
+            if isinstance(value, np.ndarray):
+                attributes[name] = numpy_helper.from_array(value)
+        self.nodes.append(helper.make_node(operator, names, outputs, **attributes))
+        return outputs[0] if n_outputs == 1 else outputs
+
+    def _constant(self, value: Any) -> str:
+        name = f"constant_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
+        return name
+
+    def cast(self, tensor: str, dtype: Any) -> str:
+        return self.add("Cast", tensor, to=_element_type(dtype))
+
+    def input(self, name: str, dtype: Any, width: int) -> str:
+        self.inputs.append(helper.make_tensor_value_info(name, _element_type(dtype), ["N", width]))
+        return name
+
+    def output(self, name: str, tensor: str, dtype: Any, *width: int) -> None:
+        self.nodes.append(helper.make_node("Identity", [tensor], [name]))
+        shape = ["N", *width]
+        self.outputs.append(helper.make_tensor_value_info(name, _element_type(dtype), shape))
+
+    def model(self, name: str, producer_version: str) -> onnx.ModelProto:
+        graph = helper.make_graph(self.nodes, name, self.inputs, self.outputs, self.constants)
+        model = helper.make_model_gen_version(
+            graph,
+            opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
+            producer_name="fastboost",
+            producer_version=producer_version,
+        )
+        helper.set_model_props(model, {k: json.dumps(v) for k, v in self.metadata.items()})
+        return model
+
+
+def _element_type(dtype: Any) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def raw_scores(graph: Graph, model: TreeEnsemble, names: list[Any], dtype: np.dtype) -> str:
+    """Declare the inputs, and return the raw scores, with shape (rows, outputs)."""
+    forest, schema = model.forest, model.schema
+    used = np.unique(forest.splits["feature"])
+    for column in np.unique(schema.columns[used]).tolist():
+        _refuse_lossy(schema, column, names[column], dtype)
+    features, positions = _features(graph, schema, used, names, dtype)
+    if model.median_votes is None:
+        sums = _trees(graph, forest, features, positions, len(model.baseline))
+        return graph.add("Add", sums, model.baseline)
+    forest = replace(forest, outputs=forest.leaf_trees)
+    stages = _trees(graph, forest, features, positions, len(forest))
+    ordered, order = graph.add("TopK", stages, [len(forest)], n_outputs=2, largest=0)
+    votes = whole_votes(model.median_votes)
+    so_far = graph.add("CumSum", graph.add("Gather", votes, order), np.int64(1))
+    short = graph.cast(graph.add("Less", so_far, (votes.sum() + 1) // 2), np.int64)
+    return graph.add("GatherElements", ordered, graph.add("ReduceSum", short, [1]), axis=1)
+
+
+def _refuse_lossy(schema: Schema, column: int, name: Any, dtype: np.dtype) -> None:
+    """A column that the trees split on must be able to reach them unchanged."""
+    levels = schema.categories[column].levels if column in schema.categories else []
+    numbers = [level for level in levels if not isinstance(level, str)]
+    if column in schema.times:
+        problem = "holds times. Fit on them as numbers, such as days"
+    elif schema.kinds[column] != kernels.KeyKind.FLOAT_KEY:
+        problem = "holds integers that are too large for a float64"
+    elif 0 < len(numbers) < len(levels):
+        problem = "has both text and numbers among its categories"
+    elif lost := [number for number in numbers if not _holds(dtype, number)]:
+        advice = ". Pass dtype=np.float64" if all(_holds(np.dtype(float), x) for x in lost) else ""
+        problem = f"has the category {lost[0]!r}, which a {dtype} cannot hold{advice}"
+    else:
+        return
+    raise ValueError(f"This model cannot be exported to ONNX: column {name!r} {problem}.")
+
+
+def _holds(dtype: np.dtype, number: float) -> bool:
+    in_range = abs(number) <= float(np.finfo(dtype).max) or abs(number) == np.inf
+    return in_range and float(dtype.type(number)) == number
+
+
+def _features(
+    graph: Graph, schema: Schema, used: np.ndarray, names: list[Any], dtype: np.dtype
+) -> tuple[str, np.ndarray]:
+    """A matrix of the numeric columns and then the encoded ones, and each feature's place in it."""
+    is_text = np.zeros(schema.n_columns, bool)
+    for column, categories in schema.categories.items():
+        is_text[column] = any(isinstance(level, str) for level in categories.levels)
+    places = np.where(is_text, np.cumsum(is_text), np.cumsum(~is_text)) - 1  # in their inputs
+    width, parts = int(np.count_nonzero(~is_text)), []
+    if width:
+        parts.append(graph.cast(graph.input("X", dtype, width), float))
+        graph.metadata["X"] = [names[j] for j in np.flatnonzero(~is_text)]
+    if is_text.any():
+        graph.input("text", object, schema.n_columns - width)
+        graph.metadata["text"] = [names[j] for j in np.flatnonzero(is_text)]
+
+    positions, by_column = places[schema.columns], dict[int, list[int]]()
+    for feature in np.intersect1d(used, list(schema.encoded)).astype(int).tolist():
+        by_column.setdefault(int(schema.columns[feature]), []).append(feature)
+    for column, features in by_column.items():
+        levels = schema.categories[column].levels
+        values = graph.add(
+            "Gather", "text" if is_text[column] else parts[0], places[column], axis=1
+        )
+        numbers = graph.add(
+            "LabelEncoder", values, domain=ML,
+            keys_tensor=np.array(levels, object if is_text[column] else float),
+            values_tensor=np.arange(len(levels)), default_tensor=np.array([len(levels)]),
+        )  # fmt: skip
+        # The last row is for gaps and for unknown levels.
+        table = np.column_stack([np.append(schema.encoded[f][1].values, np.nan) for f in features])
+        parts.append(graph.add("Gather", table, numbers))
+        positions[features], width = width + np.arange(len(features)), width + len(features)
+    if not parts:  # a table of text, and no splits: the trees only need the number of rows
+        shape, zero = graph.add("Shape", "text"), np.zeros(1)
+        parts.append(graph.add("ConstantOfShape", shape, value=zero))
+    return parts[0] if len(parts) == 1 else graph.add("Concat", *parts, axis=1), positions
+
+
+def _trees(graph: Graph, forest: Forest, features: str, positions: np.ndarray, width: int) -> str:
+    splits, sizes = forest.splits, np.diff(forest.offsets)
+    trees = np.repeat(np.arange(len(forest)), sizes)[:, None]
+    is_leaf, firsts = splits["children"] < 0, forest.offsets[trees]
+    children = np.where(is_leaf, ~splits["children"] + trees, splits["children"]) + firsts
+
+    keys, missing_left = splits["threshold"], splits["missing_left"]
+    # Nothing is less than -inf, so such a split sends only the gaps left.
+    only_gaps = keys == kernels.MISSING_KEY
+    thresholds = np.where(only_gaps, -np.inf, np.copysign(np.abs(keys).view(float), keys))
+    modes = np.where(only_gaps, _LESS, _LESS_OR_EQUAL).astype(np.uint8)
+
+    # Level i is bin i + 1. A set lists its smaller side, which becomes the "true" branch.
+    subsets = np.flatnonzero(splits["categorical"])
+    right = np.unpackbits(splits["right_set"][subsets], axis=1, bitorder="little")[:, 1:] > 0
+    flips = 2 * right.sum(axis=1) < right.shape[1]
+    listed, flipped = right == flips[:, None], np.zeros(len(splits), bool)
+    flipped[subsets] = flips
+    children[flipped], is_leaf[flipped] = children[flipped, ::-1], is_leaf[flipped, ::-1]
+    modes[subsets[listed.any(axis=1)]] = _MEMBER
+    ends = np.column_stack([listed, listed.any(axis=1)])
+    members = np.append(np.arange(listed.shape[1]), np.nan)[np.nonzero(ends)[1]]
+
+    # A tree without splits is a node whose two branches are the same leaf.
+    bare = np.flatnonzero(sizes == 0)
+    roots = forest.offsets[:-1].copy()
+    roots[bare] = len(splits) + np.arange(len(bare))
+
+    def nodes(values: np.ndarray, for_bare: Any) -> np.ndarray:
+        return np.append(values, np.broadcast_to(for_bare, len(bare))).astype(values.dtype)
+
+    def whole(values: np.ndarray, for_bare: Any) -> list[int]:
+        return nodes(values, for_bare).astype(int).tolist()
+
+    bare_leaves = forest.offsets[bare] + bare
+    return graph.add(
+        "TreeEnsemble", features, domain=ML, n_targets=width, tree_roots=roots.tolist(),
+        nodes_featureids=whole(positions[splits["feature"]], 0),
+        nodes_modes=nodes(modes, _LESS_OR_EQUAL), nodes_splits=nodes(thresholds, 0),
+        nodes_missing_value_tracks_true=whole(missing_left ^ flipped, 0),
+        nodes_truenodeids=whole(children[:, 0], bare_leaves), nodes_trueleafs=whole(is_leaf[:, 0], 1),
+        nodes_falsenodeids=whole(children[:, 1], bare_leaves),
+        nodes_falseleafs=whole(is_leaf[:, 1], 1),
+        membership_values=members if len(members) else None,
+        leaf_targetids=forest.outputs.tolist(), leaf_weights=forest.values,
+    )  # fmt: skip

@@ -1,0 +1,229 @@
+"""An ensemble as the named fields of a model file, and back.
+
+The kernels check no bounds, so reading checks everything that they rely on. What follows from other
+fields, such as a split's children, is not stored, and so cannot disagree with them.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _kernels as kernels
+from .._data.categories import MAX_NATIVE_LEVELS, Categories, Encoded
+from .._data.features import segment_offsets
+from .._data.schema import Schema
+from .ensemble import Ensemble, TreeEnsemble
+from .foreign import ForeignEnsemble, Member
+from .forest import Forest
+
+_TIME_DTYPES = ("M8[ns]", "M8[us]", "m8[ns]", "m8[us]")
+_INFINITE_KEY = 0x7FF0000000000000
+
+
+def require(holds: Any, problem: str) -> None:
+    if not np.all(holds):
+        raise ValueError(problem)
+
+
+class Fields:
+    """One object of a stored model, whose fields are checked as they are read."""
+
+    def __init__(self, values: Any, name: str) -> None:
+        require(isinstance(values, dict), f"{name} is not an object")
+        self.values, self.name = values, name
+
+    def get(self, name: str, *kinds: type) -> Any:
+        require(name in self.values, f"{self.name} has no {name}")
+        value = self.values[name]
+        require(not kinds or type(value) in kinds, f"{name} is a {type(value).__name__}")
+        return value
+
+    def part(self, name: str) -> "Fields":
+        return Fields(self.get(name), name)
+
+    def parts(self, name: str) -> list["Fields"]:
+        return [Fields(values, f"an item of {name}") for values in self.get(name, list)]
+
+    def array(self, name: str, dtype: Any, *shape: int | None) -> np.ndarray:
+        """A copy of an array. Without a shape, it is a vector; None allows any length."""
+        array, shape = self.get(name), shape or (None,)
+        require(isinstance(array, np.ndarray), f"{name} is not an array")
+        fits = array.ndim == len(shape) and all(
+            wanted in (None, size) for wanted, size in zip(shape, array.shape, strict=True)
+        )
+        require(fits, f"{name} has shape {array.shape}, not {shape}")
+        right_type = dtype is None or np.can_cast(array.dtype, dtype, "equiv")
+        require(right_type, f"{name} holds {array.dtype}, not {np.dtype(dtype)}")
+        return np.array(array, dtype, order="C")
+
+
+def store_ensemble(model: Ensemble) -> dict[str, Any]:
+    fields: dict[str, Any] = {"baseline": model.baseline, "median_votes": model.median_votes}
+    if isinstance(model, ForeignEnsemble):
+        fields["base_learners"] = [[_store_member(m) for m in stage] for stage in model.stages]
+    else:
+        assert isinstance(model, TreeEnsemble)
+        fields["columns"] = _store_schema(model.schema)
+        fields["trees"] = {"per_stage": model.trees_per_stage, **_store_forest(model.forest)}
+    return fields
+
+
+def read_ensemble(fields: Fields, votes_for_classes: bool, trusted: bool) -> Ensemble:
+    """Only a `trusted` source, a pickle, may hold other libraries' estimators."""
+    baseline = fields.array("baseline", float)
+    require(len(baseline), "baseline is empty")
+    votes = None if fields.get("median_votes") is None else fields.array("median_votes", float)
+    if trusted and "base_learners" in fields.values:
+        stages = [[_read_member(m) for m in stage] for stage in fields.get("base_learners")]
+        return ForeignEnsemble(baseline, votes, stages)
+
+    schema, trees = _read_schema(fields.part("columns"), len(baseline)), fields.part("trees")
+    forest, per_stage = _read_forest(trees, schema), trees.get("per_stage", int)
+    require(per_stage == (1 if votes_for_classes else len(baseline)), "per_stage is wrong")
+    require(len(forest) % per_stage == 0, "the last stage lacks trees")
+    require((forest.outputs >= 0) & (forest.outputs < len(baseline)), "a leaf's output is absent")
+    if not votes_for_classes:
+        require(forest.outputs == forest.leaf_trees % per_stage, "a leaf has another tree's output")
+    if votes is not None:
+        require(len(votes) == len(forest) > 0, "median_votes does not have a vote for each tree")
+        require(np.isfinite(votes) & (votes > 0), "median_votes must be positive and finite")
+        require(np.isfinite(forest.values), "a median's leaves must be finite")
+    return TreeEnsemble(baseline, votes, schema, forest, per_stage)
+
+
+_MEMBER_FIELDS = ("estimator", "reading", "output", "scale", "classes")
+
+
+def _store_member(member: Member) -> dict[str, Any]:
+    return {name: getattr(member, name) for name in _MEMBER_FIELDS}
+
+
+def _read_member(fields: dict[str, Any]) -> Member:
+    return Member(**{name: fields[name] for name in _MEMBER_FIELDS})
+
+
+def _store_schema(schema: Schema) -> dict[str, Any]:
+    return {
+        "key_kinds": schema.kinds,
+        "times": [{"column": int(j), "dtype": dtype} for j, dtype in schema.times.items()],
+        "categorical": [
+            {
+                "column": int(j),
+                "levels": categories.levels,
+                "features": [
+                    {"values": f.values, "subsets": f.native, "target": f.target}
+                    for f in categories.features
+                ],
+            }
+            for j, categories in schema.categories.items()
+        ],
+    }
+
+
+def _read_schema(fields: Fields, n_outputs: int) -> Schema:
+    kinds = fields.array("key_kinds", np.int8)
+    require(len(kinds), "there are no columns")
+    require(np.isin(kinds, list(kernels.KeyKind)), "a column's kind of key is unknown")
+
+    def by_column(name: str, kind: int) -> dict[int, Fields]:
+        parts = fields.parts(name)
+        columns = [part.get("column", int) for part in parts]
+        require([0 <= j < len(kinds) for j in columns], f"{name} names an absent column")
+        require(np.diff(columns) > 0, f"{name} is not in the order of the columns")
+        require(kinds[columns] == kind, f"{name} names a column with another kind of key")
+        return dict(zip(columns, parts, strict=True))
+
+    timed = by_column("times", kernels.KeyKind.INTEGER_KEY)
+    times = {j: part.get("dtype", str) for j, part in timed.items()}
+    require([dtype in _TIME_DTYPES for dtype in times.values()], "a unit of time is unknown")
+    categorical = by_column("categorical", kernels.KeyKind.FLOAT_KEY)
+    categories = {j: _read_categories(part, n_outputs) for j, part in categorical.items()}
+    return Schema(kinds, times, categories)
+
+
+def _read_categories(fields: Fields, n_outputs: int) -> Categories:
+    levels = list(fields.get("levels", list))
+    require(set(map(type, levels)) <= {str, int, float}, "a level is neither text nor a number")
+    require(len(set(levels)) == len(levels), "a level is repeated")
+    features = [
+        Encoded(f.array("values", float, len(levels)), f.get("subsets", bool), f.get("target", int))
+        for f in fields.parts("features")
+    ]
+    require(len(features), "a categorical column has no features")
+    targets = [feature.target for feature in features]
+    n_means = len(targets) - targets.count(-1)
+    in_order = targets[len(targets) - n_means :] == list(range(n_means))
+    require(in_order and n_means <= n_outputs, "a column's means are not those of the targets")
+    for feature in features:
+        if feature.native:
+            numbers = np.sort(feature.values[~np.isnan(feature.values)])
+            require(len(numbers) <= MAX_NATIVE_LEVELS, "too many levels are split into subsets")
+            require(numbers == np.arange(len(numbers)), "levels are not numbered from 0")
+            require(feature.target == -1, "a mean is split into subsets")
+    return Categories(levels, features)
+
+
+def _store_forest(forest: Forest) -> dict[str, Any]:
+    splits = forest.splits
+    return {
+        "n_splits": np.diff(forest.offsets),
+        "split_leaves": splits["leaf"].copy(),
+        "split_features": splits["feature"].copy(),
+        "split_gains": splits["gain"].copy(),
+        "missing_left": splits["missing_left"].copy(),
+        "thresholds": splits["threshold"][~splits["categorical"]],
+        "right_sets": splits["right_set"][splits["categorical"]],
+        "leaf_values": forest.values,
+        "leaf_outputs": forest.outputs,
+        "leaf_counts": forest.counts,
+    }
+
+
+def _read_forest(fields: Fields, schema: Schema) -> Forest:
+    sizes, leaves = fields.array("n_splits", np.int64), fields.array("split_leaves", np.int32)
+    n = len(leaves)
+    require((sizes >= 0) & (sizes <= n), "a tree's number of splits is out of range")
+    require(sizes.sum() == n, "n_splits does not add up to the number of splits")
+    offsets = segment_offsets(sizes)
+    firsts = np.repeat(offsets[:-1], sizes)
+    require((leaves >= 0) & (leaves <= np.arange(n) - firsts), "a split cuts an absent leaf")
+    features = fields.array("split_features", np.int32, n)
+    require((features >= 0) & (features < len(schema.columns)), "a split's feature is absent")
+
+    categorical = schema.native_levels[features] > 0
+    missing_left = fields.array("missing_left", bool, n)
+    right_sets = fields.array("right_sets", np.uint8, int(categorical.sum()), 32)
+    require(right_sets[:, 0] & 1 != missing_left[categorical], "a set contradicts missing_left")
+    keys = fields.array("thresholds", np.int64, n - len(right_sets))
+    floats = schema.kinds[schema.columns[features[~categorical]]] == kernels.KeyKind.FLOAT_KEY
+    ordinary = ~floats | (np.abs(keys) <= _INFINITE_KEY)
+    valid = np.where(keys == kernels.MISSING_KEY, missing_left[~categorical], ordinary)
+    require(valid, "a threshold is not a number")
+
+    splits = np.zeros(n, kernels.SPLIT)
+    splits["leaf"], splits["children"] = leaves, _children(leaves, firsts)
+    splits["feature"], splits["gain"] = features, fields.array("split_gains", float, n)
+    splits["categorical"], splits["missing_left"] = categorical, missing_left
+    splits["threshold"] = kernels.MISSING_KEY
+    splits["threshold"][~categorical], splits["right_set"][categorical] = keys, right_sets
+
+    n_leaves = n + len(sizes)
+    counts = fields.array("leaf_counts", float, n_leaves)
+    require((counts >= 0) & (counts < 2**63), "a leaf's count of rows is out of range")
+    values = fields.array("leaf_values", float, n_leaves)
+    return Forest(splits, offsets, values, fields.array("leaf_outputs", np.int32, n_leaves), counts)
+
+
+def _children(leaves: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """Each split's children, from the leaf that it cuts and the first split of its tree."""
+    numbers = np.arange(len(leaves)) - firsts
+    children = ~np.column_stack([leaves, numbers + 1])
+    order = np.lexsort([leaves, firsts])
+    # The cuts of one leaf are each other's left children, in order...
+    again = np.zeros(len(leaves), bool)
+    again[1:] = (np.diff(leaves[order]) == 0) & (np.diff(firsts[order]) == 0)
+    children[order[np.flatnonzero(again) - 1], 0] = numbers[order[again]]
+    # ...and the first is the right child of the split that made the leaf.
+    first_cuts = order[~again & (leaves[order] > 0)]
+    children[firsts[first_cuts] + leaves[first_cuts] - 1, 1] = numbers[first_cuts]
+    return children
