@@ -24,7 +24,8 @@ INTEGERS = [0, 1, -1, 2, 3, 255, 256, 65536, 2**31 - 1, -(2**31), 2**62, 2**63 -
 FLOATS = [0.0, -1.0, 0.5, 255.0, 5e-324, 1e308, -1e308, np.inf, -np.inf, np.nan]
 VALUES = [
     *INTEGERS, *FLOATS, 10**30, None, True, False, "", "zero", "tweedie", "quantile", "custom",
-    "<f8", "<i8", "<i4", "|b1", "|O", "<U1", "<U999999999", "<M8[ns]", "M8[ns]", [], {}, [[]], [1, 2],
+    "<f8", "<i8", "<i4", "|b1", "|O", "<U1", "<U999999999", "<M8[ns]", "M8[ns]",
+    [], {}, [[]], [1, 2],
     {"$tuple": []}, {"$not_saved": "x"}, {"$tree": ["DecisionTreeRegressor", {}]}, {"$x": 1},
     *(type(model).__name__ for model, _ in KINDS.values()),
 ]  # fmt: skip

@@ -77,12 +77,18 @@ def _kinds():
         "adaboost_gentle": (fb.AdaBoostClassifier(algorithm="gentle", **few), "two"),
         "adaboost_median": (fb.AdaBoostRegressor(**few), "number"),
         "logitboost": (fb.LogitBoostClassifier(n_iter_no_change=9, **few), "grades"),
-        "gradient_huber": (fb.GradientBoostingRegressor(loss="huber", subsample=0.7, **few), "number"),
+        "gradient_huber": (
+            fb.GradientBoostingRegressor(loss="huber", subsample=0.7, **few),
+            "number",
+        ),
         "gradient_zero": (fb.GradientBoostingRegressor(init="zero", **few), "number"),
         "gradient_classes": (fb.GradientBoostingClassifier(max_features=3, **few), "three"),
         "gradient_exponential": (fb.GradientBoostingClassifier(loss="exponential", **few), "two"),
         "hist_stopping": (regressor(early_stopping=True, subsample=0.8, **hist), "number"),
-        "hist_absolute": (regressor("absolute_error", monotonic_cst={"a": 1}, **hist), "number"),
+        "hist_absolute": (
+            regressor("absolute_error", categorical_features=["code"], **hist),
+            "number",
+        ),
         "hist_tweedie": (regressor("tweedie", interaction_cst=[{0, 1}], **hist), "positive"),
         "hist_quantiles": (regressor("quantile", quantile=(0.55, 0.45, 0.5), **hist), "number"),
         "hist_outputs": (regressor(**hist), "numbers"),
@@ -90,7 +96,7 @@ def _kinds():
         "hist_classes": (classifier(**hist), "objects"),
         "hist_labels": (classifier(**hist), "labels"),
         "ranker": (HistGradientBoostingRanker(label_gain=np.array([0, 1, 4]), **hist), "grades"),
-    }  # fmt: skip
+    }
 
 
 KINDS = _kinds()
