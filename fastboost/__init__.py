@@ -4,6 +4,7 @@ from importlib.metadata import version as _version
 
 from ._boosting.custom_loss import Loss
 from ._estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor, LogitBoostClassifier
+from ._estimators.exporting import to_onnx
 from ._estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from ._estimators.hist_gradient_boosting import (
     HistGradientBoostingClassifier,
@@ -11,6 +12,7 @@ from ._estimators.hist_gradient_boosting import (
 )
 from ._estimators.progress import Progress
 from ._estimators.ranker import HistGradientBoostingRanker
+from ._estimators.saving import load
 from ._estimators.tree_view import TreeView
 from ._runtime import show_config
 
@@ -27,5 +29,7 @@ __all__ = [
     "Loss",
     "Progress",
     "TreeView",
+    "load",
     "show_config",
+    "to_onnx",
 ]

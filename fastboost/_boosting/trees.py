@@ -61,15 +61,16 @@ class TreeSettings:
             count = math.ceil(limit * sample.total_rows) if isinstance(limit, float) else limit
             return min(int(count), sample.total_rows + 1)
 
-        leaf_rows, depth = rows(self.min_samples_leaf), min(self.max_depth or 2**31, 2**31)
+        leaf_rows, depth = rows(self.min_samples_leaf), min(int(self.max_depth or 2**31), 2**31)
         most = min(max(1, sample.total_rows // leaf_rows), 2 ** min(depth, 31))
-        if (self.max_leaf_nodes or most) < most:
+        leaves = min(int(self.max_leaf_nodes or most), most)
+        if leaves < most:
             order = "LEVEL_BY_LEVEL" if self.level_by_level else "BEST_FIRST"
         else:  # every order gives the same tree
             order = "LEVEL_BY_LEVEL" if most <= MAX_LEVEL_LEAVES else "DEPTH_FIRST"
         weight_unit = sample.weight_unit
         return {
-            "max_leaves": min(self.max_leaf_nodes or most, most),
+            "max_leaves": leaves,
             "order": kernels.Order[order],
             "max_depth": depth,
             "min_leaf_rows": leaf_rows,

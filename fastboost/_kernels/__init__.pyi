@@ -1,0 +1,275 @@
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy import ndarray
+from numpy.typing import DTypeLike
+
+from .._shards import Shards
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+LEVEL: str
+LEVELS: list[str]
+
+# common, maths and sums
+def aligned_zeros(size: int, dtype: DTypeLike) -> ndarray: ...
+def max_threads() -> int: ...
+def release_threads() -> None: ...
+def map_threads(
+    function: Callable[[_Item], _Result], items: list[_Item], n_threads: int
+) -> list[_Result]: ...
+def derive_seed(seed: int, counter: int) -> int: ...
+def sample_rows(mask: ndarray, rate: float, seed: int, first_row: int, n_threads: int) -> None: ...
+def assign_folds(n: int, n_folds: int, first_row: int) -> ndarray: ...
+def exp_of(values: Any) -> ndarray: ...
+def log_of(values: Any) -> ndarray: ...
+def exact_sum(
+    values: ndarray, weights: ndarray | None, shards: Shards, n_threads: int
+) -> float: ...
+def group_sums(
+    values: ndarray,
+    weights: ndarray | None,
+    groups: ndarray,
+    mask: ndarray | None,
+    n_groups: int,
+    shards: Shards,
+    n_threads: int,
+) -> ndarray: ...
+
+# keys, edges, binning and tiles
+MISSING_KEY: int
+COLUMN: np.dtype
+COLUMN_TYPES: list[np.dtype]
+
+class KeyKind(IntEnum):
+    FLOAT_KEY = ...
+    INTEGER_KEY = ...
+    UNSIGNED_KEY = ...
+
+class Finding(IntEnum):
+    UNSEEN_VALUE = ...
+    INFINITE_VALUE = ...
+    MISSING_VALUE = ...
+
+def column_keys(columns: ndarray, rows: ndarray | None, n_rows: int, n_threads: int) -> ndarray: ...
+def find_edges(
+    sorted_keys: ndarray,
+    offsets: ndarray,
+    kinds: ndarray,
+    infinite: ndarray,
+    max_bins: int,
+    zeros: ndarray | None = None,
+    repeats: ndarray | None = None,
+) -> tuple[ndarray, ndarray, ndarray]: ...
+def bin_columns(
+    columns: ndarray,
+    features: ndarray,
+    rows: ndarray | None,
+    n_rows: int,
+    edges: Any,
+    out: ndarray,
+    n_threads: int,
+) -> ndarray: ...
+def bin_segments(
+    keys: ndarray, offsets: ndarray, features: ndarray, edges: Any, out: ndarray, n_threads: int
+) -> ndarray: ...
+def observed_pairs(first: ndarray, second: ndarray, n_threads: int) -> ndarray: ...
+def join_codes(first: ndarray, second: ndarray, table: ndarray, n_threads: int) -> ndarray: ...
+def pack_tile(lanes: list[ndarray], row_size: int, n_threads: int) -> ndarray: ...
+
+# tree, predict, predictor and shap
+SPLIT: np.dtype
+BIN_COLUMN: np.dtype
+SHAP_NODE: np.dtype
+SHAP_WALK: np.dtype
+POINTS_PER_WALK: int
+
+def add_trees(binned: Any, forest: Any, raw: ndarray, first_row: int, n_threads: int) -> None: ...
+def apply_trees(binned: Any, forest: Any, n_threads: int) -> ndarray: ...
+
+class Predictor:
+    def __init__(
+        self,
+        forest: Any,
+        edges: Any,
+        baseline: ndarray,
+        columns: ndarray | None,
+        kinds: ndarray,
+        n_columns: int,
+    ) -> None: ...
+    def predict_array(self, X: ndarray, thread_count: Callable[[int], int]) -> ndarray | None: ...
+    def add(self, records: ndarray, raw: ndarray, n_threads: int) -> None: ...
+
+def shap_nodes(forest: Any, counts: ndarray, players: ndarray) -> ndarray: ...
+def tree_shap(
+    binned: Any,
+    forest: Any,
+    nodes: ndarray,
+    walks: ndarray,
+    points: ndarray,
+    weights: ndarray,
+    columns: ndarray,
+    values: ndarray,
+    n_threads: int,
+) -> None: ...
+
+# gradients, weighted_error, quantiles, medians and ranking
+class LossKind(IntEnum):
+    SQUARED = ...
+    ABSOLUTE = ...
+    QUANTILE = ...
+    HUBER = ...
+    POISSON = ...
+    GAMMA = ...
+    TWEEDIE = ...
+    BINOMIAL = ...
+    EXPONENTIAL = ...
+    MULTINOMIAL = ...
+    ERROR_RATE = ...
+
+class RelativeLoss(IntEnum):
+    LINEAR_LOSS = ...
+    SQUARE_LOSS = ...
+    EXPONENTIAL_LOSS = ...
+
+def row_pass(
+    kind: LossKind,
+    parameters: ndarray,
+    y: ndarray,
+    weights: ndarray | None,
+    raw: ndarray,
+    shards: Shards,
+    n_threads: int,
+    *,
+    forest: Any = None,
+    leaves: ndarray | None = None,
+    stats: ndarray | None = None,
+    details: ndarray | None = None,
+    newton: bool = True,
+    gradient_unit: float = 1,
+    max_response: float = ...,
+    with_loss: bool = False,
+    mask: ndarray | None = None,
+    row_losses: ndarray | None = None,
+) -> list[float] | None: ...
+def probabilities(raw: ndarray, n_threads: int) -> ndarray: ...
+def weighted_error(
+    weights: ndarray,
+    labels: ndarray,
+    leaves: ndarray,
+    leaf_classes: ndarray,
+    shards: Shards,
+    n_threads: int,
+) -> list[float]: ...
+def reweight(
+    weights: ndarray,
+    labels: ndarray,
+    leaves: ndarray,
+    leaf_classes: ndarray,
+    factors: ndarray,
+    floor: float,
+    positive: int,
+    stats: ndarray,
+    n_threads: int,
+) -> None: ...
+def regression_error(
+    weights: ndarray,
+    targets: ndarray,
+    centre: float,
+    leaves: ndarray,
+    leaf_values: ndarray,
+    loss: RelativeLoss,
+    losses: ndarray,
+    shards: Shards,
+    n_threads: int,
+) -> list[float]: ...
+def reweight_regression(
+    weights: ndarray,
+    losses: ndarray,
+    targets: ndarray,
+    rate: float,
+    shift: float,
+    centre: float,
+    unit: float,
+    stats: ndarray,
+    n_threads: int,
+) -> None: ...
+def group_quantiles(
+    values: ndarray,
+    weights: ndarray | None,
+    groups: ndarray | None,
+    mask: ndarray | None,
+    n_groups: int,
+    quantile: float,
+    shards: Shards,
+    n_threads: int,
+    magnitudes: bool = False,
+) -> ndarray: ...
+def clip_deviations(
+    values: ndarray, groups: ndarray, centres: ndarray, limit: float, n_threads: int
+) -> None: ...
+def weighted_medians(predictions: ndarray, votes: ndarray, n_threads: int) -> ndarray: ...
+
+class RunningMedians:
+    def __init__(self, n_rows: int, max_stages: int) -> None: ...
+    def add(self, predictions: ndarray, votes: int, n_threads: int) -> ndarray: ...
+
+def rank_pass(
+    starts: ndarray,
+    rows: ndarray | None,
+    gains: ndarray,
+    discounts: ndarray,
+    raw: ndarray,
+    n_threads: int,
+    *,
+    stats: ndarray | None = None,
+    weights: ndarray | None = None,
+    scales: ndarray | None = None,
+    truncation: int = 0,
+    pairwise: bool = False,
+    cutoff: int = 0,
+    precision: bool = False,
+) -> ndarray: ...
+
+# the grower
+BYTE_LANE_CELLS: int
+FEATURE: np.dtype
+RUN: np.dtype
+TILE: np.dtype
+
+class Criterion(IntEnum):
+    LEAST_SQUARES = ...
+    GINI = ...
+    ENTROPY = ...
+    GAIN_RATIO = ...
+    ERROR = ...
+
+class Order(IntEnum):
+    BEST_FIRST = ...
+    DEPTH_FIRST = ...
+    LEVEL_BY_LEVEL = ...
+
+class Grower:
+    row_leaves: ndarray
+    def __init__(
+        self,
+        table: Any,
+        limits: dict[str, float],
+        n_classes: int,
+        n_trees: int,
+        shards: Shards,
+        max_threads: int,
+        pool_bytes: int,
+        column_weights: ndarray | None = None,
+    ) -> None: ...
+    def grow(
+        self,
+        stats: ndarray,
+        row_mask: ndarray | None,
+        column_mask: ndarray | None,
+        seed: int,
+        n_threads: int,
+    ) -> tuple[ndarray, ndarray, ndarray]: ...
