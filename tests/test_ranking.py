@@ -339,6 +339,7 @@ def test_cross_validation_routes_the_queries():
         ({"label_gain": [0, 1, 2, 3]}, {"y": Y / 2}, "whole numbers"),
         ({"label_gain": [0, 2, 1, 3]}, {}, "never fall"),
         ({"label_gain": [0, 1, 2, np.inf]}, {}, "finite"),
+        ({"label_gain": ["a"]}, {}, "label_gain must list"),
         ({}, {"X_val": X, "y_val": Y}, "qid_val is required"),
         ({}, {"qid_val": QID}, "X_val was not provided"),
         ({}, {"eval_set": [(X, Y)]}, r"must be \(X, y, qid\)"),

@@ -20,14 +20,15 @@ def gains_of(grades: np.ndarray, label_gain: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} must hold relevance grades of 0 or more, got {grades.min():g}.")
     whole = np.floor(grades)
     if not isinstance(label_gain, str):
-        table = np.asarray(label_gain, float)
-        if table.ndim != 1 or not (np.diff(table, prepend=0, append=1e100) >= 0).all():
+        table = np.asarray(label_gain)
+        numeric = table.ndim == 1 and table.dtype.kind in "biuf"
+        if not (numeric and (np.diff(table, prepend=0, append=1e100) >= 0).all()):
             raise ValueError("label_gain must list finite gains that are 0 or more and never fall.")
         if grades.max() >= len(table) or (grades != whole).any():
             raise ValueError(
                 f"label_gain lists {len(table)} gains: {name} must hold whole numbers below that."
             )
-        return table[whole.astype(np.intp)]
+        return table.astype(float)[whole.astype(np.intp)]
     if label_gain == "linear":
         return grades
     if grades.max() > MAX_EXPONENTIAL_GRADE:
