@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .column import Column, Level, as_categories
+from .column import Column, Level, as_categories, spelled_number
 from .sample import Sample
 
 MAX_NATIVE_LEVELS = 255
@@ -42,12 +42,16 @@ class Categories:
         assert column.levels is not None
         codes = column.values if rows is None else column.values[rows]
         seen = np.bincount(codes.astype(np.intp) + 1, minlength=len(column.levels) + 1)[1:]
-        least = 2 if np.count_nonzero(seen) > MAX_LEVELS_WITH_IDS else 1
         counts: dict[Level, int] = {}
-        for code in np.flatnonzero(seen >= least).tolist():
+        for code in np.flatnonzero(seen).tolist():
             if (level := column.levels[code]) is not None:
                 counts[level] = counts.get(level, 0) + int(seen[code])
-        levels = sorted(counts, key=lambda level: (isinstance(level, str), level))
+        if sum(counts.values()) == len(codes):
+            # Files do not tell empty text from no value, so nor do we unless the column has both.
+            counts.pop("", None)
+        least = 2 if len(counts) > MAX_LEVELS_WITH_IDS else 1
+        kept = (level for level, count in counts.items() if count >= least)
+        levels = sorted(kept, key=lambda level: (isinstance(level, str), level))
         if len(levels) <= MAX_NATIVE_LEVELS:
             return cls(levels, [Encoded(np.arange(len(levels), dtype=float), native=True)])
         sizes = np.array([counts[level] for level in levels], float)
@@ -58,7 +62,8 @@ class Categories:
             numbers = np.full(len(levels), np.nan)
             numbers[common] = np.arange(len(common))
             fitted.features.append(Encoded(numbers, native=True))
-        _, means = fitted.fold_means(column, rows, sample)
+        cells, means = fitted.fold_means(column, rows, sample)
+        vars(fitted)["_first_means"] = sample, (cells, means)  # until the fit asks for them
         fitted.features += [
             Encoded(mean[:, FOLDS].copy(), target=k) for k, mean in enumerate(means)
         ]
@@ -68,20 +73,51 @@ class Categories:
     def _numbers(self) -> dict[Level | None, int]:
         return {level: number for number, level in enumerate(self.levels)}
 
+    @cached_property
+    def _spelled(self) -> dict[Level | None, int]:
+        """The level that each number stands for: of several, the one with the shortest spelling."""
+        longest_first = sorted(self.levels, key=lambda level: -len(str(level)))
+        pairs = ((spelled_number(level), self._numbers[level]) for level in longest_first)
+        return {value: number for value, number in pairs if isinstance(value, int | float)}
+
     def __getstate__(self) -> dict[str, object]:
         return {"levels": self.levels, "features": self.features}
 
     def match(self, column: Column, name: object) -> np.ndarray:
         """For each of a column's levels and then for none, its number here, or -1 if unknown."""
         assert column.levels is not None
-        given = set(map(type, column.levels)) - {type(None)}
-        if given and self.levels:
-            was_text = {isinstance(self.levels[end], str) for end in (0, -1)}
-            if not was_text & {kind is str for kind in given} and (column.values >= 0).any():
-                was, now = ("text", "numbers") if True in was_text else ("numbers", "text")
-                raise ValueError(f"Column {name!r} held {was} during fit, but now holds {now}.")
         number = self._numbers.get
-        return np.array([*(number(level, -1) for level in column.levels), -1], np.int32)
+        numbers = np.array([*(number(level, -1) for level in column.levels), -1], np.int32)
+        if not self.levels:
+            return numbers
+        # A file's reader guesses types from the rows that it has, so "007" may come back as 7.
+        only_numbers = not isinstance(self.levels[-1], str)
+        misfits = []
+        for code in np.flatnonzero(numbers[:-1] < 0).tolist():
+            level = column.levels[code]
+            if level is not None and (only_numbers or not isinstance(level, str)):
+                level = spelled_number(level)
+                numbers[code] = self._spelled.get(level, -1)
+                if isinstance(level, str) or (level is not None and not self._spelled):
+                    misfits.append(code)
+        if misfits and (numbers < 0).all() and np.isin(column.values, misfits).any():
+            was, now = ("numbers", "text") if only_numbers else ("text", "numbers")
+            raise ValueError(f"Column {name!r} held {was} during fit, but now holds {now}.")
+        return numbers
+
+    def training_means(
+        self, column: Column, rows: np.ndarray | None, sample: Sample
+    ) -> tuple[np.ndarray, list[np.ndarray]] | None:
+        """`fold_means`, or None if the stored means serve, as in a warm start on new rows."""
+        first_sample, folded = vars(self).pop("_first_means", (None, None))
+        if first_sample is sample:
+            return folded
+        if self.features[-1].target < 0:
+            return None
+        numbers = self.match(column, None)[column.values if rows is None else column.values[rows]]
+        sizes = np.bincount(numbers + 1, minlength=len(self.levels) + 1)[1:]
+        may_hold_first_rows = (sizes >= self.features[0].values).all()
+        return self.fold_means(column, rows, sample) if may_hold_first_rows else None
 
     def fold_means(
         self, column: Column, rows: np.ndarray | None, sample: Sample

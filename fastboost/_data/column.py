@@ -3,6 +3,7 @@
 import datetime
 import numbers
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -10,6 +11,8 @@ from typing import Any
 import numpy as np
 
 Level = str | int | float
+
+_TIMES = {"M": (datetime.date, np.datetime64), "m": (datetime.timedelta, np.timedelta64)}
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,21 @@ class Column:
     @property
     def has_text(self) -> bool:
         return self.levels is not None and any(isinstance(level, str) for level in self.levels)
+
+    @property
+    def absent(self) -> np.ndarray:
+        """Whether each row's value is missing."""
+        if self.levels is not None:
+            return np.array([*(level is None for level in self.levels), True])[self.values]
+        absent = self.values != self.values
+        return absent if self.missing is None else absent | self.missing
+
+
+def as_array(values: Any, name: str) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} has rows of unequal length: {error}") from None
 
 
 def is_missing(value: Any) -> bool:
@@ -39,9 +57,37 @@ def as_levels(values: Iterable[Any]) -> list[Level | None]:
 def _as_level(value: Any) -> Level | None:
     if is_missing(value):
         return None
+    if isinstance(value, (*_TIMES["M"], *_TIMES["m"])):
+        time = _as_time(value)
+        return str(time.astype(f"{time.dtype.kind}8[us]"))  # one spelling for every unit
+    if isinstance(value, float):
+        return float(value)
     if isinstance(value, numbers.Integral | np.bool_):
         return int(value)
-    return float(value) if isinstance(value, numbers.Real | Decimal) else str(value)
+    if isinstance(value, Decimal) and value == value.to_integral() and value.is_finite():
+        return int(value)
+    if isinstance(value, numbers.Real | Decimal):
+        return float(value)
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def _as_time(time: Any) -> Any:
+    """As NumPy's scalar, in UTC."""
+    if hasattr(time, "to_numpy"):  # pandas' scalars, which may have nanoseconds
+        return time.to_numpy()
+    if getattr(time, "tzinfo", None) is not None:
+        time = time.astimezone(datetime.UTC).replace(tzinfo=None)
+    return np.datetime64(time) if isinstance(time, _TIMES["M"]) else np.timedelta64(time)
+
+
+def spelled_number(level: Level | None) -> Level | None:
+    """The number that text spells, if it does. Blank text spells a missing one."""
+    if not isinstance(level, str) or "_" in level:  # Python would read 1_2 as 12
+        return level
+    for parse in int, float:
+        with suppress(ValueError):
+            return _as_level(parse(level))
+    return level if level.strip() else None
 
 
 def from_array(values: np.ndarray, name: object, missing: np.ndarray | None = None) -> Column:
@@ -52,20 +98,20 @@ def from_array(values: np.ndarray, name: object, missing: np.ndarray | None = No
     objects = values.astype(object)
     if missing is not None:
         objects[missing] = None
-    column = from_objects(objects.tolist(), name)
-    # An array of strings has no other way to hold numbers.
-    return (as_numbers(column) if values.dtype.kind != "O" else None) or column
+    return from_objects(objects.tolist(), name)
 
 
 def from_objects(values: list[Any], name: object) -> Column:
     """Numbers, times or categories, from Python objects."""
+    if set(map(type, values)) <= {float, type(None)}:
+        return Column(np.array(values, float))
     positions: dict[Any, int] = {}
     try:
         codes = np.array([positions.setdefault(v, len(positions)) for v in values], np.int32)
     except TypeError as error:
         raise TypeError(
             f"Each value of the X argument must be a string or a number, but column {name!r} "
-            f"holds an {error}."
+            f"holds another kind ({error})."
         ) from None
     return from_codes(codes, list(positions), name, declared=False)
 
@@ -75,46 +121,38 @@ def from_codes(codes: np.ndarray, distinct: list[Any], name: object, declared: b
     types = set() if declared else {type(v) for v in distinct if not is_missing(v)}
     if any(issubclass(kind, complex | np.complexfloating) for kind in types):
         raise ValueError(f"Complex data not supported, as in column {name!r}.")
-    for kinds, dtype in [
-        (datetime.date | np.datetime64, "M8[us]"),
-        (datetime.timedelta | np.timedelta64, "m8[us]"),
-    ]:
+    for letter, kinds in _TIMES.items():
         if types and all(issubclass(kind, kinds) for kind in types):
-            times = [None if is_missing(v) else _in_utc(v) for v in distinct]
-            return Column(np.array([*times, None], dtype)[codes])
+            gap = np.dtype(f"{letter}8").type("NaT", "D")
+            times = [gap if is_missing(v) else _as_time(v) for v in distinct]
+            return Column(np.array([*times, gap])[codes])
     column = Column(codes, levels=as_levels(distinct))
     return column if declared or column.has_text else as_numbers(column) or column
-
-
-def _in_utc(time: Any) -> Any:
-    if getattr(time, "tzinfo", None) is None:
-        return time
-    return time.astimezone(datetime.UTC).replace(tzinfo=None)
 
 
 def as_numbers(column: Column) -> Column | None:
     """The column with each level replaced by its number, or None if one is not a number."""
     if column.levels is None:
         return column
-    levels = [*column.levels, None]
-    absent = np.array([level is None for level in levels])
-    filled = [0 if level is None else level for level in levels]
-    try:
-        values = np.array(filled)
-        values = values if values.dtype.kind in "iuf" else np.array(filled, object).astype(float)
-    except (ValueError, OverflowError):
-        return None
-    return Column(values[column.values], absent[column.values])
+    filled = []
+    absent = np.zeros(len(column.levels) + 1, bool)
+    for position, number in enumerate(map(spelled_number, [*column.levels, None])):
+        if isinstance(number, str):
+            return None
+        absent[position] = number is None
+        filled.append(number or 0)
+    whole = all(type(number) is int for number in filled)
+    for dtype in (np.int64, np.uint64, np.float64) if whole else (np.float64,):
+        with suppress(OverflowError):
+            return Column(np.array(filled, dtype)[column.values], absent[column.values])
+    return None
 
 
 def as_categories(column: Column) -> Column:
     """The column with each distinct value as a level."""
     if column.levels is not None:
         return column
-    values = column.values
-    if values.dtype.kind in "Mm":
-        values = values.astype(f"{values.dtype.kind}8[us]")  # one spelling for every unit
-    absent = values != values if column.missing is None else column.missing | (values != values)
+    values, absent = column.values, column.absent
     present = values[~absent] if absent.any() else values
     codes = np.full(len(values), -1, np.int32)
     if values.dtype.kind in "biuf" and len(present):
@@ -124,4 +162,5 @@ def as_categories(column: Column) -> Column:
             codes[~absent] = present
             return Column(codes, levels=list(range(int(high) + 1)))
     distinct, codes[~absent] = np.unique(present, return_inverse=True)
-    return Column(codes, levels=as_levels(distinct.tolist()))
+    is_time = values.dtype.kind in "Mm"
+    return Column(codes, levels=as_levels(distinct if is_time else distinct.tolist()))

@@ -15,6 +15,8 @@ def read_series(series: nw.Series[Any], name: object) -> Column:
         return from_array(np.asarray(native), name)
     if is_pandas and isinstance(native.dtype, np.dtype) and native.dtype.kind != "O":
         return from_array(native.to_numpy(), name)
+    if is_pandas and str(native.dtype).startswith("period"):
+        return from_array(native.dt.to_timestamp().to_numpy(), name)
     if dtype.is_nested():
         raise TypeError(f"Column {name!r} holds {dtype}, not single values.")
     if dtype in (nw.Categorical, nw.Enum):
@@ -24,7 +26,7 @@ def read_series(series: nw.Series[Any], name: object) -> Column:
             codes, distinct = _factorise(series)
         except TypeError:
             return from_objects(series.to_list(), name)
-        return from_codes(codes, distinct, name, declared=False)
+        return from_codes(codes, distinct, name, declared=dtype == nw.String)
     if dtype == nw.Decimal or dtype in (nw.Int128, nw.UInt128):
         return from_objects(series.to_list(), name)
     if dtype == nw.Date:

@@ -9,7 +9,7 @@ from sklearn.utils.validation import column_or_1d
 
 from .. import _kernels as kernels
 from .._runtime import Team
-from .column import is_missing
+from .column import as_array, is_missing
 
 MAX_TARGET = 1e100
 
@@ -104,7 +104,7 @@ def read_vector(values: Any, name: str, n_rows: int, several: bool = False) -> n
         raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
     if sparse.issparse(values):
         raise TypeError(f"Sparse data was passed for {name}, but dense data is required.")
-    array = np.asarray(values)
+    array = as_array(values, name)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, as in {name}.")
     if array.ndim == 2 and array.shape[1] == 1:
@@ -115,15 +115,22 @@ def read_vector(values: Any, name: str, n_rows: int, several: bool = False) -> n
         raise ValueError(
             f"X and {name} have inconsistent numbers of samples: {n_rows} and {len(array)}."
         )
-    if np.ma.is_masked(values) or (
-        any(map(is_missing, set(array.flat)))
-        if array.dtype.kind == "O"
-        else array.dtype.kind in "fMm" and np.isnan(array).any()
-    ):
+    if np.ma.is_masked(values) or _has_missing(values, array, name):
         raise ValueError(f"Input {name} contains NaN or missing values.")
     if array.dtype.kind == "f" and np.isinf(array).any():
         raise ValueError(f"Input {name} contains infinity.")
     return array
+
+
+def _has_missing(values: Any, array: np.ndarray, name: str) -> bool:
+    if array.dtype.kind in "US" and isinstance(values, list | tuple):
+        array = np.array(values, object)  # among text, NumPy had spelled NaN out
+    if array.dtype.kind not in "OT":
+        return array.dtype.kind in "fMm" and bool(np.isnan(array).any())
+    try:
+        return any(map(is_missing, set(array.flat)))
+    except TypeError as error:
+        raise TypeError(f"{name} must hold single values ({error}).") from None
 
 
 def read_numbers(
@@ -131,9 +138,11 @@ def read_numbers(
 ) -> np.ndarray:
     """Finite float64 values, with the rows along the last axis."""
     array = read_vector(values, name, n_rows, several)
+    if array.dtype.kind in "Mm":  # whose numbers would depend on their unit
+        raise ValueError(f"{name} must hold numbers, but has dtype {array.dtype}.")
     try:
         array = np.require(array.T, np.float64, ["C", "A"])
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold numbers: {error}") from None
     if not max(array.max(initial=0), -array.min(initial=0)) <= limit:
         raise ValueError(f"Input {name} contains NaN, infinity or a value beyond {limit:g}.")
@@ -143,7 +152,7 @@ def read_numbers(
 def read_weights(weights: Any, name: str, n_rows: int) -> np.ndarray | None:
     if weights is None:
         return None
-    if np.ndim(np.asarray(weights)) == 0:
+    if np.isscalar(weights) or getattr(weights, "shape", None) == ():
         weights = np.full(n_rows, weights)
     array = read_numbers(weights, name, n_rows, limit=1e300)
     if array.min(initial=0) < 0:

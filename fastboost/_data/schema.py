@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .. import _kernels as kernels
 from .categories import Categories, Encoded
-from .column import Column, as_categories, as_numbers
+from .column import Column, as_array, as_categories, as_numbers
 from .features import Features
 from .sample import Sample
 from .table import Table
@@ -34,15 +34,20 @@ class Schema:
         shards = sample.team.shards
         for j in sorted(declared or ()) if table.is_plain else range(table.n_columns):
             column = table.column(j)
+            if table.matrix is not None and j not in (declared or ()):
+                # As in scikit-learn, an array's text is numbers if it all spells them.
+                column = as_numbers(column) or column
             if column.has_text or (
                 column.levels is not None if declared is None else j in declared
             ):
                 schema.categories[j] = Categories.fit(column, rows, sample)
             elif column.values.dtype.kind in "Mm":
                 schema.kinds[j] = kernels.KeyKind.INTEGER_KEY
-                schema.times[j] = _time_dtype(column.values)
+                schema.times[j] = _time_dtype(column.values[~column.absent])
             else:
-                schema.kinds[j] = _key_kinds(_numbers(column, j).values[:, None], shards)[0]
+                schema.kinds[j] = _key_kinds(
+                    _numbers(column, table.name(j)).values[:, None], shards
+                )[0]
         if table.is_plain:
             schema.kinds[:] = _key_kinds(
                 table.sparse if table.matrix is None else table.matrix, shards
@@ -89,7 +94,7 @@ class Schema:
         rows: np.ndarray | None = None,
         training: Sample | None = None,
     ) -> Features:
-        """The `wanted` features of some rows. Given their `training` sample, means are out of fold."""
+        """The `wanted` features of some rows. With a `training` sample, means are out of fold."""
         wanted = np.arange(len(self.columns)) if wanted is None else wanted
         columns = self.columns[wanted]
         features = Features.empty(len(wanted), table.n_rows, rows)
@@ -106,7 +111,7 @@ class Schema:
         for j, positions in by_column.items():
             column, name = table.column(j), table.name(j)
             if j in self.categories:
-                encodings = {at: self.encoded[wanted[at]][1] for at in positions}
+                encodings = {at: self.encoded[int(wanted[at])][1] for at in positions}
                 _read_categories(features, self.categories[j], column, name, encodings, training)
             else:
                 column = (
@@ -138,10 +143,10 @@ def _read_categories(
 ) -> None:
     column = as_categories(column)
     numbers = categories.match(column, name)
-    folded = None
+    folded = training and categories.training_means(column, features.rows, training)
     for position, encoded in encodings.items():
-        if encoded.target >= 0 and training is not None:
-            cells, means = folded = folded or categories.fold_means(column, features.rows, training)
+        if encoded.target >= 0 and folded:
+            cells, means = folded
             features.set_dense(position, cells, lookup=np.append(means[encoded.target], np.nan))
         else:
             lookup = np.append(encoded.values, np.nan)[numbers]
@@ -151,6 +156,8 @@ def _read_categories(
 def _numbers(column: Column, name: object) -> Column:
     numbers = as_numbers(column)
     if numbers is None or numbers.values.dtype.kind in "Mm":
+        if column.absent.all():
+            return Column(np.full(len(column.values), np.nan))
         now = "text" if numbers is None else "times"
         raise ValueError(f"Column {name!r} held numbers during fit, but now holds {now}.")
     return numbers
@@ -159,7 +166,7 @@ def _numbers(column: Column, name: object) -> Column:
 def _time_dtype(times: np.ndarray) -> str:
     """Nanoseconds if they can hold the times, so that the unit does not change the model."""
     dtype = f"{times.dtype.kind}8[ns]"
-    years = np.abs(times[~np.isnat(times)].astype(f"{times.dtype.kind}8[D]").view(np.int64)) / 365
+    years = np.abs(times.astype(f"{times.dtype.kind}8[D]").view(np.int64)) / 365
     return dtype if years.max(initial=0) < 290 else dtype.replace("ns", "us")
 
 
@@ -167,7 +174,7 @@ def _times(column: Column, dtype: str, name: object) -> Column:
     """Ticks of the given dtype. Times beyond its range stop at its ends."""
     times = column.values
     if times.dtype.kind != dtype[0]:
-        if not any(level is not None for level in as_categories(column).levels or ()):
+        if column.absent.all():
             return Column(np.full(len(times), np.nan))
         kind = "datetimes" if dtype[0] == "M" else "durations"
         raise ValueError(f"Column {name!r} held {kind} during fit, but now does not.")
@@ -175,13 +182,12 @@ def _times(column: Column, dtype: str, name: object) -> Column:
     if unit not in _NANOSECONDS or step != 1 or not times.dtype.isnative:
         unit = "ns" if unit in ("ns", "ps", "fs", "as") else "us"
         times = times.astype(f"{dtype[0]}8[{unit}]")
-    missing = np.isnat(times) if column.missing is None else np.isnat(times) | column.missing
     given, wanted = _NANOSECONDS[unit], _NANOSECONDS[np.datetime_data(np.dtype(dtype))[0]]
     ticks = times.view(np.int64)
     if given > wanted:
         limit = np.iinfo(np.int64).max // (given // wanted)
         ticks = np.clip(ticks, -limit, limit) * (given // wanted)
-    return Column(ticks // (wanted // given) if given < wanted else ticks, missing)
+    return Column(ticks // (wanted // given) if given < wanted else ticks, column.absent)
 
 
 def _key_kinds(matrix: Any, shards: Any) -> np.ndarray:
@@ -206,7 +212,7 @@ def _declared_columns(table: Table, categorical: Any) -> set[int] | None:
     """The columns that `categorical_features` names, or None to go by their dtypes."""
     if isinstance(categorical, str):
         return None
-    chosen = np.asarray(() if categorical is None else categorical)
+    chosen = as_array(() if categorical is None else categorical, "categorical_features")
     if chosen.size == 0:
         return set()
     if chosen.dtype.kind == "b":

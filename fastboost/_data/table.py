@@ -7,7 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from .column import Column, from_array
+from .column import Column, as_array, from_array, is_missing
 from .frames import read_series
 
 MAX_ROWS = 2**31 - 1
@@ -17,6 +17,9 @@ class Table:
     """A user's X: a data frame, an array, a masked array, nested lists or a sparse matrix."""
 
     def __init__(self, X: Any) -> None:
+        arrow = nw.dependencies.get_pyarrow()
+        if arrow is not None and isinstance(X, arrow.RecordBatch):
+            X = arrow.Table.from_batches([X])
         self.source = X
         self.names: list[Any] | None = None
         self.matrix: np.ndarray | None = None
@@ -31,7 +34,7 @@ class Table:
         elif not isinstance(X, np.ndarray | list | tuple) and self._read_frame(X):
             shape = len(X), len(self.names or ())
         else:
-            self.matrix = _as_array(X)
+            self.matrix = _as_matrix(X)
             self.mask = X.mask if np.ma.is_masked(X) else None
             shape = self.matrix.shape
         _check_shape(shape)
@@ -84,18 +87,28 @@ class Table:
 
 
 def _is_sparse_frame(X: Any) -> bool:
-    return all(getattr(dtype, "fill_value", None) == 0 for dtype in X.dtypes)
+    """Whether all columns leave out zeros, and one matrix can hold them without rounding."""
+    fills = (getattr(dtype, "fill_value", None) for dtype in X.dtypes)
+    if any(is_missing(fill) or fill != 0 for fill in fills):
+        return False
+    types = {dtype.subtype for dtype in X.dtypes}
+    return all(dtype.kind in "biuf" for dtype in types) and (
+        len(types) == 1
+        or all(
+            np.abs(column.array.sp_values * 1.0).max(initial=0) < 2**53 for _, column in X.items()
+        )
+    )
 
 
-def _as_array(X: Any) -> np.ndarray:
-    try:
-        array = np.asarray(X)
-    except ValueError as error:
-        raise ValueError(f"X is not a table with rows of equal length: {error}") from None
+def _as_matrix(X: Any) -> np.ndarray:
+    array = as_array(X, "X")
+    if array.dtype.names or (array.ndim == 0 and array.dtype.kind == "O"):
+        given = "a structured array" if array.dtype.names else f"a {type(X).__name__}"
+        raise ValueError(f"Expected 2D array, data frame or sparse matrix, but X is {given}.")
     if isinstance(X, list | tuple) and (
-        array.dtype.kind in "US" or (array.dtype.kind == "f" and (np.abs(array) > 2**53).any())
+        array.dtype.kind in "USm" or (array.dtype.kind == "f" and (np.abs(array) >= 2**53).any())
     ):
-        # One common type would turn numbers into text, or round large integers.
+        # One common type would turn numbers into text or durations, or round large integers.
         return np.array(X, object)
     return array
 
@@ -104,8 +117,8 @@ def _canonical(X: Any) -> sparse.csc_array:
     """By columns, with sorted rows and no duplicates. The input is not changed."""
     if X.dtype.kind not in "biuf":
         raise ValueError(f"Complex data not supported: X has dtype {X.dtype}.")
-    if X.format in ("csr", "csc"):
-        X = type(X)(X)  # shares the arrays, and forgets what was known of their order
+    X = type(X)(X)  # shares the arrays, and forgets what was known of their order
+    if hasattr(X, "check_format"):
         X.check_format()
     matrix = sparse.csc_array(X)
     if not matrix.has_canonical_format:
