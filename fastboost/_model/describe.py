@@ -1,4 +1,4 @@
-"""Splits in the user's terms."""
+"""Splits and trees in the user's terms."""
 
 from typing import Any
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from .. import _kernels as kernels
 from .._data.schema import Schema
+from .ensemble import TreeEnsemble
+from .forest import Forest
 
 
 def threshold_value(key: int, schema: Schema, column: int) -> Any:
@@ -29,18 +31,81 @@ def left_levels(split: np.void, schema: Schema) -> np.ndarray:
     return np.where(np.isnan(values), split["missing_left"], values <= limit)
 
 
-def condition(split: np.void, schema: Schema, names: Any, max_levels: int = 8) -> str:
+def column_name(column: int, names: Any) -> str:
+    return f"x[{column}]" if names is None else str(names[column])
+
+
+def condition(split: np.void, schema: Schema, names: Any, max_levels: int | None = 8) -> str:
     """What the rows that go left satisfy."""
     column = int(schema.columns[split["feature"]])
-    name = f"x[{column}]" if names is None else names[column]
+    name = column_name(column, names)
     if column in schema.categories:
         left = np.flatnonzero(left_levels(split, schema))
+        if len(left) == 0:
+            return f"{name} is missing"
         shown = [repr(schema.categories[column].levels[i]) for i in left[:max_levels]]
-        more = [f"and {len(left) - max_levels} more"] * (len(left) > max_levels)
+        more = [f"and {len(left) - len(shown)} more"] * (len(left) > len(shown))
         test = f"in {{{', '.join(shown + more)}}}"
     elif split["threshold"] == kernels.MISSING_KEY:
         return f"{name} is missing"
     else:
         value = threshold_value(int(split["threshold"]), schema, column)
+        if isinstance(value, np.datetime64):
+            value = np.datetime_as_string(value, unit="auto")
         test = f"<= {value:.7g}" if isinstance(value, float) else f"<= {value}"
     return f"{name} {test}{' or missing' * bool(split['missing_left'])}"
+
+
+def split_trees(forest: Forest) -> np.ndarray:
+    """Each split's tree."""
+    return np.repeat(np.arange(len(forest)), np.diff(forest.offsets))
+
+
+def node_table(model: TreeEnsemble, names: Any, max_levels: int | None) -> dict[str, np.ndarray]:
+    """A row for each node, tree by tree. A tree's splits come first, then its leaves."""
+    forest, schema, splits = model.forest, model.schema, model.forest.splits
+    sizes, trees = np.diff(forest.offsets), split_trees(forest)
+    node_trees = np.repeat(np.arange(len(forest)), 2 * sizes + 1)
+    roots = 2 * forest.offsets[:-1] + np.arange(len(forest))
+    nodes = np.arange(len(node_trees)) - roots[node_trees]
+    is_split = nodes < sizes[node_trees]
+
+    def merged(of_splits: Any, of_leaves: Any, dtype: type) -> np.ndarray:
+        column: np.ndarray = np.empty(len(nodes), dtype)
+        column[is_split], column[~is_split] = of_splits, of_leaves
+        return column
+
+    children = splits["children"]
+    children = np.where(children < 0, sizes[trees, None] + ~children, children)
+    families = np.column_stack([np.flatnonzero(is_split), children + roots[trees, None]]).tolist()
+    depths, counts = np.zeros(len(nodes), np.int64), merged(0, forest.counts, float)
+    for parent, left, right in families:
+        depths[left] = depths[right] = depths[parent] + 1
+    for parent, left, right in reversed(families):
+        counts[parent] = counts[left] + counts[right]
+    columns = schema.columns[splits["feature"]]
+    return {
+        "tree": node_trees,
+        "stage": node_trees // model.trees_per_stage,
+        "node": nodes,
+        "depth": depths,
+        "rows": counts,
+        "column": merged([column_name(j, names) for j in columns.tolist()], "", object),
+        "condition": merged([condition(s, schema, names, max_levels) for s in splits], "", object),
+        "threshold": merged([_number(split, schema) for split in splits], np.nan, float),
+        "missing_left": merged(splits["missing_left"], False, bool),
+        "left": merged(children[:, 0], -1, np.int64),
+        "right": merged(children[:, 1], -1, np.int64),
+        "gain": merged(splits["gain"], np.nan, float),
+        "leaf": np.where(is_split, -1, nodes - sizes[node_trees]),
+        "output": merged(-1, forest.outputs, np.int64),
+        "value": merged(np.nan, forest.values, float),
+    }
+
+
+def _number(split: np.void, schema: Schema) -> float:
+    """The threshold, if the split compares numbers with one."""
+    column, key = int(schema.columns[split["feature"]]), int(split["threshold"])
+    if column in schema.categories or column in schema.times or key == kernels.MISSING_KEY:
+        return np.nan
+    return float(threshold_value(key, schema, column))

@@ -1,0 +1,167 @@
+"""What the plots draw."""
+
+import io
+import subprocess
+import sys
+from itertools import combinations
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+
+from fastboost import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    GradientBoostingRegressor,
+    HistGradientBoostingRegressor,
+    plot,
+)
+
+NAMES = ["$x^2$", "_a", "a<b", r"$\bad{$"]
+rng = np.random.default_rng(0)
+X = pd.DataFrame(rng.normal(size=(300, 4)), columns=NAMES)
+y = X.to_numpy() @ [2, 4, 3, 1.5]
+
+
+@pytest.fixture(autouse=True)
+def figures():
+    pyplot.switch_backend("agg")
+    yield
+    pyplot.close("all")
+
+
+@pytest.fixture(scope="module")
+def model():
+    metrics = {"$e$": "rmse", "mae": "mae"}
+    model = HistGradientBoostingRegressor(max_iter=20, min_samples_leaf=5, eval_metric=metrics)
+    return model.fit(X, y, eval_set={"_a": (X, y), "$x^2$": (X[:50], y[:50])})
+
+
+def drawn_text(ax):
+    """Each line of text in an SVG file, where a formula would be split into its symbols."""
+    file = io.StringIO()
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(file, format="svg")
+    return [text.text for text in ElementTree.fromstring(file.getvalue()).findall(".//{*}text")]
+
+
+def labels(ax):
+    return [label.get_text() for label in ax.get_yticklabels()]
+
+
+def test_names_stay_literal(model):
+    assert {"_a", "$x^2$", "$e$"} <= set(drawn_text(plot.learning_curves(model)))
+    assert set(NAMES) <= set(drawn_text(plot.importances(model)))
+    assert set(NAMES) <= set(drawn_text(plot.shap_summary(model, X)))
+    lines = drawn_text(plot.tree(model, max_depth=None))
+    assert set(NAMES) == {line.split(" <= ")[0] for line in lines if line and " <= " in line}
+
+
+def test_learning_curves_of_eval_sets(model):
+    ax = plot.learning_curves(model, metric="mae")
+    for line, results in zip(ax.lines, model.evals_result_.values(), strict=True):
+        assert_array_equal(line.get_xydata().T, [np.arange(1, 21), results["mae"]])
+
+
+def test_learning_curves_start_at_the_right_stage():
+    model = HistGradientBoostingRegressor(max_iter=5, early_stopping=True, random_state=0).fit(X, y)
+    train, validation = plot.learning_curves(model).lines
+    assert_array_equal(train.get_xydata().T, [np.arange(6), model.train_score_])
+    assert_array_equal(validation.get_ydata(), model.validation_score_)
+    model = GradientBoostingRegressor(n_estimators=3, warm_start=True).fit(X, y)
+    assert_array_equal(plot.learning_curves(model).lines[0].get_xdata(), [1, 2, 3])
+    model.set_params(n_estimators=5).fit(X, y, eval_set=[(X, y)])
+    assert_array_equal(plot.learning_curves(model).lines[0].get_xdata(), [4, 5])
+
+
+def test_importances(model):
+    ax = Figure().subplots()
+    assert plot.importances(model, max_columns=3, ax=ax) is ax
+    assert not pyplot.get_fignums()
+    assert labels(ax) == ["_a", "a<b", "$x^2$"] and ax.yaxis_inverted()
+    assert_allclose([bar.get_width() for bar in ax.patches], model.feature_importances_[[1, 2, 0]])
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_shap_summary(container):
+    rows = X.to_numpy(copy=True)
+    rows[:10] = np.nan
+    model = AdaBoostClassifier(n_estimators=9, max_depth=2).fit(rows, np.digitize(y, [-2, 2]))
+    values = model.shap_values(rows)[:, :, 2]
+    first, second = np.argsort(-np.abs(values).mean(axis=0))[:2]
+    ax = plot.shap_summary(model, container(rows), output=2, max_columns=2)
+    assert labels(ax) == [f"x[{first}]", f"x[{second}]"]
+    places, colours = ax.collections[0].get_offsets(), ax.collections[0].get_array()
+    assert_array_equal(places[:, 0], np.append(values[:, first], values[:, second]))
+    assert_array_equal(places[:, 1].round(), np.repeat([0, 1], 300))
+    assert_array_equal(colours.mask, np.isnan(rows[:, [first, second]]).T.ravel())
+    assert_array_equal(colours[10:300].argsort(), rows[10:, first].argsort())
+
+
+def test_shap_summary_greys_categories_and_gaps():
+    frame = pl.DataFrame({"kind": ["a", "b"] * 30, "count": [None, 1, 2] * 20})
+    model = GradientBoostingRegressor(n_estimators=3).fit(frame, np.arange(60) % 2)
+    colours = plot.shap_summary(model, frame).collections[0].get_array()
+    assert_array_equal(colours.mask, [True] * 60 + [True, False, False] * 20)
+
+
+@pytest.mark.parametrize("max_depth", [0, 2, None])
+def test_tree_shows_its_nodes_apart(model, max_depth):
+    ax = plot.tree(model, 7, max_depth=max_depth)
+    ax.figure.canvas.draw()
+    boxes = [text for text in ax.texts if "row" in text.get_text()]
+    nodes = pd.DataFrame(model.trees_to_table()).query("tree == 7")
+    nodes = nodes if max_depth is None else nodes[nodes.depth <= max_depth]
+    starts = [(node.condition or f"{node.value:+.4g}", node.depth) for node in nodes.itertuples()]
+    assert len(boxes) == len(starts) == len(ax.lines) + 1
+    shown = [(box.get_text().replace("\n", " "), box.get_position()[1]) for box in boxes]
+    for start, depth in starts:
+        assert any(text.startswith(start) and at == depth for text, at in shown)
+    extents = [box.get_bbox_patch().get_window_extent() for box in boxes]
+    assert not any(one.overlaps(other) for one, other in combinations(extents, 2))
+    assert all(ax.figure.bbox.contains(*corner) for box in extents for corner in box.corners())
+    for line, answer in zip(ax.lines, [t for t in ax.texts if t not in boxes], strict=True):
+        assert answer.get_text() == ("yes" if np.diff(line.get_xdata())[0] < 0 else "no")
+
+
+def test_tree_without_splits():
+    model = HistGradientBoostingRegressor(max_iter=1, min_samples_leaf=300).fit(X, y)
+    (box,) = plot.tree(model).texts
+    assert box.get_text().endswith("\n300 rows")
+
+
+def test_bad_arguments_leave_no_figure(model):
+    classifier = AdaBoostClassifier(n_estimators=2).fit(X, np.digitize(y, [-2, 2]))
+    median = AdaBoostRegressor(n_estimators=2).fit(X, y)
+    for call, message in [
+        (lambda: plot.learning_curves(model, metric="auc"), "'auc' was not recorded"),
+        (lambda: plot.learning_curves(median), "Pass an eval_set"),
+        (lambda: plot.importances(model, max_columns=0), "max_columns"),
+        (lambda: plot.tree(model, 20), "number == 20"),
+        (lambda: plot.tree(model, max_depth=-1), "max_depth"),
+        (lambda: plot.shap_summary(classifier, X), "3 outputs"),
+        (lambda: plot.shap_summary(classifier, X, output=3), "output == 3"),
+        (lambda: plot.shap_summary(median, X), "weighted median"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+    for function in (plot.learning_curves, plot.importances, plot.tree):
+        with pytest.raises(NotFittedError):
+            function(AdaBoostClassifier())
+    assert not pyplot.get_fignums()
+
+
+def test_matplotlib_is_optional(model, monkeypatch, tmp_path):
+    script = "import sys, fastboost.plot; assert 'matplotlib' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(ImportError, match=r"fastboost-trees\[plot\]"):
+        plot.importances(model)

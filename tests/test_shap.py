@@ -1,0 +1,407 @@
+"""SHAP values against their definition, and the table of trees against `apply`."""
+
+import math
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression, LogisticRegression
+
+from fastboost import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    LogitBoostClassifier,
+    _kernels,
+)
+from fastboost._data.table import Table
+from fastboost._model.shap import _quadrature
+
+
+def numbers(n_rows=400, n_columns=5, n_classes=0):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, n_columns))
+    y = X[:, 0] * X[:, 1] + np.sin(3 * X[:, 2]) + X[:, 3:].sum(axis=1) / 2
+    X[rng.random(X.shape) < 0.1] = np.nan
+    return X, y.argsort().argsort() * n_classes // n_rows if n_classes else y
+
+
+def frame(n_rows=6000):
+    """The column "city" has enough levels, and common enough ones, to make three features."""
+    rng = np.random.default_rng(0)
+    city = np.where(rng.random(n_rows) < 0.4, rng.integers(2, size=n_rows), 2)
+    city = np.where(city == 2, (rng.random(n_rows) ** 2 * 400).astype(int), city)
+    colour, x = rng.integers(-1, 5, n_rows), rng.normal(size=n_rows)
+    y = rng.normal(size=400)[city] + ((city > 60) | (city == 1)) * x * 2 + (colour % 2) * (1 + x)
+    X = pd.DataFrame(
+        {
+            "city": [f"c{number}" for number in city],
+            "x": np.where(rng.random(n_rows) < 0.1, np.nan, x),
+            "colour": pd.Categorical.from_codes(colour, list("abcde")),
+            "day": np.datetime64("2020-01-01") + (x * 50 + rng.normal(size=n_rows)).astype("m8[D]"),
+        }
+    )
+    return X, y
+
+
+def score(model, X):
+    return model.decision_function(X) if is_classifier(model) else model.predict(X)
+
+
+def goes_left(model, X):
+    """For each split and row, by predicting with a stump that has that split alone."""
+    ensemble = model._model
+    stumps = ensemble.forest.splits.copy()
+    stumps["leaf"], stumps["children"] = 0, (~0, ~1)
+    zeros = np.zeros(2 * len(stumps))
+    forest = replace(
+        ensemble.forest,
+        splits=stumps,
+        offsets=np.arange(len(stumps) + 1),
+        values=zeros,
+        outputs=zeros.astype(np.int32),
+        counts=zeros,
+    )
+    return replace(ensemble, forest=forest).apply(Table(X), 1) == 0
+
+
+def leaf_games(model, X):
+    """For each leaf: its output and value, and for each column on its path, the share of training
+    rows that its splits keep and whether each row obeys them."""
+    forest, columns, left = model._model.forest, model._model.schema.columns, goes_left(model, X)
+    for tree in range(len(forest)):
+        first, leaves = forest.offsets[tree], forest.leaves_of(tree)
+        splits = forest.splits[first : forest.offsets[tree + 1]]
+        counts = {~leaf: count for leaf, count in enumerate(forest.counts[leaves])}
+        for node in reversed(range(len(splits))):
+            counts[node] = sum(counts[child] for child in splits["children"][node])
+        pending = [(0 if len(splits) else ~0, {})]
+        while pending:
+            node, path = pending.pop()
+            if node < 0:
+                yield forest.outputs[leaves][~node], forest.values[leaves][~node], path
+                continue
+            column = columns[splits["feature"][node]]
+            share, obeys = path.get(column, (1, True))
+            for child, side in zip(splits["children"][node], (True, False), strict=True):
+                step = share * counts[child] / counts[node], obeys & (left[first + node] == side)
+                pending.append((child, {**path, column: step}))
+
+
+def brute_force(model, X):
+    """The Shapley values and the empty coalition's worth, from the worth of every coalition."""
+    games, (n_rows, n) = list(leaf_games(model, X)), X.shape
+    worth = {}
+    for known in product((False, True), repeat=n):
+        raw = model._model.start(n_rows)
+        for output, value, path in games:
+            raw[output] += value * math.prod(step[known[j]] for j, step in path.items())
+        worth[known] = (model._decision(raw) if is_classifier(model) else raw).T
+    values = np.zeros((n_rows, n, len(raw)))
+    for known, j in product(worth, range(n)):
+        if not known[j]:
+            gain = worth[(*known[:j], True, *known[j + 1 :])] - worth[known]
+            values[:, j] += gain / (n * math.comb(n - 1, sum(known)))
+    return values, worth[(False,) * n][0]
+
+
+def assert_shapley(model, X):
+    values, empty = brute_force(model, X)
+    found = model.shap_values(X)
+    assert np.abs(values).max() > 0.01
+    assert found.shape == (*X.shape, *score(model, X).shape[1:])
+    assert_allclose(np.atleast_3d(found), values, rtol=0, atol=1e-12)
+    assert_allclose(model.expected_value_, empty, rtol=0, atol=1e-12)
+    assert_allclose(found.sum(axis=1) + model.expected_value_, score(model, X), rtol=0, atol=1e-12)
+
+
+CASES = [
+    (HistGradientBoostingRegressor(max_iter=4, max_leaf_nodes=40, min_samples_leaf=2), 0),
+    (HistGradientBoostingClassifier(max_iter=4), 2),
+    (HistGradientBoostingClassifier(max_iter=3), 3),
+    (GradientBoostingRegressor(n_estimators=4, subsample=0.5), 0),
+    (GradientBoostingRegressor(n_estimators=3, max_depth=8, ccp_alpha=0.01, init="zero"), 0),
+    (GradientBoostingClassifier(n_estimators=4, loss="exponential"), 2),
+    (GradientBoostingClassifier(n_estimators=3), 4),
+    (AdaBoostClassifier(n_estimators=8), 2),
+    (AdaBoostClassifier(n_estimators=5, max_depth=4), 4),
+    (AdaBoostClassifier(n_estimators=2, max_leaf_nodes=120), 70),
+    (AdaBoostClassifier(n_estimators=4, max_depth=3, algorithm="real"), 2),
+    (AdaBoostClassifier(n_estimators=3, max_depth=3, algorithm="gentle", weight_trimming=0.2), 3),
+    (LogitBoostClassifier(n_estimators=4, max_depth=3), 2),
+    (LogitBoostClassifier(n_estimators=3, max_depth=3), 3),
+]
+
+
+@pytest.mark.parametrize(("model", "n_classes"), CASES)
+def test_values_are_shapley_values(model, n_classes):
+    X, y = numbers(n_classes=n_classes)
+    assert_shapley(model.set_params(random_state=0).fit(X, y), X[:70])
+
+
+def test_several_targets():
+    X, y = numbers()
+    model = HistGradientBoostingRegressor(max_iter=3).fit(X, np.column_stack([y, y**2]))
+    assert_shapley(model, X[:10])
+
+
+def test_more_than_256_bins():
+    X, y = numbers(3000, 3)
+    model = HistGradientBoostingRegressor(
+        max_iter=2, max_bins=2000, max_leaf_nodes=700, min_samples_leaf=2
+    ).fit(X, y)
+    assert model._model.prepare(Table(X), 1).code_size == 2
+    assert_shapley(model, X[:70])
+
+
+def test_the_features_of_a_categorical_column_are_one_player():
+    X, y = frame()
+    model = HistGradientBoostingRegressor(max_iter=6, learning_rate=0.5).fit(X, y)
+    features, columns = model._model.forest.splits["feature"], model._model.schema.columns
+    assert len(set(features[columns[features] == 0])) == 3
+    rows = X[:70].copy()
+    rows.loc[:3, "city"] = ["unseen", None, "c0", "c1"]
+    assert_shapley(model, rows)
+
+
+@pytest.mark.parametrize("container", [sparse.csr_array, sparse.csc_matrix, pl.DataFrame])
+@pytest.mark.filterwarnings("ignore:X has feature names")
+def test_containers_agree(container):
+    X, y = numbers()
+    X[np.random.default_rng(1).random(X.shape) < 0.6] = 0
+    model = HistGradientBoostingRegressor(max_iter=5).fit(sparse.csr_array(X), y)
+    assert_array_equal(model.shap_values(container(X)), model.shap_values(X))
+    assert_shapley(model, sparse.csr_array(X[:70]))
+
+
+def test_a_long_path_of_distinct_columns():
+    """Too many players for brute force, so each leaf's game is solved by the coalitions' sizes."""
+    n = 40
+    X = np.vstack([np.eye(n), np.zeros((1, n))])
+    model = GradientBoostingRegressor(n_estimators=1, max_depth=None, learning_rate=1)
+    model.fit(X, np.append(np.arange(1, n + 1), -3) * 1.0)
+    assert model.estimators_[0, 0].get_depth() > 4 * _kernels.POINTS_PER_WALK
+    rows = np.vstack([X[[3, n]], np.random.default_rng(0).random(n) < 0.1])
+    expected = np.zeros(rows.shape)
+    for _, value, path in leaf_games(model, rows):
+        weights = [1 / (len(path) * math.comb(len(path) - 1, size)) for size in range(len(path))]
+        for j, (share, obeys) in path.items():
+            by_size = np.zeros((len(path), len(rows)))
+            by_size[0] = 1
+            for other in path.keys() - {j}:
+                by_size = by_size * path[other][0] + np.roll(by_size, 1, axis=0) * path[other][1]
+            expected[:, j] += value * (obeys - share) * (weights @ by_size)
+    assert_allclose(model.shap_values(rows), expected, rtol=0, atol=1e-11)
+
+
+def test_a_very_deep_tree_adds_up():
+    X = sparse.eye_array(1200, format="csr")
+    model = GradientBoostingRegressor(n_estimators=1, max_depth=None).fit(X, np.arange(1200.0))
+    assert model.estimators_[0, 0].get_depth() > 1000
+    rows = X[::100]
+    total = model.shap_values(rows).sum(axis=1) + model.expected_value_
+    assert_allclose(total, model.predict(rows), rtol=1e-10)
+
+
+@pytest.mark.parametrize("order", [1, 2, 7, 40, 300])
+def test_quadrature_integrates_polynomials(order):
+    points, weights = _quadrature(order)
+    powers = np.arange(2 * order)
+    with np.errstate(under="ignore"):
+        assert_allclose(points ** powers[:, None] @ weights, 1 / (powers + 1), rtol=1e-10)
+
+
+def test_leaves_without_training_rows():
+    X, y = numbers()
+    model = HistGradientBoostingRegressor(max_iter=3).fit(X, y)
+    model._model.forest.counts[::2] = 0
+    model._model = replace(model._model)
+    total = model.shap_values(X).sum(axis=1) + model.expected_value_
+    assert_allclose(total, model.predict(X), atol=1e-12)
+
+
+def test_unused_columns_and_trees_without_splits_get_zeros():
+    X, y = numbers(n_classes=3)
+    X[:, 1] = 7
+    model = AdaBoostClassifier(n_estimators=5, max_depth=2).fit(X, y)
+    assert not model.shap_values(X)[:, 1].any()
+    model = HistGradientBoostingRegressor(max_iter=2, min_samples_leaf=400).fit(X, y)
+    assert_array_equal(model.shap_values(X), np.zeros(X.shape))
+    assert model.expected_value_ == pytest.approx(y.mean())
+    model.set_params(warm_start=True, max_iter=4, min_samples_leaf=20).fit(X, y)
+    assert_shapley(model, X[:5])
+
+
+def test_expected_value_is_the_mean_training_score_before_the_link():
+    X, y = numbers()
+    model = HistGradientBoostingRegressor(loss="poisson", max_iter=5).fit(X, np.exp(y))
+    raw = np.log(model.predict(X))
+    assert isinstance(model.expected_value_, float)
+    assert model.expected_value_ == pytest.approx(raw.mean())
+    assert_allclose(model.shap_values(X).sum(axis=1) + model.expected_value_, raw, atol=1e-12)
+
+
+def test_bits_do_not_depend_on_threads_or_batches():
+    X, y = numbers(n_classes=3)
+    model = HistGradientBoostingClassifier(max_iter=5, n_jobs=1).fit(X, y)
+    values = model.shap_values(X)
+    assert_array_equal(model.set_params(n_jobs=3).shap_values(X), values)
+    assert_array_equal(model.shap_values(X[77:78]), values[77:78])
+
+
+@pytest.mark.skipif(len(_kernels.LEVELS) < 2, reason="needs several CPU levels")
+def test_bits_do_not_depend_on_the_cpu_level(tmp_path):
+    X, y = numbers()
+    np.savez(tmp_path / "data.npz", X=X, y=y)
+    script = (
+        "import numpy as np, fastboost; X, y = np.load('data.npz').values();"
+        "np.save('values', fastboost.HistGradientBoostingRegressor().fit(X, y).shap_values(X))"
+    )
+    other = next(level for level in _kernels.LEVELS if level != _kernels.LEVEL)
+    environment = {**os.environ, "FASTBOOST_CPU": other}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+    values = HistGradientBoostingRegressor().fit(X, y).shap_values(X)
+    assert_array_equal(np.load(tmp_path / "values.npy"), values)
+
+
+@pytest.mark.parametrize(
+    ("model", "n_classes"),
+    [
+        (GradientBoostingRegressor(init=DummyRegressor(strategy="constant", constant=5)), 0),
+        (GradientBoostingClassifier(init=DummyClassifier()), 3),
+    ],
+)
+def test_a_constant_init_joins_the_expected_value(model, n_classes):
+    X, y = numbers(n_classes=n_classes)
+    model.set_params(n_estimators=3).fit(X, y)
+    total = model.shap_values(X).sum(axis=1) + model.expected_value_
+    assert_allclose(total, score(model, X), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        (AdaBoostRegressor(), "weighted median"),
+        (AdaBoostClassifier(LogisticRegression()), "not fastboost's trees"),
+        (GradientBoostingRegressor(init=LinearRegression()), "init=LinearRegression"),
+        (GradientBoostingClassifier(init=DummyClassifier(strategy="stratified")), "init=Dummy"),
+    ],
+)
+def test_other_models_are_refused(model, reason):
+    X, y = numbers(n_classes=2)
+    X = np.nan_to_num(X)
+    model.set_params(n_estimators=2).fit(X, y)
+    with pytest.raises(ValueError, match=reason):
+        model.shap_values(X)
+    with pytest.raises(AttributeError, match=reason):
+        _ = model.expected_value_
+
+
+def test_bad_input():
+    X, y = numbers()
+    model = HistGradientBoostingRegressor(max_iter=2)
+    with pytest.raises(NotFittedError):
+        model.shap_values(X)
+    assert not hasattr(model, "expected_value_")
+    model.fit(X, y)
+    with pytest.raises(ValueError, match="X has 4 features"):
+        model.shap_values(X[:, :4])
+    with pytest.raises(ValueError, match="0 sample"):
+        model.shap_values(X[:0])
+    with pytest.raises(ValueError, match="max_levels"):
+        model.trees_to_table(max_levels=0)
+
+
+def test_the_shap_package_plots_the_values():
+    shap = pytest.importorskip("shap")
+    from matplotlib import pyplot
+
+    pyplot.switch_backend("agg")
+    X, y = numbers(100, n_classes=3)
+    X = pd.DataFrame(X, columns=list("abcde"))
+    model = HistGradientBoostingClassifier(max_iter=5).fit(X, y)
+    explanation = shap.Explanation(
+        model.shap_values(X)[:, :, 1], model.expected_value_[1], X.to_numpy(), feature_names=list(X)
+    )
+    order = X.columns[np.abs(explanation.values).mean(axis=0).argsort()]
+    ax = shap.plots.beeswarm(explanation, show=False)
+    assert [label.get_text() for label in ax.get_yticklabels()] == list(order)
+    pyplot.close()
+    shap.plots.waterfall(explanation[0], show=False)
+    labels = [text.get_text() for ax in pyplot.gcf().axes for text in ax.get_xticklabels()]
+    assert any(f"{abs(model.decision_function(X)[0, 1]):.3f}".rstrip("0") in t for t in labels)
+    pyplot.close()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [HistGradientBoostingClassifier(max_iter=2), AdaBoostClassifier(n_estimators=5, max_depth=3)],
+)
+def test_the_table_of_trees_predicts_as_the_model_does(model):
+    X, y = numbers(100, n_classes=3)
+    table = pd.DataFrame(model.fit(X, y).trees_to_table())
+    raw, leaves = model._model.start(len(X)), model.apply(X).reshape(len(X), -1)
+    for tree, group in table.groupby("tree"):
+        nodes = list(group.itertuples())
+        assert [node.node for node in nodes] == list(range(len(nodes)))
+        assert nodes[0].stage == tree // model._model.trees_per_stage
+        visits = np.zeros(len(nodes))
+        for i, row in enumerate(X):
+            node, depth = nodes[0], 0
+            while node.leaf < 0:
+                visits[node.node] += 1
+                value = row[int(node.column[2:-1])]
+                left = node.missing_left if np.isnan(value) else value <= node.threshold
+                node, depth = nodes[node.left if left else node.right], depth + 1
+            visits[node.node] += 1
+            assert (node.leaf, node.depth) == (leaves[i, tree], depth)
+            raw[node.output, i] += node.value
+        assert_array_equal([node.rows for node in nodes], visits)
+    assert_allclose(raw, model._raw(X), atol=1e-12)
+
+
+def test_conditions_on_categories_name_the_rows_that_go_left():
+    X, y = frame()
+    X.loc[::20, "city"] = None
+    model = HistGradientBoostingRegressor(max_iter=4, learning_rate=0.5).fit(X, y)
+    table = pd.DataFrame(model.trees_to_table(max_levels=None)).query("leaf < 0")
+    levels = {X.columns[j]: known.levels for j, known in model._model.schema.categories.items()}
+    assert set(table.column) == set(X)
+    for split, left in zip(table.itertuples(), goes_left(model, X), strict=True):
+        assert np.isnan(split.threshold) == (split.column != "x" or "<=" not in split.condition)
+        if split.column in levels:
+            column = X[split.column]
+            named = [level for level in levels[split.column] if repr(level) in split.condition]
+            missing = ~column.isin(levels[split.column])
+            assert split.condition.endswith("missing") == split.missing_left
+            assert_array_equal(column.isin(named) | (missing & split.missing_left), left)
+    assert any("more}" in text for text in model.trees_to_table()["condition"])
+
+
+def test_conditions_on_times_are_short():
+    X = pd.DataFrame({"day": pd.to_datetime(["2020-01-01", "2020-01-03"])})
+    model = GradientBoostingRegressor(n_estimators=1).fit(X, [0, 1])
+    assert model.trees_to_table()["condition"][0].removesuffix(" or missing") == "day <= 2020-01-02"
+
+
+@pytest.mark.parametrize("min_samples_leaf", [20, 400])
+def test_frame_libraries_accept_the_table(min_samples_leaf):
+    model = HistGradientBoostingRegressor(max_iter=2, min_samples_leaf=min_samples_leaf)
+    table = model.fit(*numbers()).trees_to_table()
+    assert pl.DataFrame(table).schema["condition"] == pl.String
+    assert pa.table(table).num_rows == sum(2 * t.get_n_leaves() - 1 for t in model.estimators_.flat)
