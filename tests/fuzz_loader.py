@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 from model_kinds import KINDS, fit, fitted, predictions, table
 
-from fastboost._estimators.saving import load
+from fastboost import load
 
 INTEGERS = [0, 1, -1, 2, 3, 255, 256, 65536, 2**31 - 1, -(2**31), 2**62, 2**63 - 1, -(2**63)]
 FLOATS = [0.0, -1.0, 0.5, 255.0, 5e-324, 1e308, -1e308, np.inf, -np.inf, np.nan]

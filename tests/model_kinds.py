@@ -14,7 +14,6 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier
 
 import fastboost as fb
-from fastboost._estimators.ranker import HistGradientBoostingRanker
 from fastboost._estimators.state import VERSION
 
 MODELS = Path(__file__).parent / "models"
@@ -95,7 +94,7 @@ def _kinds():
         "hist_binary": (classifier(class_weight={True: 2, False: 1}, **hist), "two"),
         "hist_classes": (classifier(**hist), "objects"),
         "hist_labels": (classifier(**hist), "labels"),
-        "ranker": (HistGradientBoostingRanker(label_gain=np.array([0, 1, 4]), **hist), "grades"),
+        "ranker": (fb.HistGradientBoostingRanker(label_gain=np.array([0, 1, 4]), **hist), "grades"),
     }
 
 

@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 
 import fastboost as fb
-from fastboost._estimators.exporting import to_onnx
+from fastboost import to_onnx
 from fastboost._model.describe import threshold_value
 
 onnx = pytest.importorskip("onnx")
@@ -168,7 +168,7 @@ def test_onnx_is_optional(tmp_path):
     script = """if True:
         import sys
         sys.modules["onnx"] = None
-        from fastboost._estimators.exporting import to_onnx
+        from fastboost import to_onnx
         to_onnx(None)
     """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, cwd=tmp_path)

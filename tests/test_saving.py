@@ -25,10 +25,10 @@ from sklearn.linear_model import LinearRegression
 from sklearn.naive_bayes import GaussianNB
 
 import fastboost as fb
+from fastboost import load
 from fastboost._boosting.losses import BaseLoss
 from fastboost._estimators import state
 from fastboost._estimators.base import Booster
-from fastboost._estimators.saving import load
 from fastboost._model import archive
 
 X = table(200, seed=1)[0]
@@ -433,7 +433,7 @@ def test_a_save_that_is_killed_leaves_the_earlier_file(path):
     # The system ends the process in the middle of the write that passes this size.
     script = """if True:
         import resource, signal, sys
-        from fastboost._estimators.saving import load
+        from fastboost import load
         model = load(sys.argv[1]).set_params(verbose=1)
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

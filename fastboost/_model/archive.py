@@ -111,9 +111,10 @@ def _decode(tagged: dict[str, Any], members: dict[str, bytes]) -> Any:
         case "tree", [str(name), dict(parameters)] if name in _TREES:
             return _TREES[name](**parameters)
         # NumPy does not check the position, and reads its state there.
-        case "random_state", [np.ndarray(), int(at), int(), float()] if 0 <= at <= _TWISTER_WORDS:
+        case "random_state", list() if len(content) == 4 and 0 <= content[1] <= _TWISTER_WORDS:
             generator = np.random.RandomState(0)
-            generator.set_state(("MT19937", *content))
+            key, position, has_gauss, gauss = content
+            generator.set_state(("MT19937", key, position, has_gauss, gauss))
             return generator
         case "objects", list():
             return np.fromiter(content, object, len(content))

@@ -179,27 +179,30 @@ def _trees(graph: Graph, forest: Forest, features: str, positions: np.ndarray, w
     ends = np.column_stack([listed, listed.any(axis=1)])
     members = np.append(np.arange(listed.shape[1]), np.nan)[np.nonzero(ends)[1]]
 
-    # A tree without splits is a node whose two branches are the same leaf.
+    # A tree without splits is a node whose two branches are its leaf.
     bare = np.flatnonzero(sizes == 0)
     roots = forest.offsets[:-1].copy()
     roots[bare] = len(splits) + np.arange(len(bare))
+    children = np.concatenate([children, np.tile(forest.offsets[bare] + bare, (2, 1)).T])
+    is_leaf = np.concatenate([is_leaf, np.ones((len(bare), 2), bool)])
 
-    def nodes(values: np.ndarray, for_bare: Any) -> np.ndarray:
-        return np.append(values, np.broadcast_to(for_bare, len(bare))).astype(values.dtype)
+    def padded(values: np.ndarray) -> np.ndarray:
+        return np.pad(values, (0, len(bare)))
 
-    def whole(values: np.ndarray, for_bare: Any) -> list[int]:
-        return nodes(values, for_bare).astype(int).tolist()
+    # onnxruntime 1.23 misreads a root whose branches have the same number, even if one is a node's
+    # and the other a leaf's. A copy of the leaf has another number.
+    clashes = np.flatnonzero(children[:, 0] == children[:, 1])
+    leaves = np.append(np.arange(len(forest.values)), children[clashes, 0])
+    children[clashes, is_leaf[clashes].argmax(axis=1)] = np.arange(len(forest.values), len(leaves))
 
-    bare_leaves = forest.offsets[bare] + bare
+    (true, false), (true_is_leaf, false_is_leaf) = children.T.tolist(), (1 * is_leaf.T).tolist()
     return graph.add(
         "TreeEnsemble", features, domain=ML, n_targets=width, tree_roots=roots.tolist(),
-        nodes_featureids=whole(positions[splits["feature"]], 0),
-        nodes_modes=nodes(modes, _LESS_OR_EQUAL), nodes_splits=nodes(thresholds, 0),
-        nodes_missing_value_tracks_true=whole(missing_left ^ flipped, 0),
-        nodes_truenodeids=whole(children[:, 0], bare_leaves),
-        nodes_trueleafs=whole(is_leaf[:, 0], 1),
-        nodes_falsenodeids=whole(children[:, 1], bare_leaves),
-        nodes_falseleafs=whole(is_leaf[:, 1], 1),
+        nodes_featureids=padded(positions[splits["feature"]]).tolist(),
+        nodes_modes=padded(modes), nodes_splits=padded(thresholds),
+        nodes_missing_value_tracks_true=padded(1 * (missing_left ^ flipped)).tolist(),
+        nodes_truenodeids=true, nodes_trueleafs=true_is_leaf,
+        nodes_falsenodeids=false, nodes_falseleafs=false_is_leaf,
         membership_values=members if len(members) else None,
-        leaf_targetids=forest.outputs.tolist(), leaf_weights=forest.values,
+        leaf_targetids=forest.outputs[leaves].tolist(), leaf_weights=forest.values[leaves],
     )  # fmt: skip
