@@ -14,7 +14,7 @@ from .column import Column, Level, as_categories, spelled_number
 from .sample import Sample
 
 MAX_NATIVE_LEVELS = 255
-FOLDS = 5
+FOLDS = 10
 PRIOR_ROWS = 20
 # Among more levels than this, one with a single row is an id: it tells nothing about other rows.
 MAX_LEVELS_WITH_IDS = 32
