@@ -6,7 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from .. import _kernels as kernels
-from .._data.sample import Sample
+from .._data.sample import Sample, power_of_two_above
 from .loop import Stage
 from .losses import SAFE_STEP, BaseLoss, leaf_count
 
@@ -61,9 +61,9 @@ class CustomLoss(BaseLoss):
     def row_pass(
         self, sample: Sample, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
     ) -> Any:
-        for k in range(0 if stage is None else self.n_outputs):
-            assert stage is not None
-            raw[k] += stage.forest.values[stage.forest.leaves_of(k)][stage.leaves[k]]
+        if stage is not None:
+            for k in range(self.n_outputs):
+                raw[k] += stage.forest.values[stage.forest.leaves_of(k)][stage.leaves[k]]
         if (stats := outputs.get("stats")) is not None:
             weights = 1 if sample.weights is None else sample.weights
             newton = outputs["newton"] and self.has_curvature
@@ -85,14 +85,44 @@ class CustomLoss(BaseLoss):
             return [sample.sum(losses)]
         return [sample.sum(losses), sample.sum(losses * mask), sample.sum(mask.astype(float))]
 
+    def _rough_start(self, sample: Sample, shift: np.ndarray) -> np.ndarray:
+        """The targets' median or 0, whichever loses less: the loss may hide a link."""
+        zero = np.zeros(self.n_outputs)
+        if self.classifies:
+            return zero
+        medians = np.array([sample.quantiles(y, 0.5)[0] for y in np.atleast_2d(sample.y)])
+        with np.errstate(all="ignore"):
+            losses = [self.mean(sample, start[:, None] + shift) for start in (medians, zero)]
+        return zero if losses[1] < losses[0] else medians
+
+    def _typical(self, method: str, sample: Sample, start: np.ndarray) -> float:
+        values = self._call(method, sample, start[:, None] + np.zeros(sample.n_rows))
+        size = sample.mean(np.abs(values).max(axis=0))
+        return size if 0 < size < np.inf else 1.0
+
+    def gradient_unit(self, sample: Sample) -> float:
+        start = self._rough_start(sample, np.zeros(sample.n_rows))
+        return power_of_two_above(self._typical("gradient", sample, start))
+
+    def hessian_unit(self, sample: Sample) -> float:
+        if self.classifies or not self.has_curvature:
+            return 1.0
+        return self._typical("hessian", sample, self.baseline(sample, None))
+
     def baseline(self, sample: Sample, offset: np.ndarray | None) -> np.ndarray:
-        start, root = np.zeros(self.n_outputs), np.zeros(sample.n_rows, np.int32)
-        if not self.classifies:
-            start[:] = [sample.quantiles(y, 0.5)[0] for y in np.atleast_2d(sample.y)]
         shift = np.zeros(sample.n_rows) if offset is None else offset
-        for k in list(range(self.n_outputs)) * (1 if self.n_outputs == 1 else 5):
-            start[k] += self._minimise(sample, start[:, None] + shift, k, root, 1, None)[0]
+        start, root = self._rough_start(sample, shift), np.zeros(sample.n_rows, np.int32)
+        # A search stops once the slope has all but gone, and outputs may depend on each other.
+        for _ in range(20):
+            before = start.copy()
+            for k in range(self.n_outputs):
+                start[k] += self._minimise(sample, start[:, None] + shift, k, root, 1, None)[0]
+            if np.abs(start - before).max() <= 1e-6 * max(self._first_step(sample), *abs(start)):
+                break
         return start
+
+    def _first_step(self, sample: Sample) -> float:
+        return 1.0 if self.classifies else min(sample.spread(), 1.0)
 
     def line_search(
         self, sample: Sample, stage: Stage, k: int, raw: np.ndarray, details: np.ndarray
@@ -121,7 +151,7 @@ class CustomLoss(BaseLoss):
                 return np.where(outside, np.sign(steps) * 1e100, sums)
             return sample.group_sums(gradients, leaves, n_leaves, mask)
 
-        return find_roots(slopes, n_leaves, 1.0 if self.classifies else min(sample.spread(), 1.0))
+        return find_roots(slopes, n_leaves, self._first_step(sample))
 
 
 def find_roots(slopes: Callable[[np.ndarray], np.ndarray], n: int, first_step: float) -> np.ndarray:
@@ -130,7 +160,7 @@ def find_roots(slopes: Callable[[np.ndarray], np.ndarray], n: int, first_step: f
     direction, size = -np.sign(start), np.abs(start)
     near, near_slope = np.zeros(n), -size  # distances, and slopes along the direction
     far, far_slope = np.full(n, first_step), np.zeros(n)
-    for _ in range(600):
+    while far.max() < 1e120:
         far_slope = direction * slopes(direction * far)
         short = far_slope < -1e-6 * size
         if not short.any():
@@ -150,5 +180,5 @@ def find_roots(slopes: Callable[[np.ndarray], np.ndarray], n: int, first_step: f
         past = slope > 0
         far, far_slope = np.where(past, best, far), np.where(past, slope, far_slope)
         near, near_slope = np.where(past, near, best), np.where(past, near_slope, slope)
-        searching &= (np.abs(slope) > 1e-7 * size) & (far - near > 1e-7 * far)
+        searching &= (np.abs(slope) > 1e-7 * size) & (far - near > 1e-7 * far + 1e-12 * first_step)
     return direction * best

@@ -39,6 +39,9 @@ def feature_count(max_features: Any, n_columns: int) -> int:
 def cart_settings(tree: Any, criterion: str, n_columns: int, max_bins: int) -> TreeSettings:
     """From any object with a decision tree's parameters as its attributes."""
     same = {name: getattr(tree, name) for name in CART_CONSTRAINTS if name != "max_features"}
+    if criterion == "gini" and isinstance(tree, DecisionTreeRegressor):
+        for name in "min_impurity_decrease", "ccp_alpha":
+            same[name] /= 2  # the variance of -1 and +1 is twice the Gini impurity
     column_share = min(1, feature_count(tree.max_features, n_columns) / n_columns)
     return TreeSettings(max_bins, criterion, node_column_share=column_share, **same)
 

@@ -1,0 +1,168 @@
+"""Threads, shards and the CPU level cannot change a model's bits."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+import pytest
+from sklearn.base import clone, is_classifier
+
+import fastboost as fb
+from fastboost import _kernels as kernels
+from fastboost._shards import Shards
+
+
+class Pinball:
+    def loss(self, y, raw):
+        return (raw - y) * self.gradient(y, raw)
+
+    def gradient(self, y, raw):
+        return (raw > y) - 0.7
+
+
+def hist(task, **options):
+    kind = fb.HistGradientBoostingClassifier if task in (2, 4) else fb.HistGradientBoostingRegressor
+    return kind(max_iter=3, early_stopping=False, **options), task
+
+
+def staged(kind, task, **options):
+    return kind(n_estimators=3, **options), task
+
+
+MODELS = {
+    "hist binary": hist(2, subsample=0.7),
+    "hist multiclass": hist(4, max_features=0.5, max_features_per_tree=0.8, max_bins=1000),
+    "hist squared": hist("real", max_leaf_nodes=150, monotonic_cst=[1, 0, 0, 0, 0, 0]),
+    "hist huber": hist("real", loss="huber", subsample=0.7),
+    "hist quantiles": hist("real", loss="quantile", quantile=[0.1, 0.9], grow_policy="depthwise"),
+    "hist tweedie": hist("positive", loss="tweedie", l1_regularization=1, l2_regularization=1),
+    "discrete": staged(fb.AdaBoostClassifier, 2, weight_trimming=0.1),
+    "samme": staged(fb.AdaBoostClassifier, 4, max_depth=5, criterion="entropy"),
+    "real": staged(fb.AdaBoostClassifier, 2, algorithm="real", criterion="gain_ratio"),
+    "gentle": staged(fb.AdaBoostClassifier, 4, algorithm="gentle", max_depth=2),
+    "logitboost": staged(fb.LogitBoostClassifier, 4, weight_trimming=0.05),
+    "r2": staged(fb.AdaBoostRegressor, "real", loss="exponential", target_error=0),
+    "gradient absolute": staged(fb.GradientBoostingRegressor, "real", loss="absolute_error"),
+    "gradient written": staged(fb.GradientBoostingRegressor, "real", loss=Pinball(), max_depth=1),
+    "gradient exponential": staged(
+        fb.GradientBoostingClassifier, 2, loss="exponential", subsample=0.5, ccp_alpha=1e-3
+    ),
+    "gradient multiclass": staged(
+        fb.GradientBoostingClassifier, 4, learning_rate=1, max_features=2, min_samples_leaf=0.01
+    ),
+}
+MANY_ROWS = 110_000  # more than the sample that edges come from
+
+
+@cache
+def table(task, n):
+    """Made without NumPy's exp or log, whose last bits depend on the CPU."""
+    rng = np.random.default_rng(0)
+    X = rng.random((n, 6)) - 0.5
+    X[:, 3:5] = (3 * X[:, 3:5]).round()
+    y = X[:, 0] + 4 * X[:, 1] * X[:, 2] + X[:, 3] * X[:, 4] / 2 + rng.random(n)
+    X[: n // 10, 2] = X[-n // 10 :, 3] = np.nan  # each in one shard
+    X[-3:, 4] = 7
+    if task != "real":
+        y = y * y if task == "positive" else np.digitize(y, [0.5] if task == 2 else [0, 0.5, 1.7])
+    w = rng.random(n) * np.where(np.arange(n) < n // 3, 1, 5) * (rng.random(n) > 0.02)
+    return X, y, w
+
+
+def prepared(name, n_jobs):
+    model, task = MODELS[name]
+    return clone(model).set_params(n_jobs=n_jobs, random_state=0), task
+
+
+def digest(model, X):
+    forest = model._model.forest
+    parts = [forest.splits[name] for name in forest.splits.dtype.names]
+    parts += [forest.values, forest.counts, model._model.baseline, model.train_score_]
+    parts += [getattr(model, name, 0) for name in ("estimator_errors_", "oob_improvement_")]
+    parts.append(model.predict_proba(X) if is_classifier(model) else model.predict(X))
+    assert len(forest.splits) >= 3
+    return hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
+
+
+@cache
+def fitted_digest(name, n, weighted=True, n_jobs=1):
+    model, task = prepared(name, n_jobs)
+    X, y, w = table(task, n)
+    return digest(model.fit(X, y, w if weighted else None), X[::5])
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("n_jobs", [2, 7])
+def test_threads(name, n_jobs):
+    assert fitted_digest(name, MANY_ROWS, n_jobs=n_jobs) == fitted_digest(name, MANY_ROWS)
+
+
+def all_digests():
+    return {
+        f"{name} {weighted}": fitted_digest(name, 20_000, weighted)
+        for name in MODELS
+        for weighted in (False, True)
+    }
+
+
+@pytest.mark.parametrize("level", [level for level in kernels.LEVELS if level != kernels.LEVEL])
+def test_cpu_levels(level):
+    run = subprocess.run(
+        [sys.executable, __file__],
+        env={**os.environ, "FASTBOOST_CPU": level}, capture_output=True, text=True,
+    )  # fmt: skip
+    assert run.returncode == 0, run.stderr
+    assert json.loads(run.stdout.splitlines()[-1]) == [level, all_digests()]
+
+
+class ThreadShards(Shards):
+    def __init__(self, rank, parts, barrier):
+        self.rank, self.size, self.parts, self.barrier = rank, len(parts), parts, barrier
+
+    def sum(self, values):
+        self.parts[self.rank] = values
+        self.barrier.wait()
+        assert len({(part.shape, part.dtype) for part in self.parts}) == 1
+        total = sum(self.parts)
+        self.barrier.wait()
+        return total
+
+
+def fit_in_shards(model, X, y, w, cuts):
+    pieces = np.split(np.arange(len(y)), cuts)
+    parts, barrier = [None] * len(pieces), threading.Barrier(len(pieces), timeout=60)
+
+    def fit(rank):
+        rows, shards = pieces[rank], ThreadShards(rank, parts, barrier)
+        try:
+            return clone(model)._fit(X[rows], y[rows], w if w is None else w[rows], shards=shards)
+        except threading.BrokenBarrierError:
+            return None  # another shard has the cause
+        except BaseException:
+            barrier.abort()
+            raise
+
+    with ThreadPoolExecutor(len(pieces)) as pool:
+        return list(pool.map(fit, range(len(pieces))))
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "n, weighted, cuts, n_jobs",
+    [(MANY_ROWS, True, [20_001, 20_001], 2), (3000, False, [0, 2998], 1), (3000, True, [700], 1)],
+)
+def test_shards(name, n, weighted, cuts, n_jobs):
+    model, task = prepared(name, n_jobs)
+    X, y, w = table(task, n)
+    models = fit_in_shards(model, X, y, w if weighted else None, cuts)
+    assert {digest(each, X[::5]) for each in models} == {fitted_digest(name, n, weighted)}
+
+
+if __name__ == "__main__":
+    print(json.dumps([kernels.LEVEL, all_digests()]))
