@@ -94,8 +94,7 @@ def test_their_stumps_give_the_model_that_ours_do(booster, learner, trimming, n_
 
 def test_logitboost_on_lines_is_logistic_regression():
     X, y, w = table(2)
-    # So noisy that no response is clipped.
-    y = np.where(np.arange(len(y)) % 8, np.random.default_rng(0).integers(2, size=len(y)), y)
+    X, y = X.clip(-1, 1), np.random.default_rng(0).integers(2, size=len(y))  # no response clips
     model = LogitBoostClassifier(LinearRegression(), n_estimators=10).fit(X, y, w)
     exact = LogisticRegression(C=1e12, tol=1e-10).fit(X, y, w)
     assert_allclose(model.decision_function(X), exact.decision_function(X), atol=1e-4)

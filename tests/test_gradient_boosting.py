@@ -188,6 +188,12 @@ def test_max_features_is_the_number_of_columns_that_a_node_sees(max_features, co
     assert np.mean(chose_the_best) == pytest.approx(count / 9, abs=0.05)
 
 
+@pytest.mark.parametrize("y", [[0, 0], [-1, 3], [1e-30, 0], [1, 1e30]])
+def test_a_log_link_refuses_targets_that_it_cannot_fit(y):
+    with pytest.raises(ValueError, match="loss='poisson' requires"):
+        fastboost.HistGradientBoostingRegressor(loss="poisson").fit([[0], [1]], y)
+
+
 @pytest.mark.parametrize("loss, task", LOSSES[-3:])
 def test_full_steps_on_rare_classes_do_not_diverge(loss, task):
     X, y, _ = table(task, 2000)

@@ -42,6 +42,8 @@ class CustomLoss(BaseLoss):
         self.max_step = SAFE_STEP if classifies else np.inf
 
     def _call(self, method: str, sample: Sample, raw: np.ndarray) -> np.ndarray:
+        if not sample.n_rows:  # an empty shard
+            return np.empty(0 if method == "loss" else raw.shape)
         y, scores = sample.y.T.view(), (raw[0] if len(raw) == 1 else raw.T).view()
         y.flags.writeable = scores.flags.writeable = False
         if self.classifies and len(raw) == 1:
@@ -145,7 +147,8 @@ class CustomLoss(BaseLoss):
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
                 gradients = self._call("gradient", sample, moved)[k]
             # Past the edge of the loss's domain is too far.
-            if not (finite := np.isfinite(gradients)).all():
+            finite = np.isfinite(gradients)
+            if sample.team.shards.max(not finite.all()):
                 outside = sample.group_sums(1.0 - finite, leaves, n_leaves, mask) > 0
                 sums = sample.group_sums(np.where(finite, gradients, 0), leaves, n_leaves, mask)
                 return np.where(outside, np.sign(steps) * 1e100, sums)

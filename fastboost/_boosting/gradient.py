@@ -54,7 +54,8 @@ class LossRule(Rule):
 
     def row_pass(self, stage: Stage | None, **outputs: object) -> list[float]:
         return self.loss.row_pass(
-            self.sample, self.raw, stage, stats=self.stats, details=self.details, newton=self.newton,
+            self.sample, self.raw, stage,
+            stats=self.stats, details=self.details, newton=self.newton,
             gradient_unit=self.gradient_unit, max_response=self.max_response, **outputs,
         )  # fmt: skip
 
@@ -67,9 +68,10 @@ class LossRule(Rule):
         return self.mask
 
     def line_search(self, stage: Stage) -> np.ndarray:
+        details = np.empty(0) if self.details is None else self.details
         return np.concatenate(
             [
-                self.loss.line_search(self.sample, stage, k, self.raw, self.details)
+                self.loss.line_search(self.sample, stage, k, self.raw, details)
                 for k in range(self.n_trees)
             ]
         )

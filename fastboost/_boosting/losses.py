@@ -131,7 +131,7 @@ class Quantile(BaseLoss):
         return sample.quantiles(details[k], self.quantile(k), stage.leaves[k], n_leaves, stage.mask)
 
     def inverse_link(self, raw: np.ndarray) -> np.ndarray:
-        """Sorting keeps several quantiles of one target from crossing, and never raises the loss."""
+        """Sorting keeps several quantiles from crossing, and never raises the loss."""
         if len(set(self.parameters)) == 1:
             return raw
         return np.sort(raw, axis=0)[np.argsort(np.argsort(self.parameters))]
@@ -198,16 +198,21 @@ class Tweedie(BaseLoss):
         self.kind = {1: "POISSON", 2: "GAMMA"}.get(power, "TWEEDIE")  # type: ignore[call-overload]
 
     def hessian_unit(self, sample: Sample) -> float:
-        return min(sample.mean(y) for y in np.atleast_2d(sample.y)) ** (2 - self.power)
+        name = f"loss='{self.kind.lower()}'"
+        least_mean = min(sample.mean(y) for y in np.atleast_2d(sample.y))
+        if not least_mean > 0:
+            raise ValueError(f"{name} requires non-negative y and sum(y) > 0.")
+        if not 1e-25 < sample.team.shards.max(sample.y.max(initial=0)) < 1e25:
+            raise ValueError(f"{name} requires the largest y to be between 1e-25 and 1e25.")
+        return least_mean ** (2 - self.power)
 
     def check(self, y: np.ndarray) -> None:
+        """Each row on its own. `hessian_unit` checks what depends on all shards."""
         name = f"loss='{self.kind.lower()}'"
         if self.power == 2 and not (y > 0).all():
             raise ValueError(f"{name} requires strictly positive y.")
-        if not ((y >= 0).all() and y.any(axis=-1).all()):
+        if not (y >= 0).all():
             raise ValueError(f"{name} requires non-negative y and sum(y) > 0.")
-        if not 1e-25 < y.max() < 1e25:
-            raise ValueError(f"{name} requires the largest y to be between 1e-25 and 1e25.")
 
     def baseline(self, sample: Sample, offset: np.ndarray | None) -> np.ndarray:
         rows = np.atleast_2d(sample.y)

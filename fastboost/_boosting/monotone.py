@@ -21,7 +21,9 @@ def enforce_monotone(
             sums[left] += sums[right]
             sizes[left] += sizes[right]
         low, high = [-np.inf], [np.inf]
-        for left, direction in zip(sources, directions[splits["feature"]].tolist(), strict=True):
+        # Features past the last column encode categories, which are never constrained.
+        signs = np.append(directions, 0).take(splits["feature"], mode="clip").tolist()
+        for left, direction in zip(sources, signs, strict=True):
             middle = sum(min(max(side, low[left]), high[left]) for side in sides.pop()) / 2
             low.append(middle if direction > 0 else low[left])
             high.append(middle if direction < 0 else high[left])

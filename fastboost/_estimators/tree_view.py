@@ -19,7 +19,9 @@ class TreeView:
     """
 
     def __init__(self, booster: "Booster", model: TreeEnsemble, number: int) -> None:
-        self._booster, self._whole, self._number = booster, model, number
+        # A shallow copy, so that fitting the booster again leaves the view as it is.
+        self._booster, self._whole, self._number = object.__new__(type(booster)), model, number
+        vars(self._booster).update(vars(booster))
 
     @cached_property
     def _model(self) -> TreeEnsemble:
@@ -68,7 +70,7 @@ class TreeView:
                 text = "else:"
             elif node < 0:
                 value = predictions[~node]
-                shown = f"{value:.6g}" if isinstance(value, float) else repr(value)
+                shown = f"{value:z.6g}" if isinstance(value, float) else repr(value)
                 text = f"{shown}  ({tree.counts[~node]:.0f} rows)"
             else:
                 text = f"if {condition(tree.splits[node], self._model.schema, names)}:"

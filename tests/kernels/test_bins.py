@@ -8,8 +8,9 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fastboost import _kernels as kernels
-from fastboost._data.binning import SAMPLE_ROWS, Bins, fit_bins
+from fastboost._data.binning import Bins, fit_bins
 from fastboost._data.bundling import make_lanes
+from fastboost._data.edges import SAMPLE_ROWS, EdgeFinder
 from fastboost._data.sample import Sample
 from fastboost._data.schema import Schema
 from fastboost._data.table import Table
@@ -36,7 +37,11 @@ def binned(X, max_bins, new=None):
     """Each column's thresholds, and the bins of X or of new rows."""
     table, team = Table(X), Team(2)
     schema = Schema.fit(table, None, None, Sample(np.zeros(table.n_rows), 0, None, 1, team))
-    edges, bins, _ = fit_bins(schema.features(table), schema.native_levels, max_bins, team)
+    features = schema.features(table)
+    finder = EdgeFinder(features.dense["kind"], max_bins, team)
+    edges, bins, _ = fit_bins(
+        features, schema.native_levels, finder, lambda rows: schema.features(table, rows=rows)
+    )
     thresholds = [
         [threshold_value(key, schema, j) for key in keys[1:].tolist()]
         for j, keys in enumerate(np.split(edges.keys, edges.offsets[1:-1]))
@@ -67,7 +72,9 @@ def test_any_floats(values, max_bins):
     check_column(np.array(values), max_bins)
 
 
-@pytest.mark.parametrize("dtype", "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 >f8".split())
+@pytest.mark.parametrize(
+    "dtype", ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", ">f8"]
+)
 @settings(quick, max_examples=8)
 @given(rngs, bin_limits)
 def test_any_bits_of_any_type(dtype, rng, max_bins):
