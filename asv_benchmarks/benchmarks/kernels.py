@@ -6,7 +6,6 @@ from fastboost import _kernels as kernels
 from fastboost._boosting import losses
 from fastboost._boosting.gradient import NewtonRule
 from fastboost._boosting.trees import TreeLearner, TreeSettings
-from fastboost._data.binning import fit_bins
 from fastboost._data.sample import Sample
 from fastboost._data.schema import Schema
 from fastboost._data.table import Table
@@ -26,16 +25,18 @@ class Kernels(Benchmark):
         self.schema = Schema.fit(self.table, None, None, self.sample)
         self.rule = NewtonRule(self.sample, 0.1, losses.Binomial())
         self.rule.start(np.zeros((1, n_rows)))
-        settings = TreeSettings(max_leaf_nodes=31, min_samples_leaf=20)
-        self.learner = TreeLearner(self.table, None, self.schema, self.rule, settings)
+        self.learner = self.make_learner()
         self.stage = self.learner.fit(self.rule, 0, None, 0)
         self.rule.set_leaves(self.stage)
         self.bins = self.learner.prepare(self.table, None)
         self.values = X[:, 0].astype(np.float64)
 
-    def time_find_edges_and_bin(self, _):
-        features = self.schema.features(self.table)
-        fit_bins(features, self.schema.native_levels, 255, self.sample.team)
+    def make_learner(self):
+        settings = TreeSettings(max_leaf_nodes=31, min_samples_leaf=20)
+        return TreeLearner(self.table, None, self.schema, self.rule, settings)
+
+    def time_find_edges_bin_and_lay_out(self, _):
+        self.make_learner()
 
     def time_bin(self, _):
         self.learner.prepare(self.table, None)
