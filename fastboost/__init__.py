@@ -2,7 +2,9 @@
 
 from importlib.metadata import version as _version
 
+from . import plot
 from ._boosting.custom_loss import Loss
+from ._data.dataset import Dataset
 from ._estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor, LogitBoostClassifier
 from ._estimators.exporting import to_onnx
 from ._estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
@@ -10,7 +12,7 @@ from ._estimators.hist_gradient_boosting import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
 )
-from ._estimators.progress import Progress
+from ._estimators.progress import Checkpoint, Progress
 from ._estimators.ranker import HistGradientBoostingRanker
 from ._estimators.saving import load
 from ._estimators.tree_view import TreeView
@@ -20,6 +22,8 @@ __version__ = _version("fastboost-trees")
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "Checkpoint",
+    "Dataset",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
     "HistGradientBoostingClassifier",
@@ -30,6 +34,7 @@ __all__ = [
     "Progress",
     "TreeView",
     "load",
+    "plot",
     "show_config",
     "to_onnx",
 ]

@@ -1,5 +1,8 @@
 """The one seam between machines: a sum of integers over the shards of a table."""
 
+import pickle
+from typing import Any
+
 import numpy as np
 
 
@@ -11,6 +14,7 @@ class Shards:
 
     rank = 0
     size = 1
+    n_threads: int | None = None  # for this shard, unless n_jobs is set
 
     def sum(self, values: np.ndarray) -> np.ndarray:
         """The elementwise sum over shards. Values are whole numbers, so order does not matter."""
@@ -45,3 +49,12 @@ class Shards:
         joined = np.zeros((*values.shape[:-1], self.count(n)), np.int64)
         joined[..., start : start + n] = values
         return self.sum(joined)
+
+    def gather_objects(self, value: Any) -> list[Any]:
+        """Every shard's value."""
+        if self.alone:
+            return [value]
+        data = pickle.dumps(value)
+        words = np.frombuffer(data + bytes(-len(data) % 8), np.int64)
+        parts = np.split(self.gather(words), np.cumsum(self.each(len(words)))[:-1])
+        return [pickle.loads(part.tobytes()) for part in parts]

@@ -155,3 +155,13 @@ def sample_rows(mask, double rate, uint64_t seed, int64_t first_row, int n_threa
     cdef uint64_t limit = <uint64_t> ldexp(rate, 53)
     for i in prange(n, nogil=True, num_threads=team_for(n, n_threads), schedule="static"):
         flags[i] = (mix(seed, first_row + i) >> 11) < limit
+
+
+def assign_folds(int64_t n, int n_folds, int64_t first_row):
+    """A random fold for each row, by a hash of its number among all shards."""
+    result = np.empty(n, np.uint8)
+    cdef uint8_t* folds = bytes_of(result, n)
+    cdef int64_t i
+    for i in range(n):
+        folds[i] = (mix(1, first_row + i) >> 32) * n_folds >> 32
+    return result

@@ -98,14 +98,15 @@ def fitted_digest(name, n, weighted=True, n_jobs=1):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("n_jobs", [2, 7])
-def test_threads(name, n_jobs):
-    assert fitted_digest(name, MANY_ROWS, n_jobs=n_jobs) == fitted_digest(name, MANY_ROWS)
+@pytest.mark.parametrize("n_jobs, weighted", [(2, False), (7, True)])
+def test_threads(name, n_jobs, weighted):
+    expected = fitted_digest(name, MANY_ROWS, weighted)
+    assert fitted_digest(name, MANY_ROWS, weighted, n_jobs=n_jobs) == expected
 
 
 def all_digests():
     return {
-        f"{name} {weighted}": fitted_digest(name, 20_000, weighted)
+        f"{name} {weighted}": fitted_digest(name, 20_000 if weighted else 50_000, weighted)
         for name in MODELS
         for weighted in (False, True)
     }
@@ -155,7 +156,12 @@ def fit_in_shards(model, X, y, w, cuts):
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize(
     "n, weighted, cuts, n_jobs",
-    [(MANY_ROWS, True, [20_001, 20_001], 2), (3000, False, [0, 2998], 1), (3000, True, [700], 1)],
+    [
+        (MANY_ROWS, True, [20_001, 20_001], 2),
+        (60_000, False, [9, 9], 1),
+        (3000, False, [0, 2998], 1),
+        (3000, True, [700], 1),
+    ],
 )
 def test_shards(name, n, weighted, cuts, n_jobs):
     model, task = prepared(name, n_jobs)

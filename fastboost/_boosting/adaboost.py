@@ -76,13 +76,27 @@ class DiscreteRule(ReweightingRule):
         self.n_classes, self.negate = sample.n_classes, negate
         super().__init__(sample, learning_rate, trimming)
 
-    def set_leaves(self, stage: Stage) -> bool:
-        self.classes = stage.totals[:, 1:].argmax(axis=1).astype(np.int32)
+    def _measure(self, stage: Stage, classes: np.ndarray) -> float:
+        self.classes = classes.astype(np.int32)
         self.wrong, self.total = kernels.weighted_error(
             self.weights[0], self.sample.y, stage.leaves[0], self.classes,
             self.team.shards, self.team.n_threads,
         )  # fmt: skip
-        error, chance = self.wrong / self.total, 1 - 1 / self.n_classes
+        return self.wrong / self.total
+
+    def replay(self, stage: Stage, vote: float) -> None:
+        forest = stage.forest
+        error = self._measure(
+            stage, forest.outputs if self.n_outputs > 1 else forest.values == vote
+        )
+        self.finished = error in (0, 1)
+        self.votes.append(vote)
+        self.errors.append(error)
+        self.advance(stage)
+
+    def set_leaves(self, stage: Stage) -> bool:
+        error = self._measure(stage, stage.totals[:, 1:].argmax(axis=1))
+        chance = 1 - 1 / self.n_classes
         # The last learner scores exactly chance under the weights that it left, but for rounding.
         if error > chance - 1e-12 and not (self.negate and error > chance + 1e-12):
             if not self.votes:
@@ -176,13 +190,22 @@ class MedianRule(Rule):
             self.stats, self.team.n_threads,
         )  # fmt: skip
 
-    def set_leaves(self, stage: Stage) -> bool:
-        stage.forest.values[:] = self.centre + stage.means()
+    def _measure(self, stage: Stage) -> float:
         lost, self.total = kernels.regression_error(
             self.weights, self.sample.y, self.centre, stage.leaves[0], stage.forest.values,
             self.loss, self.losses, self.team.shards, self.team.n_threads,
         )  # fmt: skip
-        error = lost / self.total
+        return lost / self.total
+
+    def replay(self, stage: Stage, vote: float) -> None:
+        self.errors.append(self._measure(stage))
+        self.finished = not 0 < self.errors[-1] < 0.5
+        self.votes.append(vote)
+        self.advance(stage)
+
+    def set_leaves(self, stage: Stage) -> bool:
+        stage.forest.values[:] = self.centre + stage.means()
+        error = self._measure(stage)
         if error >= 0.5 and self.votes:
             return False
         self.finished = not 0 < error < 0.5

@@ -68,6 +68,10 @@ class Rule(ABC):
     def advance(self, stage: Stage) -> None:
         """Add the stage to the rows' state, and write the next statistics."""
 
+    def replay(self, stage: Stage, vote: float) -> None:
+        """Take up a stage of an earlier fit, which has values but no totals."""
+        self.advance(stage)
+
     def median_votes(self) -> np.ndarray | None:
         """The stages' votes, if the ensemble is their weighted median and not their sum."""
         return None
@@ -102,6 +106,8 @@ def boost(
 ) -> None:
     rule.team.start_window()
     for number in numbers:
+        if rule.finished:
+            break
         mask = rule.choose_rows(kernels.derive_seed(seed, 2 * number))
         stage = learner.fit(rule, number, mask, kernels.derive_seed(seed, 2 * number + 1))
         if not rule.set_leaves(stage):
@@ -109,6 +115,6 @@ def boost(
         rule.advance(stage)
         learner.keep(stage)
         verdicts = [observe(stage) for observe in observers]
-        if any(verdicts) or rule.finished:
+        if any(verdicts):
             break
         rule.team.end_stage()

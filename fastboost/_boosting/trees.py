@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .. import _kernels as kernels
+from .._data.binned_table import BinnedTable
 from .._data.binning import Bins, fit_bins
 from .._data.edges import EdgeFinder
 from .._data.features import Features
@@ -130,6 +131,8 @@ class TreeLearner(Learner):
             )
 
         finder = EdgeFinder(features.dense["kind"], settings.max_bins, self.team)
+        if isinstance(table, BinnedTable):
+            table.fix_edges(finder)
         self.edges, bins, varies = fit_bins(
             features, schema.native_levels, finder, reread, held, settings.bin_sample_rows
         )

@@ -1,7 +1,8 @@
 """Rows that are scored after every stage, and the rules that end training by their scores."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -45,11 +46,14 @@ class Watched:
             self._medians = kernels.RunningMedians(self.sample.n_rows, max_stages)
 
     def __call__(self, stage: Stage) -> None:
+        self.add(stage.number, partial(self._learner.add_stage, stage, self._prepared))
+
+    def add(self, number: int, add_stage: Callable[[np.ndarray], None]) -> None:
         if self._medians is not None:
             self.raw[:] = 0
-        self._learner.add_stage(stage, self._prepared, self.raw)
+        add_stage(self.raw)
         if self._medians is not None and (votes := self._rule.median_votes()) is not None:
-            whole = whole_votes(votes[[0, -1]])[1]
+            whole = whole_votes(votes[[0, number]])[1]
             self.raw[0] = self._medians.add(self.raw[0], whole, self.sample.team.n_threads)
 
 

@@ -45,7 +45,7 @@ class Bins:
     def fill(
         self, features: Features, edges: Edges, n_threads: int, only: np.ndarray | None = None
     ) -> np.ndarray:
-        """Bin the features, or of the dense ones `only` some. Returns each one's kernels.Finding."""
+        """Bin the features, or `only` some dense ones. Returns each one's kernels.Finding."""
         findings = np.zeros(len(self.columns), np.uint8)
         ids = features.dense_ids if only is None else np.intersect1d(features.dense_ids, only)
         stride = (self.n_rows + 63) // 64 * 64 | 64  # odd in cache lines, to spread over the sets
@@ -56,6 +56,9 @@ class Bins:
         self.dense.update(zip(ids.tolist(), codes[:, : self.n_rows], strict=True))
         self.columns["codes"][ids] = address(codes) + np.arange(len(ids)) * codes.strides[0]
         self.columns["length"][ids] = self.n_rows
+        if features.binned and only is None:
+            findings[list(features.binned)] = kernels.Finding.MISSING_VALUE  # they may have some
+            self._adopt(features, edges, n_threads)
         if (matrix := features.sparse_matrix) is not None:
             ids, (keys, offsets) = features.sparse_ids, sparse_keys(matrix)
             codes = np.empty(len(keys), self.dtype)
@@ -69,6 +72,27 @@ class Bins:
             self.columns["length"][ids] = np.diff(matrix.indptr)
             self.columns["default_bin"][ids] = codes[offsets[:-1]]
         return findings
+
+    def _adopt(self, features: Features, edges: Edges, n_threads: int) -> None:
+        """Take the features that are already bins, without a copy if their edges and rows serve."""
+
+        def convert(feature: int) -> np.ndarray:
+            (codes, own), wanted = features.binned[feature], edges.of(feature)
+            codes = codes if features.rows is None else codes.take(features.rows)
+            if np.array_equal(own, wanted):
+                return codes.astype(self.dtype, copy=False)
+            if not np.isin(wanted, own).all():
+                raise ValueError(
+                    "This Dataset's bins are not those that the model is trained on. Train on a "
+                    "Dataset, and pass that as this one's reference."
+                )
+            return (
+                np.append(np.searchsorted(wanted, own), len(wanted)).astype(self.dtype).take(codes)
+            )
+
+        ids = list(features.binned)
+        for feature, codes in zip(ids, kernels.map_threads(convert, ids, n_threads), strict=True):
+            self.set_dense(feature, codes)
 
 
 def fit_bins(

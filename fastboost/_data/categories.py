@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .. import _kernels as kernels
 from .column import Column, Level, as_categories, spelled_number
 from .sample import Sample
 
@@ -42,11 +43,12 @@ class Categories:
         assert column.levels is not None
         codes = column.values if rows is None else column.values[rows]
         seen = np.bincount(codes.astype(np.intp) + 1, minlength=len(column.levels) + 1)[1:]
+        seen = sample.team.shards.sum(seen)
         counts: dict[Level, int] = {}
         for code in np.flatnonzero(seen).tolist():
             if (level := column.levels[code]) is not None:
                 counts[level] = counts.get(level, 0) + int(seen[code])
-        if sum(counts.values()) == len(codes):
+        if sum(counts.values()) == sample.total_rows:
             # Files do not tell empty text from no value, so nor do we unless the column has both.
             counts.pop("", None)
         least = 2 if len(counts) > MAX_LEVELS_WITH_IDS else 1
@@ -115,7 +117,7 @@ class Categories:
         if self.features[-1].target < 0:
             return None
         numbers = self.match(column, None)[column.values if rows is None else column.values[rows]]
-        sizes = np.bincount(numbers + 1, minlength=len(self.levels) + 1)[1:]
+        sizes = sample.team.shards.sum(np.bincount(numbers + 1, minlength=len(self.levels) + 1)[1:])
         may_hold_first_rows = (sizes >= self.features[0].values).all()
         return self.fold_means(column, rows, sample) if may_hold_first_rows else None
 
@@ -129,7 +131,7 @@ class Categories:
         width, chosen = FOLDS + 1, slice(None) if rows is None else rows
         size = len(self.levels) * width
         cells = (self.match(column, None) * width)[column.values]
-        folds = np.random.default_rng(0).integers(FOLDS, size=sample.n_rows, dtype=np.uint8)
+        folds = kernels.assign_folds(sample.n_rows, FOLDS, sample.first_row)
         cells[chosen] += folds
         np.maximum(cells, -1, out=cells)
         groups, ones = cells[chosen] + 1, np.ones(sample.n_rows)

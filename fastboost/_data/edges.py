@@ -82,7 +82,7 @@ class EdgeFinder:
         self._infinite = np.zeros(len(kinds), bool)
         self._open = np.ones(len(kinds), bool)
         # Features, then their edges, how many each has, and their bins' values. Later ones win.
-        self._parts: list[tuple[np.ndarray, ...]] = []
+        self._parts: list[tuple[np.ndarray, ...]] = [(np.empty(0, np.int64),) * 4]
 
     def fix(self, ids: np.ndarray, keys: np.ndarray, sizes: np.ndarray) -> None:
         """Take some features' edges as given."""

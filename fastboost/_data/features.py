@@ -39,6 +39,8 @@ class Features:
     dense: np.ndarray  # kernels.COLUMN records; unset for sparse features
     sparse_matrix: sparse.csc_array | None = None  # of the chosen rows only
     sparse_ids: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    # Features that are already bins: their codes for all of the table's rows, and their edges.
+    binned: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     owners: list[np.ndarray] = field(default_factory=list)  # what the records point into
 
     @classmethod

@@ -9,6 +9,7 @@ from sklearn.utils.validation import column_or_1d
 
 from .. import _kernels as kernels
 from .._runtime import Team
+from .._shards import Shards
 from .column import as_array, is_missing
 
 MAX_TARGET = 1e100
@@ -113,7 +114,8 @@ def read_vector(values: Any, name: str, n_rows: int, several: bool = False) -> n
         raise ValueError(f"{name} should be a 1d array, got an array of shape {array.shape}.")
     if len(array) != n_rows:
         raise ValueError(
-            f"X and {name} have inconsistent numbers of samples: {n_rows} and {len(array)}."
+            f"Found input variables with inconsistent numbers of samples: {name}.shape == "
+            f"{array.shape}, expected {(n_rows, *array.shape[1:])} as X has {n_rows} rows."
         )
     if np.ma.is_masked(values) or _has_missing(values, array, name):
         raise ValueError(f"Input {name} contains NaN or missing values.")
@@ -156,7 +158,7 @@ def read_weights(weights: Any, name: str, n_rows: int) -> np.ndarray | None:
         weights = np.full(n_rows, weights)
     array = read_numbers(weights, name, n_rows, limit=1e300)
     if array.min(initial=0) < 0:
-        raise ValueError(f"Negative values in data passed to {name}.")
+        raise ValueError(f"Negative values in data passed to `{name}`.")
     return array
 
 
@@ -166,24 +168,30 @@ def spread_picks(n: int, count: int, rng: np.random.Generator) -> np.ndarray:
     return bounds[:-1] + (rng.random(count) * np.diff(bounds)).astype(np.int64)
 
 
-def hold_out(y: np.ndarray, size: float, stratify: bool, seed: int) -> np.ndarray:
+def hold_out(y: np.ndarray, size: float, n_classes: int, seed: int, shards: Shards) -> np.ndarray:
     """A mask of validation rows, `size` being a share or a count. Every class keeps a row."""
-    n = y.shape[-1]
+    own = np.bincount(y, minlength=n_classes) if n_classes else np.array([y.shape[-1]])
+    sizes = shards.gather(own[:, None])  # of each class in each shard
+    ends = np.cumsum(sizes.sum(axis=1))
+    n = int(ends[-1])
     count = int(size) if size >= 1 else int(np.ceil(size * n))
     if count >= n:
         raise ValueError(
             f"validation_fraction={size} leaves no rows to train on, with n_samples={n}."
         )
-    held = np.zeros(n, bool)
+    # Positions among all rows, ordered by class.
     picks = spread_picks(n, count, np.random.default_rng(seed))
-    if not stratify:
-        held[picks] = True
-        return held
-    order = np.argsort(y.astype(np.min_scalar_type(y.max())), kind="stable")
-    held[order[picks]] = True
-    sizes = np.bincount(y)
-    emptied = (np.bincount(y[held], minlength=len(sizes)) == sizes) & (sizes > 0)
-    held[order[np.cumsum(sizes)[emptied] - 1]] = False
-    if not held.any():
+    emptied = np.diff(np.searchsorted(picks, ends), prepend=0) == sizes.sum(axis=1)
+    picks = picks[~np.isin(picks, ends[emptied & sizes.any(axis=1)] - 1)]
+    if not len(picks):
         raise ValueError("The classes have too few rows to set any aside for early stopping.")
+    starts = ends - sizes[:, shards.rank :].sum(axis=1)
+    ordered = np.zeros(y.shape[-1], bool)
+    for start, first, length in zip(starts, np.cumsum(own) - own, own, strict=True):
+        low, high = np.searchsorted(picks, [start, start + length])
+        ordered[picks[low:high] - start + first] = True
+    if not n_classes:
+        return ordered
+    held = np.empty_like(ordered)
+    held[np.argsort(y.astype(np.min_scalar_type(n_classes)), kind="stable")] = ordered
     return held

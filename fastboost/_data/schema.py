@@ -8,6 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from .. import _kernels as kernels
+from .._shards import Shards
+from .binned_table import BinnedTable
 from .categories import Categories, Encoded
 from .column import Column, as_array, as_categories, as_numbers
 from .features import Features
@@ -29,31 +31,9 @@ class Schema:
     def fit(
         cls, table: Table, categorical: Any, rows: np.ndarray | None, sample: Sample
     ) -> "Schema":
-        declared = _declared_columns(table, categorical)
-        schema = cls(np.zeros(table.n_columns, np.int8), {}, {})
-        shards = sample.team.shards
-        for j in sorted(declared or ()) if table.is_plain else range(table.n_columns):
-            column = table.column(j)
-            if table.matrix is not None and j not in (declared or ()):
-                # As in scikit-learn, an array's text is numbers if it all spells them.
-                column = as_numbers(column) or column
-            if column.has_text or (
-                column.levels is not None if declared is None else j in declared
-            ):
-                schema.categories[j] = Categories.fit(column, rows, sample)
-            elif column.values.dtype.kind in "Mm":
-                schema.kinds[j] = kernels.KeyKind.INTEGER_KEY
-                schema.times[j] = _time_dtype(column.values[~column.absent])
-            else:
-                schema.kinds[j] = _key_kinds(
-                    _numbers(column, table.name(j)).values[:, None], shards
-                )[0]
-        if table.is_plain:
-            schema.kinds[:] = _key_kinds(
-                table.sparse if table.matrix is None else table.matrix, shards
-            )
-            schema.kinds[list(schema.categories)] = kernels.KeyKind.FLOAT_KEY
-        return schema
+        types, columns = read_types(table, categorical, sample.team.shards)
+        categories = {j: Categories.fit(table.column(j), rows, sample) for j in columns}
+        return cls(types.kinds, types.times, categories)
 
     def __getstate__(self) -> dict[str, object]:
         return {"kinds": self.kinds, "times": self.times, "categories": self.categories}
@@ -101,10 +81,12 @@ class Schema:
         features.dense["kind"] = self.kinds[columns]
         separate = np.ones(len(wanted), bool)
         if table.is_plain:
-            separate = np.isin(columns, [*self.categories, *self.times])
+            separate = np.isin(
+                columns, [*self.categories, *(() if table.is_binned else self.times)]
+            )
             if table.sparse is not None:
                 separate |= self.kinds[columns] != kernels.KeyKind.FLOAT_KEY
-            _read_block(features, table, np.flatnonzero(~separate), columns[~separate])
+            table.read_block(features, np.flatnonzero(~separate), columns[~separate])
         by_column: dict[int, list[int]] = {}
         for position in np.flatnonzero(separate).tolist():
             by_column.setdefault(int(columns[position]), []).append(position)
@@ -123,14 +105,30 @@ class Schema:
         return features
 
 
-def _read_block(features: Features, table: Table, ids: np.ndarray, columns: np.ndarray) -> None:
-    if table.matrix is not None:
-        features.set_dense(ids, table.matrix, columns, table.mask)
-    elif table.sparse is not None and len(ids):
-        matrix = table.sparse if len(ids) == table.n_columns else table.sparse[:, columns]
-        features.sparse_matrix = matrix if features.rows is None else matrix[features.rows]
-        features.sparse_matrix.sort_indices()
-        features.sparse_ids = ids
+def read_types(table: Table, categorical: Any, shards: Shards) -> tuple[Schema, list[int]]:
+    """A schema that has yet to learn its categories, and the columns that hold them."""
+    declared = _declared_columns(table, categorical)
+    if isinstance(table, BinnedTable):
+        if declared and not declared <= set(table.categorical):
+            raise ValueError("A Dataset needs its categorical_features when it is made.")
+        return Schema(table.kinds, table.times, {}), list(table.categorical)
+    schema, categories = Schema(np.zeros(table.n_columns, np.int8), {}, {}), []
+    for j in sorted(declared or ()) if table.is_plain else range(table.n_columns):
+        column = table.column(j)
+        if table.matrix is not None and j not in (declared or ()):
+            # As in scikit-learn, an array's text is numbers if it all spells them.
+            column = as_numbers(column) or column
+        if column.has_text or (column.levels is not None if declared is None else j in declared):
+            categories.append(j)
+        elif column.values.dtype.kind in "Mm":
+            schema.kinds[j] = kernels.KeyKind.INTEGER_KEY
+            schema.times[j] = _time_dtype(column.values[~column.absent])
+        else:
+            schema.kinds[j] = _key_kinds(_numbers(column, table.name(j)).values[:, None], shards)[0]
+    if table.is_plain:
+        schema.kinds[:] = _key_kinds(table.sparse if table.matrix is None else table.matrix, shards)
+        schema.kinds[categories] = kernels.KeyKind.FLOAT_KEY
+    return schema, categories
 
 
 def _read_categories(
@@ -190,7 +188,7 @@ def _times(column: Column, dtype: str, name: object) -> Column:
     return Column(ticks // (wanted // given) if given < wanted else ticks, column.absent)
 
 
-def _key_kinds(matrix: Any, shards: Any) -> np.ndarray:
+def _key_kinds(matrix: Any, shards: Shards) -> np.ndarray:
     """Columns of integers stay integers if a float64 would round them."""
     kinds = np.zeros(matrix.shape[1], np.int8)
     if matrix.dtype.kind not in "iu" or matrix.dtype.itemsize < 8:
@@ -231,7 +229,7 @@ def _declared_columns(table: Table, categorical: Any) -> set[int] | None:
     if not all(isinstance(name, str) for name in chosen.ravel().tolist()):
         raise ValueError(
             "categorical_features must be an array-like of bool, int or str, got: "
-            f"{chosen.dtype.name}."
+            f"{', '.join(sorted({type(item).__name__ for item in chosen.ravel().tolist()}))}."
         )
     if table.names is None:
         raise ValueError(
@@ -242,7 +240,7 @@ def _declared_columns(table: Table, categorical: Any) -> set[int] | None:
     for name in chosen.ravel().tolist():
         if name not in positions:
             raise ValueError(
-                f"categorical_features has a item value '{name}' which is not a valid feature "
+                f"categorical_features has an item value '{name}' which is not a valid feature "
                 f"name of the training data. Observed feature names: {table.names}"
             )
     return {positions[name] for name in chosen.ravel().tolist()}

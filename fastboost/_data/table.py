@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .column import Column, as_array, from_array, is_missing
+from .features import Features
 from .frames import read_series
 
 MAX_ROWS = 2**31 - 1
@@ -15,6 +16,8 @@ MAX_ROWS = 2**31 - 1
 
 class Table:
     """A user's X: a data frame, an array, a masked array, nested lists or a sparse matrix."""
+
+    is_binned = False
 
     def __init__(self, X: Any) -> None:
         arrow = nw.dependencies.get_pyarrow()
@@ -39,6 +42,7 @@ class Table:
             shape = self.matrix.shape
         _check_shape(shape)
         self.n_rows, self.n_columns = shape
+        self.header = X if self.matrix is None else self.matrix  # has the columns' names and number
 
     def _read_frame(self, X: Any) -> bool:
         if nw.dependencies.is_polars_lazyframe(X):
@@ -70,6 +74,23 @@ class Table:
 
     def name(self, index: int) -> Any:
         return self.names[index] if self.names else int(index)
+
+    def empty_copy(self) -> Any:
+        """A container with the same columns, which holds on to none of the rows."""
+        if self.names is None:
+            return np.empty((0, self.n_columns))
+        frame = nw.from_native(self.source, eager_only=True)
+        return frame[np.empty(0, np.int64), :].to_native()
+
+    def read_block(self, features: Features, ids: np.ndarray, columns: np.ndarray) -> None:
+        """Set features to some columns of a plain table."""
+        if self.matrix is not None:
+            features.set_dense(ids, self.matrix, columns, self.mask)
+        elif self.sparse is not None and len(ids):
+            matrix = self.sparse if len(ids) == self.n_columns else self.sparse[:, columns]
+            features.sparse_matrix = matrix if features.rows is None else matrix[features.rows]
+            features.sparse_matrix.sort_indices()
+            features.sparse_ids = ids
 
     def column(self, index: int) -> Column:
         if index not in self._columns:

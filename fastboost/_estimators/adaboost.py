@@ -20,9 +20,10 @@ from .._boosting.trees import TreeSettings
 from .._boosting.validation import Watched
 from .._model.foreign import ForeignEnsemble
 from .._model.forest import Forest
-from .base import Booster, above_zero, at_least
+from .base import Booster
 from .cart import CART_CONSTRAINTS, cart_settings, tree_criterion
 from .docs import shared_docs
+from .ranges import above_zero, at_least
 from .tasks import Classifier, Regressor
 from .training import Training
 
@@ -40,10 +41,12 @@ class WeakLearners(Booster):
     max_depth: int | str | None = "auto"
     max_leaf_nodes: int | None = None
     min_samples_leaf: int | float = 1
+    warm_start: bool = False
 
     _parameter_constraints = {
         **Booster._parameter_constraints,
         "estimator": [HasMethods(["fit", "predict"]), None],
+        "warm_start": ["boolean"],
         "n_estimators": [at_least(Integral, 1)],
         "learning_rate": [above_zero()],
         "max_depth": [*CART_CONSTRAINTS["max_depth"], StrOptions({"auto"})],
@@ -57,7 +60,7 @@ class WeakLearners(Booster):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         *,
         X_val: Any = None,
@@ -85,6 +88,9 @@ class WeakLearners(Booster):
     @property
     def _is_foreign(self) -> bool:
         return self.estimator is not None and tree_criterion(self.estimator, self._by_class) is None
+
+    def _needs_one_machine(self) -> str | None:
+        return f"estimator={self.estimator!r}" if self._is_foreign else None
 
     def _refuse_changed(self, names: list[str], reason: str) -> None:
         for name in names:
@@ -114,10 +120,13 @@ class WeakLearners(Booster):
         if not self._is_foreign:
             return super()._make_learner(training)
         self._refuse_changed(
-            ["max_bins", "categorical_features"], "a base learner that is not ours"
+            ["max_bins", "categorical_features", "warm_start"], "a base learner that is not ours"
         )
         train, classes = training.train, getattr(self, "classes_", None)
         return ForeignLearner(train.table, train.chosen, self.estimator, self._reading, classes)
+
+    def _start(self, training: Training) -> None:
+        training.start_by_replay(getattr(self, "estimator_weights_", ()))
 
     def _record(self, training: Training) -> None:
         rule: Any = training.rule
@@ -198,6 +207,7 @@ class AdaBoostClassifier(WeakLearners, Classifier):
         "weight_trimming": _TRIMMING,
     }
     _by_class = True
+    _discrete = True  # as fitted, whatever `algorithm` is set to later
 
     @property
     def _reading(self) -> str:
@@ -205,6 +215,8 @@ class AdaBoostClassifier(WeakLearners, Classifier):
 
     def _make_rule(self, training: Training) -> Rule:
         sample, negate = training.train.sample, self.worse_than_chance == "negate"
+        if training.earlier is not None and self._discrete != (self._reading == "discrete"):
+            raise ValueError("With warm_start, algorithm cannot change to or from 'discrete'.")
         self._discrete = self._reading == "discrete"
         if negate and not (self._discrete and sample.n_classes == 2):
             raise ValueError(

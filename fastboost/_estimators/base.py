@@ -14,31 +14,22 @@ from sklearn.utils.validation import validate_data
 from .._boosting.loop import Learner, Rule
 from .._boosting.trees import TreeLearner, TreeSettings
 from .._boosting.validation import Rows, Watched, last_did_not_improve
+from .._data.dataset import Dataset
 from .._data.sample import hold_out, read_numbers
 from .._data.schema import Schema
 from .._data.table import Table
+from .._distributed.collections import is_dask, predict_lazily
 from .._model.ensemble import Ensemble, TreeEnsemble
 from .._model.forest import Forest
 from .._runtime import thread_count
 from .._shards import Shards
 from .explaining import Explaining
+from .ranges import at_least
 from .saving import Saving
 from .tree_view import TreeView
 
 if TYPE_CHECKING:
     from .training import Training
-
-
-def at_least(kind: type, low: float) -> Interval:
-    return Interval(kind, low, None, closed="left")
-
-
-def above_zero() -> Interval:
-    return Interval(Real, 0, None, closed="neither")
-
-
-def share() -> Interval:
-    return Interval(Real, 0, 1, closed="right")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -91,16 +82,18 @@ class Booster(Explaining, Saving, BaseEstimator):
         """That the targets number, or 0."""
         return 0
 
-    def _weigh(self, weights: np.ndarray | None, y: np.ndarray) -> np.ndarray | None:
+    def _weigh(
+        self, weights: np.ndarray | None, y: np.ndarray, shards: Shards
+    ) -> np.ndarray | None:
         return weights
 
     def _split(
-        self, y: np.ndarray, chosen: np.ndarray | None, seed: int
+        self, y: np.ndarray, chosen: np.ndarray | None, seed: int, shards: Shards
     ) -> tuple[np.ndarray, np.ndarray]:
         """The chosen rows, as those to train on and those to stop early on."""
         assert self.validation_fraction is not None
         targets = y if chosen is None else y.take(chosen, axis=-1)
-        held = hold_out(targets, self.validation_fraction, self._n_classes > 0, seed)
+        held = hold_out(targets, self.validation_fraction, self._n_classes, seed, shards)
         train, validation = np.flatnonzero(~held), np.flatnonzero(held)
         return (train, validation) if chosen is None else (chosen[train], chosen[validation])
 
@@ -109,6 +102,9 @@ class Booster(Explaining, Saving, BaseEstimator):
 
     def _baseline(self, training: "Training") -> np.ndarray:
         return training.rule.baseline(training.train.offset)
+
+    def _start(self, training: "Training") -> None:
+        training.start_from_scores()
 
     def _make_rule(self, training: "Training") -> Rule:
         raise NotImplementedError
@@ -162,17 +158,31 @@ class Booster(Explaining, Saving, BaseEstimator):
     # What they share.
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, **inputs: Any) -> Self:
+        from .on_cluster import train_on_cluster
         from .training import Training
 
         before = dict(vars(self))
         try:
             self._validate_params()
-            Training(self, X, y, sample_weight, **inputs).run()
+            if is_dask(X):
+                train_on_cluster(self, X, y, sample_weight, **inputs)
+            else:
+                Training(self, X, y, sample_weight, **inputs).run()
         except BaseException:  # never leave a half-fitted model
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
         return self
+
+    def _snapshot(self) -> Self:
+        """A copy that later fits of either leave alone."""
+        twin = type(self).__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
+    def _needs_one_machine(self) -> str | None:
+        """The setting, if any, that cannot work on shards of the rows."""
+        return None
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
@@ -197,15 +207,17 @@ class Booster(Explaining, Saving, BaseEstimator):
         return model
 
     def _read(self, X: Any, reset: bool = False, may_be_empty: bool = False) -> Table:
-        table = Table(X)
+        if is_dask(X):
+            raise TypeError("A Dask collection cannot be used here. Call its compute() first.")
+        table = X._as_table() if isinstance(X, Dataset) else Table(X)
         if table.n_rows == 0 and not may_be_empty:
             raise ValueError(
-                f"X has 0 sample(s) (shape=(0, {table.n_columns})) while a minimum of 1 is required."
+                f"X has 0 sample(s) (shape=(0, {table.n_columns})) while a minimum of 1 is "
+                "required."
             )
         unnamed = table.names is None and not hasattr(self, "feature_names_in_")
         if reset or not (unnamed and table.n_columns == self.n_features_in_):
-            checked = table.source if table.matrix is None else table.matrix
-            validate_data(self, checked, reset=reset, skip_check_array=True)
+            validate_data(self, table.header, reset=reset, skip_check_array=True)
         return table
 
     def _threads(self, n_rows: int) -> int:
@@ -229,6 +241,12 @@ class Booster(Explaining, Saving, BaseEstimator):
         model, table = self._fitted(), self._read(X)
         return model.raw(table, self._threads(table.n_rows), self._offset(table, offset))
 
+    def _predict(self, finish: Callable[[np.ndarray], Any], X: Any, offset: Any = None) -> Any:
+        """Apply one of the estimator's methods to the raw scores; lazily for a Dask collection."""
+        if type(X) is not np.ndarray and is_dask(X):
+            return predict_lazily(self, finish.__name__, X, offset)
+        return finish(self._raw(X, offset))
+
     def _staged_raw(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
         model, table = self._fitted(), self._read(X)
         return model.staged_raw(table, self._threads(table.n_rows), self._offset(table, offset))
@@ -249,7 +267,8 @@ class Booster(Explaining, Saving, BaseEstimator):
         """With shape (stages, trees in a stage)."""
         model = self._trees()
         views = np.empty(len(model.forest), object)
-        views[:] = [TreeView(self, model, tree) for tree in range(len(views))]
+        fitted = self._snapshot()  # so that fitting again leaves the views as they are
+        views[:] = [TreeView(fitted, model, tree) for tree in range(len(views))]
         return views.reshape(-1, model.trees_per_stage)
 
     @property

@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from .._boosting.trees import TreeSettings
-from .base import at_least
+from .ranges import at_least
 
 CART_CONSTRAINTS = {
     "max_depth": [at_least(Integral, 1), None],

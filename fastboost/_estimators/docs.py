@@ -46,20 +46,22 @@ max_depth : int, "auto" or None, default="auto"
 max_leaf_nodes : int or None, default=None
     If set, trees grow best first to so many leaves.
 min_samples_leaf : int or float, default=1
-    The fewest rows in a leaf, as a count or a share.""",
+    The fewest rows in a leaf, as a count or a share.
+warm_start : bool, default=False
+    Add stages to the fitted model instead of starting again.""",
     "trimming": """\
 weight_trimming : float, default=0.0
     Grow each stage without the lightest rows, which hold up to this share of the weight.""",
     "fit": """\
-X : data frame, array or sparse matrix of shape (n_samples, n_features)
-    From pandas, polars, Arrow, NumPy or SciPy. It may hold missing values, text and times.
+X : data frame, array, sparse matrix or fastboost.Dataset of shape (n_samples, n_features)
+    From pandas, polars, Arrow, NumPy, SciPy or Dask. It may hold missing values, text and times.
 y : array-like of shape (n_samples,)
-    The targets.
+    The targets, unless `X` is a Dataset that has them.
 sample_weight : array-like of shape (n_samples,), optional
     A row of weight zero is left out altogether.
 X_val, y_val, sample_weight_val : optional
     The rows to stop early on, instead of a share of `X`.
-eval_set : list or dict of (X, y) or (X, y, sample_weight), optional
+eval_set : list or dict of (X, y), (X, y, sample_weight) or Dataset, optional
     Rows on which to record each `eval_metric` after every stage.
 callbacks : list of callable, optional
     Each gets a `fastboost.Progress` after every stage, and ends training by returning True.""",

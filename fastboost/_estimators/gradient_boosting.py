@@ -18,9 +18,10 @@ from .._boosting.trees import TreeSettings
 from .._boosting.validation import Watched
 from .._data.table import Table
 from .._model.foreign import indexable
-from .base import Booster, at_least, share
+from .base import Booster
 from .cart import CART_CONSTRAINTS, cart_settings, feature_count
 from .docs import SECTIONS, shared_docs
+from .ranges import at_least, share
 from .tasks import Classifier, Regressor
 from .training import Training
 
@@ -78,7 +79,7 @@ class GradientBoosting(Booster):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         monitor: Any = None,
         *,
@@ -117,6 +118,9 @@ class GradientBoosting(Booster):
 
     def _init_predictions(self, X: Any) -> np.ndarray:
         raise NotImplementedError
+
+    def _needs_one_machine(self) -> str | None:
+        return f"init={self.init!r}" if hasattr(self.init, "fit") else None
 
     def _before_offsets(self, training: Training) -> None:
         self._loss = self._make_loss()

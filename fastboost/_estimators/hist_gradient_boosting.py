@@ -17,13 +17,15 @@ from .._boosting.gradient import NewtonRule, Regularisation
 from .._boosting.loop import Rule
 from .._boosting.trees import TreeSettings
 from .._boosting.validation import Rows, Watched, none_improved
+from .._data.column import as_array
 from .._data.sample import read_numbers, spread_picks
 from .._shards import Shards
-from .base import Booster, above_zero, at_least, share
+from .base import Booster
 from .constraints import interaction_groups, monotone_directions
 from .docs import SECTIONS, shared_docs
 from .gradient_boosting import USER_LOSS
 from .metrics import from_scorer
+from .ranges import above_zero, at_least, share
 from .tasks import Classifier, Regressor, by_row
 from .training import Training
 
@@ -131,7 +133,7 @@ class HistGradientBoosting(Booster):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         *,
         X_val: Any = None,
@@ -166,6 +168,9 @@ class HistGradientBoosting(Booster):
 
     def _make_loss(self, y: np.ndarray) -> losses.BaseLoss:
         raise NotImplementedError
+
+    def _needs_one_machine(self) -> str | None:
+        return None if self.scoring == "loss" else f"scoring={self.scoring!r}"
 
     def _stops_early(self, n_rows: int, has_validation: bool) -> bool:
         if has_validation and not self.early_stopping:
@@ -357,7 +362,7 @@ class HistGradientBoostingRegressor(HistGradientBoosting, Regressor):
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """Each row's predicted value, or a row of them for several targets or quantiles."""
-        return self._response(self._raw(X, offset))
+        return self._predict(self._response, X, offset)
 
     def staged_predict(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
         """`predict` after each stage."""
@@ -407,7 +412,7 @@ class HistGradientBoostingClassifier(HistGradientBoosting, Classifier):
     def _learn_targets(
         self, y: Any, n_rows: int, weights: np.ndarray | None, shards: Shards
     ) -> np.ndarray:
-        y = y if y is None or hasattr(y, "shape") else np.asarray(y)
+        y = y if y is None or hasattr(y, "shape") else as_array(y, "y")
         self._multilabel = y is not None and len(y.shape) == 2 and y.shape[1] > 1
         if not self._multilabel:
             return super()._learn_targets(y, n_rows, weights, shards)
@@ -426,20 +431,23 @@ class HistGradientBoostingClassifier(HistGradientBoosting, Classifier):
     def _n_classes(self) -> int:
         return 0 if self._multilabel else super()._n_classes
 
-    def _weigh(self, weights: np.ndarray | None, y: np.ndarray) -> np.ndarray | None:
+    def _weigh(
+        self, weights: np.ndarray | None, y: np.ndarray, shards: Shards
+    ) -> np.ndarray | None:
         if self.class_weight is None:
             return weights
         if self._multilabel:
             raise ValueError("class_weight is not supported for multilabel targets.")
         if self.class_weight == "balanced":
-            totals = np.bincount(y, weights, len(self.classes_))
+            ones = np.ones(len(y))
+            totals = kernels.group_sums(ones, weights, y, None, len(self.classes_), shards, 1)
             factors = totals.mean() / np.where(totals > 0, totals, 1)
         else:
             factors = compute_class_weight(
                 self.class_weight, classes=self.classes_, y=self.classes_
             )
         weights = factors[y] * (1 if weights is None else weights)
-        if not (np.isfinite(factors).all() and factors.min() >= 0 and weights.any()):
+        if not (np.isfinite(factors).all() and factors.min() >= 0 and shards.count(weights.any())):
             raise ValueError("class_weight must be finite, not negative and not all zero.")
         return weights
 
@@ -462,15 +470,15 @@ class HistGradientBoostingClassifier(HistGradientBoosting, Classifier):
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """The likeliest class of each row, or 0 or 1 for each label."""
-        return self._labels(self._raw(X, offset))
+        return self._predict(self._labels, X, offset)
 
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
         """Each row's probability of each class or label, in the order of `classes_`."""
-        return self._response(self._raw(X, offset))
+        return self._predict(self._response, X, offset)
 
     def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
         """Each row's log-odds of the second of two classes, or its score for each of more."""
-        return by_row(self._raw(X, offset))
+        return self._predict(self._scores, X, offset)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

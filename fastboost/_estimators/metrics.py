@@ -69,6 +69,10 @@ _REGRESSION: dict[str, Metric] = {
 _CLASSIFICATION: dict[str, Metric] = {"log_loss": _log_loss, "error": _error, "auc": _auc}
 
 
+# Means over rows, which shards can sum.
+SUMMED_METRICS = ("loss", "mse", "rmse", "mae", "log_loss", "error")
+
+
 def user_weights(watched: Watched) -> dict[str, np.ndarray]:
     sample = watched.sample
     return {} if sample.weights is None else {"sample_weight": sample.weights * sample.weight_unit}
@@ -90,12 +94,16 @@ def _from_function(function: Any, training: "Training", watched: Watched) -> flo
     return float(function(booster._user_targets(watched.rows), response, **weights))
 
 
-def choose_metrics(booster: Any) -> dict[str, Metric]:
+def named_metrics(booster: Any) -> dict[str, Any]:
     chosen = "loss" if booster.eval_metric is None else booster.eval_metric
-    if not isinstance(chosen, dict):
-        listed = chosen if isinstance(chosen, list | tuple) else [chosen]
-        chosen = {m if isinstance(m, str) else getattr(m, "__name__", repr(m)): m for m in listed}
-    return {name: _metric(booster, metric) for name, metric in chosen.items()}
+    if isinstance(chosen, dict):
+        return chosen
+    listed = chosen if isinstance(chosen, list | tuple) else [chosen]
+    return {m if isinstance(m, str) else getattr(m, "__name__", repr(m)): m for m in listed}
+
+
+def choose_metrics(booster: Any) -> dict[str, Metric]:
+    return {name: _metric(booster, metric) for name, metric in named_metrics(booster).items()}
 
 
 def _metric(booster: Any, metric: Any) -> Metric:

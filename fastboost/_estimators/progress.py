@@ -1,5 +1,8 @@
-"""What callbacks see."""
+"""Callbacks, and what they see."""
 
+import os
+from dataclasses import dataclass
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -34,3 +37,23 @@ class Progress:
         """The estimator, fitted with the stages so far. The cost grows with their number."""
         self._training.publish()
         return self._training.booster
+
+
+@dataclass
+class Checkpoint:
+    """A callback that saves the model so far to `path`, after every so many stages.
+
+    To resume, `fastboost.load(path).set_params(warm_start=True).fit(...)` on the same data gives
+    the model that an unbroken fit would have. On a Dask cluster, one worker writes the file.
+    """
+
+    path: str | os.PathLike[str]
+    every: int = 10
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.every, Integral) and self.every >= 1):
+            raise ValueError(f"every must be a positive integer, got {self.every!r}.")
+
+    def __call__(self, progress: Progress) -> None:
+        if progress.n_stages % self.every == 0:
+            progress.estimator.save(self.path)

@@ -14,11 +14,12 @@ from .._boosting.ranking import LambdaLoss, Queries, gains_of
 from .._boosting.validation import Watched
 from .._data.sample import Sample, hold_out, read_numbers, read_vector, read_weights
 from .._runtime import Team
-from .base import at_least
+from .._shards import Shards
 from .docs import shared_docs
 from .hist_gradient_boosting import HistGradientBoosting
 from .metrics import Metric, user_weights
-from .training import Training
+from .ranges import at_least
+from .training import Training, own_targets
 
 METRIC_NAME = re.compile(r"(ndcg|map)(?:@([1-9][0-9]*))?")
 
@@ -72,7 +73,7 @@ class HistGradientBoostingRanker(HistGradientBoosting):
     def fit(  # type: ignore[override]
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         *,
         qid: Any = None,
@@ -107,6 +108,7 @@ class HistGradientBoostingRanker(HistGradientBoosting):
         callbacks : list of callable, optional
             Each gets a `fastboost.Progress` after every stage, and ends training by returning True.
         """
+        y, y_val = own_targets(X, y, None)[0], own_targets(X_val, y_val, None)[0]
         if qid_val is not None and X_val is None:
             raise ValueError("qid_val is provided, but X_val was not provided.")
         return super().fit(
@@ -125,7 +127,7 @@ class HistGradientBoostingRanker(HistGradientBoosting):
         )
 
     def _split(
-        self, y: np.ndarray, chosen: np.ndarray | None, seed: int
+        self, y: np.ndarray, chosen: np.ndarray | None, seed: int, shards: Shards
     ) -> tuple[np.ndarray, np.ndarray]:
         assert self.validation_fraction is not None
         rows = np.arange(y.shape[1]) if chosen is None else chosen
@@ -133,13 +135,16 @@ class HistGradientBoostingRanker(HistGradientBoosting):
         held = np.bincount(numbers) > 0
         queries = np.flatnonzero(held)
         try:
-            held[queries] = hold_out(queries, self.validation_fraction, False, seed)
+            held[queries] = hold_out(queries, self.validation_fraction, 0, seed, shards)
         except ValueError:
             raise ValueError(
                 f"validation_fraction={self.validation_fraction} of {len(queries)} queries leaves "
                 "none to train on. Pass X_val, or set early_stopping=False."
             ) from None
         return rows[~held[numbers]], rows[held[numbers]]
+
+    def _needs_one_machine(self) -> str | None:
+        return type(self).__name__
 
     def _make_loss(self, y: np.ndarray) -> LambdaLoss:
         return LambdaLoss(self.loss == "pairwise", self.truncation_level, self.ndcg_at)
@@ -196,7 +201,7 @@ class HistGradientBoostingRanker(HistGradientBoosting):
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """Each row's score. Within a query, a higher one ranks first."""
-        return self._response(self._raw(X, offset))
+        return self._predict(self._response, X, offset)
 
     def staged_predict(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
         """`predict` after each stage."""

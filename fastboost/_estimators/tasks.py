@@ -51,9 +51,8 @@ class Classifier(ClassifierMixin, Booster):
         labels = read_vector(y, "y", n_rows)
         counted = labels if weights is None or weights.all() else labels[weights > 0]
         if not hasattr(self, "classes_"):
-            classes = _distinct(counted)
-            if not shards.alone:
-                classes = np.unique(shards.gather(classes.astype(np.int64, casting="safe")))
+            found = [part for part in shards.gather_objects(_distinct(counted)) if len(part)]
+            classes = found[0] if len(found) == 1 else _distinct(np.concatenate(found))
             if any(
                 isinstance(label, float) and label % 1
                 for label in classes[: 10 * MAX_CLASSES].tolist()
@@ -74,7 +73,7 @@ class Classifier(ClassifierMixin, Booster):
     def _read_targets(self, y: Any, name: str, n_rows: int) -> np.ndarray:
         labels = read_vector(y, name, n_rows)
         positions = _positions(labels, self.classes_)
-        if positions.min() < 0:
+        if (positions < 0).any():
             unseen = _distinct(labels[positions < 0]).tolist()
             raise ValueError(f"{name} contains previously unseen labels: {unseen}")
         return positions
@@ -91,6 +90,9 @@ class Classifier(ClassifierMixin, Booster):
 
     def _decision(self, raw: np.ndarray, n_stages: int | None = None) -> np.ndarray:
         return raw
+
+    def _scores(self, raw: np.ndarray, n_stages: int | None = None) -> np.ndarray:
+        return by_row(self._decision(raw, n_stages))
 
     def _logits(self, raw: np.ndarray, n_stages: int | None = None) -> np.ndarray:
         """The log-odds, or for more classes, the scores whose softmax is the probabilities."""
@@ -110,11 +112,11 @@ class Classifier(ClassifierMixin, Booster):
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row."""
-        return self._labels(self._raw(X))
+        return self._predict(self._labels, X)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's probability of each class, in the order of `classes_`."""
-        return self._response(self._raw(X))
+        return self._predict(self._response, X)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`."""
@@ -122,7 +124,7 @@ class Classifier(ClassifierMixin, Booster):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Each row's score for the second of two classes, or for each of more."""
-        return by_row(self._decision(self._raw(X)))
+        return self._predict(self._scores, X)
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """`predict` after each stage."""
@@ -134,7 +136,7 @@ class Classifier(ClassifierMixin, Booster):
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """`decision_function` after each stage."""
-        return (by_row(self._decision(raw, n)) for n, raw in enumerate(self._staged_raw(X), 1))
+        return (self._scores(raw, n) for n, raw in enumerate(self._staged_raw(X), 1))
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """The accuracy after each stage."""
@@ -154,7 +156,7 @@ class Regressor(RegressorMixin, Booster):
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's predicted value."""
-        return self._response(self._raw(X))
+        return self._predict(self._response, X)
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """`predict` after each stage."""

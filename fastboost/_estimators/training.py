@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 from tqdm.auto import tqdm
 
+from .. import _kernels as kernels
 from .._boosting.loop import Observer, Stage, boost
 from .._boosting.validation import Rows, Watched
+from .._data.binning import Bins
+from .._data.dataset import Dataset
 from .._data.sample import Sample, read_weights
 from .._data.table import Table
 from .._model.ensemble import TreeEnsemble
@@ -40,19 +44,21 @@ class Training:
         self.earlier = self._resume_or_clear()
         shards = shards or Shards()
         table = booster._read(X, reset=self.earlier is None, may_be_empty=not shards.alone)
-        self.team = Team(thread_count(booster.n_jobs, table.n_cells), shards)
+        self.team = Team(thread_count(booster.n_jobs or shards.n_threads, table.n_cells), shards)
+        self.seed = booster._seed = int(shards.each(booster._seed)[0])
+        y, sample_weight = own_targets(X, y, sample_weight)
 
         weights = read_weights(sample_weight, "sample_weight", table.n_rows)
         self._refuse_zero(weights, "sample_weight")
         y = booster._learn_targets(y, table.n_rows, weights, shards)
-        weights = booster._weigh(weights, y)
+        weights = booster._weigh(weights, y, shards)
         chosen = _positive(weights)
         held = None
         n_rows = shards.count(table.n_rows if chosen is None else len(chosen))
         has_validation = validation[0] is not None or validation[1] is not None
         self.stops_early = booster._stops_early(n_rows, has_validation)
         if self.stops_early and not has_validation and booster.validation_fraction is not None:
-            chosen, held = booster._split(y, chosen, self.seed)
+            chosen, held = booster._split(y, chosen, self.seed, shards)
 
         self.held = held
         self.train = self._rows(table, chosen, y, weights)
@@ -62,10 +68,9 @@ class Training:
         self.validation = None if held is None else self._rows(table, held, y, weights, offset)
         if has_validation:
             self.validation = self._other_rows(validation, "{}_val")
-        named = eval_set if isinstance(eval_set, dict) else _numbered(eval_set)
         self.eval_sets = {
             name: self._other_rows(parts, f"eval_set[{name!r}]'s {{}}")
-            for name, parts in named.items()
+            for name, parts in named_sets(eval_set).items()
         }
 
     def _resume_or_clear(self) -> TreeEnsemble | None:
@@ -77,11 +82,10 @@ class Training:
                     f"{booster._stage_limit}={self.max_stages} must be larger than or equal to "
                     f"{booster._stage_count}={earlier.n_stages} when warm_start==True"
                 )
-            self.seed = booster._seed
             return earlier
         for name in [name for name in vars(booster) if name.endswith("_") or name == "_model"]:
             delattr(booster, name)
-        self.seed = booster._seed = int(check_random_state(booster.random_state).randint(2**31 - 1))
+        booster._seed = int(check_random_state(booster.random_state).randint(2**31 - 1))
         booster._stage_scales, booster._stopping_scores = [], []
         return None
 
@@ -102,17 +106,14 @@ class Training:
 
     def _other_rows(self, parts: Sequence[Any], name: str) -> Rows:
         """From (X, y), optionally followed by weights and offsets."""
-        if not isinstance(parts, tuple | list) or not 2 <= len(parts) <= 4:
-            raise ValueError(
-                "Each entry of eval_set must be (X, y), (X, y, weight) or (X, y, weight, offset)."
-            )
         X, y, weights, offset = (*parts, None, None)[:4]
+        y, weights = own_targets(X, y, weights)
         if X is None or y is None:
             given, absent = ("y", "X") if X is None else ("X", "y")
             raise ValueError(
                 f"{name.format(given)} is provided, but {name.format(absent)} was not provided."
             )
-        table = self.booster._read(X)
+        table = self.booster._read(X, may_be_empty=not self.team.shards.alone)
         y = self.booster._read_targets(y, name.format("y"), table.n_rows)
         if y.shape[:-1] != self.train.sample.y.shape[:-1]:
             raise ValueError(f"{name.format('y')} has another number of columns than y.")
@@ -129,7 +130,7 @@ class Training:
             raise ValueError(f"offset must have one column, or {self.rule.n_outputs}.")
         self.baseline = booster._baseline(self) if self.earlier is None else self.earlier.baseline
         self.n_stages = first = 0 if self.earlier is None else self.earlier.n_stages
-        self.rule.start(self._starting_raw(self.train, training=True))
+        booster._start(self)
         self.observers: list[Observer] = [self._count]
         booster._stage_scales = list(booster._stage_scales)
         self.progress = Progress(self)
@@ -140,10 +141,10 @@ class Training:
             raise ValueError("keep_best=True needs early stopping, whose score it goes by.")
         if (target := booster.target_error) is not None:
             self.observers.append(lambda _: booster._training_error(self.rule) <= target)
-        for callback in self.callbacks:
-            self.observers.append(lambda _, callback=callback: bool(callback(self.progress)))  # type: ignore[misc]
+        if self.callbacks:
+            self.observers.append(self._call_back)
         with ExitStack() as stack:
-            if booster.verbose:
+            if booster.verbose and self.team.shards.rank == 0:
                 self._show(
                     stack.enter_context(tqdm(total=self.max_stages, initial=first, unit="stage"))
                 )
@@ -162,22 +163,52 @@ class Training:
             booster._stopping_scores = booster._stopping_scores[: n_stages + 1]
         booster._record(self)
 
-    def _starting_raw(self, rows: Rows, training: bool = False) -> np.ndarray:
+    def _earlier_bins(self, rows: Rows, training: bool) -> Bins:
+        assert self.earlier is not None
+        sample = rows.sample if training else None
+        return self.earlier.prepare(rows.table, self.team.n_threads, rows.chosen, sample)
+
+    def _baseline_raw(self, rows: Rows) -> np.ndarray:
         raw = np.repeat(self.baseline[:, None], rows.sample.n_rows, axis=1)
-        if rows.offset is not None:
-            raw += rows.offset
-        if (earlier := self.earlier) is not None:
-            n_threads, sample = self.team.n_threads, rows.sample if training else None
-            bins = earlier.prepare(rows.table, n_threads, rows.chosen, sample)
-            earlier.add_stages(bins, range(earlier.n_stages), raw, n_threads)
-        return raw
+        return raw if rows.offset is None else np.add(raw, rows.offset, out=raw)
+
+    def start_from_scores(self) -> None:
+        """For a rule whose whole state is the raw scores."""
+        raw = self._baseline_raw(self.train)
+        if self.earlier is not None:
+            bins = self._earlier_bins(self.train, training=True)
+            self.earlier.add_stages(bins, range(self.n_stages), raw, self.team.n_threads)
+        self.rule.start(raw)
+
+    def start_by_replay(self, votes: Sequence[float]) -> None:
+        """For a rule that must go through the earlier stages again, as for its row weights."""
+        self.rule.start(self._baseline_raw(self.train))
+        if self.earlier is not None:
+            bins = self._earlier_bins(self.train, training=True)
+            for number, scale in enumerate(self.booster._stage_scales):
+                forest = self.earlier.binned_stages(range(number, number + 1))
+                leaves = kernels.apply_trees(bins, forest, self.team.n_threads)
+                stage = Stage(number, forest, np.empty(0), leaves, None, scale)
+                self.rule.replay(stage, float(votes[number]))
 
     def _count(self, stage: Stage) -> None:
         self.n_stages += 1
         self.booster._stage_scales.append(stage.scale)
 
+    def _call_back(self, stage: Stage) -> bool:
+        """On the first shard alone, which decides for all."""
+        shards = self.team.shards
+        verdicts = [callback(self.progress) for callback in self.callbacks if shards.rank == 0]
+        return shards.count(any(verdicts)) > 0
+
     def watch(self, rows: Rows) -> Watched:
-        watched = Watched(rows, self._starting_raw(rows), self.rule, self.learner, self.max_stages)
+        watched = Watched(rows, self._baseline_raw(rows), self.rule, self.learner, self.max_stages)
+        if (earlier := self.earlier) is not None:
+            bins, n_threads = self._earlier_bins(rows, training=False), self.team.n_threads
+            for n in range(earlier.n_stages):
+                watched.add(
+                    n, partial(earlier.add_stages, bins, range(n, n + 1), n_threads=n_threads)
+                )
         self.observers.append(watched)
         return watched
 
@@ -247,13 +278,31 @@ class _Unfinished:
         return getattr(self._training.booster._model, name)
 
 
-def _numbered(eval_set: Any) -> dict[str, Any]:
-    sets = (
-        [eval_set]
-        if isinstance(eval_set, tuple) and not isinstance(eval_set[0], tuple)
-        else eval_set
-    )
-    return {f"validation_{i}": parts for i, parts in enumerate(sets or ())}
+def named_sets(eval_set: Any) -> dict[str, tuple[Any, ...]]:
+    """Each set as (X, y, weights, offset)."""
+    if not isinstance(eval_set, dict):
+        is_pair = isinstance(eval_set, tuple) and not isinstance(
+            next(iter(eval_set), ()), tuple | Dataset
+        )
+        listed = [eval_set] if is_pair or isinstance(eval_set, Dataset) else eval_set or ()
+        eval_set = {f"validation_{i}": parts for i, parts in enumerate(listed)}
+    sets = {}
+    for name, parts in eval_set.items():
+        parts = (parts, None) if isinstance(parts, Dataset) else parts
+        if not isinstance(parts, tuple | list) or not 2 <= len(parts) <= 4:
+            raise ValueError(
+                "Each entry of eval_set must be a Dataset, (X, y), (X, y, weight) or "
+                "(X, y, weight, offset)."
+            )
+        sets[name] = (*parts, None, None)[:4]
+    return sets
+
+
+def own_targets(X: Any, y: Any, weights: Any) -> tuple[Any, Any]:
+    """A Dataset's targets and weights, unless others are given."""
+    if not isinstance(X, Dataset):
+        return y, weights
+    return X.y if y is None else y, X.sample_weight if weights is None else weights
 
 
 def _positive(weights: np.ndarray | None) -> np.ndarray | None:

@@ -1,12 +1,14 @@
 """One tree of a fitted estimator."""
 
 from functools import cached_property
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._model.describe import condition
+from .._model.describe import condition, threshold_value
 from .._model.ensemble import TreeEnsemble
+from .cart import CART_CONSTRAINTS
 
 if TYPE_CHECKING:
     from .base import Booster
@@ -19,9 +21,46 @@ class TreeView:
     """
 
     def __init__(self, booster: "Booster", model: TreeEnsemble, number: int) -> None:
-        # A shallow copy, so that fitting the booster again leaves the view as it is.
-        self._booster, self._whole, self._number = object.__new__(type(booster)), model, number
-        vars(self._booster).update(vars(booster))
+        self._booster, self._whole, self._number = booster, model, number
+
+    def __getattr__(self, name: str) -> Any:
+        """The tree's parameters, as a scikit-learn tree has them."""
+        if name not in CART_CONSTRAINTS:
+            raise AttributeError(f"'TreeView' object has no attribute {name!r}")
+        return getattr(getattr(self._booster, "estimator_", self._booster), name)
+
+    @cached_property
+    def tree_(self) -> SimpleNamespace:
+        """The nodes as arrays, named as in scikit-learn. Splits come first, then the leaves.
+
+        A split on categories or times has a `threshold` of NaN.
+        """
+        tree, schema = self._model.forest, self._model.schema
+        splits, n_leaves = tree.splits, len(tree.values)
+        children = np.where(
+            splits["children"] < 0, len(splits) + ~splits["children"], splits["children"]
+        )
+        columns = schema.columns[splits["feature"]]
+        thresholds = [
+            np.nan
+            if j in schema.categories or j in schema.times
+            else threshold_value(key, schema, j)
+            for j, key in zip(columns.tolist(), splits["threshold"].tolist(), strict=True)
+        ]
+        rows = np.concatenate([np.zeros(len(splits)), tree.counts])
+        for node in reversed(range(len(splits))):
+            rows[node] = rows[children[node]].sum()
+        return SimpleNamespace(
+            node_count=len(rows),
+            n_leaves=n_leaves,
+            max_depth=self.get_depth(),
+            children_left=np.append(children[:, 0], [-1] * n_leaves),
+            children_right=np.append(children[:, 1], [-1] * n_leaves),
+            feature=np.append(columns, [-2] * n_leaves),
+            threshold=np.append(thresholds, [-2.0] * n_leaves),
+            missing_go_to_left=np.append(splits["missing_left"], [False] * n_leaves),
+            n_node_samples=rows.astype(np.int64),
+        )
 
     @cached_property
     def _model(self) -> TreeEnsemble:

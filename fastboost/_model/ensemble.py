@@ -128,7 +128,7 @@ class TreeEnsemble(Ensemble):
         return self._predictor.predict_array(X, thread_count) if self.median_votes is None else None
 
     def raw(self, table: Table, n_threads: int, offset: np.ndarray | None = None) -> np.ndarray:
-        if self.median_votes is not None or table.sparse is not None:
+        if self.median_votes is not None or table.sparse is not None or table.is_binned:
             return super().raw(table, n_threads, offset)
         features, raw = (
             self.schema.features(table, self._binned[1]),
@@ -147,9 +147,14 @@ class TreeEnsemble(Ensemble):
         _, used, edges = self._binned
         return Bins.of(self.schema.features(table, used, rows, training), edges, n_threads)
 
+    def binned_stages(self, stages: range) -> Forest:
+        """Their trees, on the bins that `prepare` gives."""
+        return self._binned[0][
+            stages.start * self.trees_per_stage : stages.stop * self.trees_per_stage
+        ]
+
     def add_stages(self, rows: Bins, stages: range, raw: np.ndarray, n_threads: int) -> None:
-        trees = slice(stages.start * self.trees_per_stage, stages.stop * self.trees_per_stage)
-        kernels.add_trees(rows, self._binned[0][trees], raw, 0, n_threads)
+        kernels.add_trees(rows, self.binned_stages(stages), raw, 0, n_threads)
 
     @cached_property
     def _output_per_tree(self) -> Forest:

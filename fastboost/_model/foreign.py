@@ -24,8 +24,8 @@ def confidence(algorithm: str, negative: np.ndarray, positive: np.ndarray) -> np
 
 def indexable(table: Table) -> Any:
     """The user's X in a form whose rows can be chosen."""
-    if table.sparse is not None and table.names is None:
-        return table.sparse.tocsr()
+    if table.sparse is not None and table.names is None and not table.is_binned:
+        return table.source if table.source.format in ("csr", "csc") else table.source.tocsr()
     return table.source if table.matrix is None else table.matrix
 
 

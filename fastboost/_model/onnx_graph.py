@@ -56,7 +56,7 @@ class Graph:
 
     def output(self, name: str, tensor: str, dtype: Any, *width: int) -> None:
         self.nodes.append(helper.make_node("Identity", [tensor], [name]))
-        shape = ["N", *width]
+        shape: list[str | int] = ["N", *width]
         self.outputs.append(helper.make_tensor_value_info(name, _element_type(dtype), shape))
 
     def model(self, name: str, producer_version: str) -> onnx.ModelProto:

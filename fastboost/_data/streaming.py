@@ -1,0 +1,266 @@
+"""Binning a table that comes in batches, holding one batch of raw rows at a time.
+
+The batches are read three times: for their types and targets, for the sample that gives the edges,
+and to bin them. Values too rare for the sample take two more passes.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from .. import _kernels as kernels
+from .._runtime import Team
+from .._shards import Shards
+from .binned_table import BinnedTable
+from .binning import Bins, fit_bins
+from .column import Column, Level, as_categories
+from .edges import EdgeFinder, Edges, Keys, rows_to_sample
+from .features import Features, segment_offsets
+from .sample import read_vector, read_weights
+from .schema import Schema, read_types
+from .table import MAX_ROWS, Table
+
+QUIET_SECONDS = 3  # before a pass shows its progress
+_TYPES = ["nothing", "numbers", "datetimes", "durations", "categories"]
+
+
+@dataclass
+class Batch:
+    table: Table
+    y: Any = None
+    weights: Any = None
+
+
+@dataclass
+class _Survey:
+    """What some batches hold."""
+
+    types: np.ndarray  # for each column, a position in _TYPES
+    kinds: np.ndarray
+    times: dict[int, str]
+
+    @classmethod
+    def of(cls, table: Table, categorical: Any) -> "_Survey":
+        schema, categories = read_types(table, categorical, Shards())
+        types = np.full(table.n_columns, table.n_rows > 0, np.int8)
+        for j, dtype in schema.times.items():
+            types[j] = 2 if dtype[0] == "M" else 3
+        types[categories] = 4
+        for j in () if table.is_plain else range(table.n_columns):
+            types[j] *= not table.column(j).absent.all()
+        return cls(types, schema.kinds, {j: t for j, t in schema.times.items() if types[j]})
+
+    def merge(self, other: "_Survey", table: Table, batch: str) -> None:
+        clash = (self.types != other.types) & (self.types > 0) & (other.types > 0)
+        for j in np.flatnonzero(clash)[:1]:
+            raise ValueError(
+                f"Column {table.name(j)!r} holds {_TYPES[other.types[j]]} in {batch}, but "
+                f"{_TYPES[self.types[j]]} before it."
+            )
+        self.kinds = np.maximum(self.kinds * (self.types > 0), other.kinds * (other.types > 0))
+        self.types = np.maximum(self.types, other.types)
+        for j, dtype in other.times.items():
+            self.times[j] = max(dtype, self.times.get(j, dtype))  # "us" spans more than "ns"
+
+
+def check_columns(table: Table, first: Table, batch: str, other: str) -> None:
+    names, expected = (t.names or list(range(t.n_columns)) for t in (table, first))
+    for name in [name for name in expected if name not in set(names)][:1]:
+        raise ValueError(f"Column {name!r} of {other} is missing from {batch}.")
+    for name in [name for name in names if name not in set(expected)][:1]:
+        raise ValueError(f"Column {name!r} of {batch} is missing from {other}.")
+    for name in [a for a, b in zip(names, expected, strict=True) if a != b][:1]:
+        raise ValueError(f"Column {name!r} has another position in {batch} than in {other}.")
+
+
+class BatchReader:
+    """After `read`, it holds the binned `table`, and the `y` and `weights` of all batches."""
+
+    def __init__(self, batches: Callable[[], Iterable[Batch]], team: Team, progress: bool) -> None:
+        self._batches, self.team, self._progress = batches, team, progress
+        self._starts: np.ndarray | None = None
+
+    def _pass(self, task: str) -> Iterator[tuple[int, Batch]]:
+        """Each batch with the number of its first row."""
+        starts, start, number = self._starts, 0, 0
+        total = None if starts is None else int(starts[-1])
+        with tqdm(
+            desc=task, total=total, unit=" rows", unit_scale=True,
+            delay=QUIET_SECONDS, disable=not self._progress,
+        ) as bar:  # fmt: skip
+            for number, batch in enumerate(self._batches(), 1):
+                stop = start + batch.table.n_rows
+                if starts is not None and (number >= len(starts) or stop != starts[number]):
+                    raise ValueError(f"Batch {number - 1} changed between two readings.")
+                yield start, batch
+                bar.update(stop - start)
+                start = stop
+        if starts is not None and number + 1 != len(starts):
+            raise ValueError(
+                f"The source gave {len(starts) - 1} batches at first, and then {number}. It must "
+                "give the same ones each time it is iterated."
+            )
+
+    def read(self, categorical: Any, max_bins: int, reference: BinnedTable | None) -> None:
+        self._survey(categorical, max_bins, reference)
+        table = self.table
+        finder = EdgeFinder(table.kinds[table.numeric], max_bins, self.team)
+        self._weighted = None  # the rows that have a say in the edges, if not all
+        if self.weights is not None and not self.weights.all():
+            self._weighted = np.flatnonzero(self.weights)
+        if reference is not None:
+            table.edges = reference.edges
+        elif table.sparse is not None:
+            table.edges = self._sparse_edges(finder)
+        else:
+            sample = self._sample(max_bins)
+            finder.find(sample)
+            most_bins = max_bins + 1
+            findings = self._bin(finder.edges(inspected=True), most_bins)
+            changed = finder.correct(findings, sample, self._weighted_keys)
+            table.edges = finder.edges()
+            if not len(changed):
+                return
+        self._bin(table.edges, table.max_bins + 1)
+
+    def _survey(self, categorical: Any, max_bins: int, reference: BinnedTable | None) -> None:
+        sizes, targets, weights = [], [], []
+        for number, (_, batch) in enumerate(self._pass("Reading")):
+            table, name = batch.table, f"batch {number}"
+            found = _Survey.of(
+                table, categorical if reference is None else list(reference.categorical)
+            )
+            if number == 0:
+                survey, given = found, (batch.y is None, batch.weights is None)
+                self.table = BinnedTable(table, max_bins)
+            elif table.sparse is not None or self.table.sparse is not None:
+                raise ValueError("A sparse table must be given whole, not in batches.")
+            check_columns(table, self.table, name, "batch 0")
+            survey.merge(found, table, name)
+            if given != (batch.y is None, batch.weights is None):
+                raise ValueError(f"Only one of batch 0 and {name} has targets, or weights.")
+            sizes.append(table.n_rows)
+            try:
+                if batch.y is not None:
+                    targets.append(read_vector(batch.y, "y", table.n_rows, several=True).copy())
+                if batch.weights is not None:
+                    weights.append(
+                        np.array(read_weights(batch.weights, "sample_weight", table.n_rows))
+                    )
+            except ValueError as error:
+                raise ValueError(f"In {name}: {error}") from None
+        if not sizes:
+            raise ValueError("The source gave no batches.")
+        self._starts = segment_offsets(np.array(sizes))
+        table = self.table
+        table.n_rows = int(self._starts[-1])
+        if table.n_rows > MAX_ROWS:
+            raise ValueError(f"The batches have {table.n_rows} rows, but the limit is {MAX_ROWS}.")
+        self.y, self.weights = _join(targets, "y"), _join(weights, "sample_weight")
+        survey, *others = self.team.shards.gather_objects(survey)
+        for rank, other in enumerate(others, 1):
+            survey.merge(other, table, f"shard {rank}")
+        table.kinds, table.times = survey.kinds, survey.times
+        table.numeric = np.flatnonzero(survey.types < 4)
+        if reference is not None:
+            check_columns(table, reference, "this Dataset", "the reference")
+            table.kinds, table.times = reference.kinds, reference.times
+            table.numeric, table.max_bins = reference.numeric, reference.max_bins
+
+    def _features(self, batch: Batch, start: int, rows: np.ndarray | None) -> Features:
+        """The numeric columns of those of the rows, counted over all batches, that are in this."""
+        if rows is not None:
+            first, stop = np.searchsorted(rows, [start, start + batch.table.n_rows])
+            rows = rows[first:stop] - start
+        return Schema(self.table.kinds, self.table.times, {}).features(
+            batch.table, self.table.numeric, rows
+        )
+
+    def _sparse_edges(self, finder: EdgeFinder) -> Edges:
+        (batch,) = self._batches()
+        features = self._features(batch, 0, self._weighted)
+        native = np.zeros(len(features.dense), int)
+        return fit_bins(features, native, finder, lambda rows: self._features(batch, 0, rows))[0]
+
+    def _sample(self, max_bins: int) -> Keys:
+        weighted, ids = self._weighted, np.arange(len(self.table.numeric))
+        n_rows = self.table.n_rows if weighted is None else len(weighted)
+        picks = rows_to_sample(n_rows, max_bins, self.team.shards)
+        rows = weighted if picks is None else picks if weighted is None else weighted[picks]
+        keys, filled = np.empty((len(ids), n_rows if rows is None else len(rows)), np.int64), 0
+        for start, batch in self._pass("Sampling"):
+            part = self._features(batch, start, rows).dense_keys(ids, None)
+            keys[:, filled : filled + part.shape[1]] = part
+            filled += part.shape[1]
+        return Keys(filled, ids, keys.__getitem__, ids[:0], None)
+
+    def _weighted_keys(self) -> Iterator[Keys]:
+        for start, batch in self._pass("Counting rare values"):
+            yield Keys.of(self._features(batch, start, self._weighted))
+
+    def _bin(self, edges: Edges, most_bins: int) -> np.ndarray:
+        """Fill the table. Returns the kernels.Finding of each numeric column's weighted rows."""
+        table, n_threads = self.table, self.team.n_threads
+        n_numeric = len(table.numeric)
+        findings = np.zeros(n_numeric, np.uint8)
+        if table.codes is None and table.sparse is None:
+            dtype, stride = Bins.empty(0, 0, most_bins).dtype, (table.n_rows + 63) // 64 * 64 | 64
+            table.codes = kernels.aligned_zeros(n_numeric * stride, dtype).reshape(
+                n_numeric, stride
+            )
+        coders = {
+            j: _LevelCoder() for j in np.setdiff1d(range(table.n_columns), table.numeric).tolist()
+        }
+        for start, batch in self._pass("Binning"):
+            for j, coder in coders.items():
+                coder.add(as_categories(batch.table.column(j)))
+            if table.codes is None:
+                continue
+            bins = Bins.empty(batch.table.n_rows, n_numeric, most_bins)
+            found = bins.fill(self._features(batch, start, None), edges, n_threads)
+            for j, codes in bins.dense.items():
+                table.codes[j, start : start + bins.n_rows] = codes
+            if self._weighted is not None and edges.values is not None:
+                features = self._features(batch, start, self._weighted)
+                found = Bins.empty(features.n_rows, n_numeric, most_bins).fill(
+                    features, edges, n_threads
+                )
+            findings |= found
+        table.categorical = {j: coder.column(self.team) for j, coder in coders.items()}
+        return findings
+
+
+class _LevelCoder:
+    """One numbering of a column's levels, over all batches and shards."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Level | None, int] = {}
+        self._parts: list[np.ndarray] = []
+
+    def add(self, column: Column) -> None:
+        numbers = self._numbers
+        known = [numbers.setdefault(level, len(numbers)) for level in column.levels or ()]
+        self._parts.append(self._recode(column.values, known, len(numbers)))
+
+    def column(self, team: Team) -> Column:
+        numbers: dict[Level | None, int] = {}
+        for levels in team.shards.gather_objects(list(self._numbers)):
+            for level in levels:
+                numbers.setdefault(level, len(numbers))
+        known = [numbers[level] for level in self._numbers]
+        codes = [self._recode(part, known, len(numbers)) for part in self._parts]
+        return Column(np.concatenate(codes), levels=list(numbers))
+
+    @staticmethod
+    def _recode(codes: np.ndarray, numbers: list[int], n_levels: int) -> np.ndarray:
+        return np.array([*numbers, -1], np.min_scalar_type(-1 - n_levels))[codes]
+
+
+def _join(parts: list[np.ndarray], name: str) -> np.ndarray | None:
+    filled = [part for part in parts if len(part)] or parts
+    if len({(part.dtype.kind in "biuf", part.shape[1:]) for part in filled}) > 1:
+        raise ValueError(f"The batches disagree on the type or the columns of {name}.")
+    return np.concatenate(filled) if filled else None

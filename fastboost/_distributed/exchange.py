@@ -1,0 +1,83 @@
+"""The sum across shards, through the connections that Dask's workers already have."""
+
+import asyncio
+import queue
+from typing import Any
+
+import numpy as np
+
+from .._shards import Shards
+
+HANDLER = "fastboost_deliver"
+
+
+def open_mailbox(token: str, dask_worker: Any) -> None:
+    """Run on every worker of a fit before any of them sends."""
+    boxes = dask_worker.extensions.setdefault("fastboost", {})
+
+    def deliver(token: str, step: int, sender: int, data: bytes) -> None:
+        if token in boxes:
+            boxes[token].put(((step, sender), data))
+
+    boxes[token] = queue.SimpleQueue()
+    dask_worker.handlers[HANDLER] = deliver
+
+
+def close_mailbox(token: str, dask_worker: Any) -> None:
+    """Also ends a fit that is waiting there."""
+    if box := dask_worker.extensions.get("fastboost", {}).pop(token, None):
+        box.put(Abandoned("Training was ended by the client."))
+
+
+class Abandoned(RuntimeError):
+    """This shard stopped because another did."""
+
+
+class WorkerShards(Shards):
+    """Sums by recursive doubling, in about log2(size) rounds of messages."""
+
+    def __init__(self, worker: Any, token: str, addresses: list[str]) -> None:
+        self.rank, self.size = addresses.index(worker.address), len(addresses)
+        self._worker, self._token, self._addresses = worker, token, addresses
+        self._box = worker.extensions["fastboost"][token]
+        self._early: dict[tuple[int, int], bytes] = {}
+        self._step = 0
+        self.n_threads = worker.state.nthreads
+
+    def _send(self, peer: int, values: np.ndarray) -> None:
+        message = {"token": self._token, "step": self._step, "sender": self.rank}
+
+        async def send(data: bytes) -> None:
+            try:
+                await getattr(self._worker.rpc(self._addresses[peer]), HANDLER)(
+                    data=data, **message
+                )
+            except Exception as error:
+                self._box.put(Abandoned(f"Lost the worker at {self._addresses[peer]}: {error}"))
+
+        asyncio.run_coroutine_threadsafe(send(values.tobytes()), self._worker.loop.asyncio_loop)
+
+    def _receive(self, peer: int, like: np.ndarray) -> np.ndarray:
+        while (self._step, peer) not in self._early:
+            if isinstance(message := self._box.get(), Exception):
+                raise message
+            self._early[message[0]] = message[1]
+        data = self._early.pop((self._step, peer))
+        if len(data) != like.nbytes:
+            raise ValueError("The partitions differ in their columns or in the shape of y.")
+        return np.frombuffer(data, like.dtype).reshape(like.shape)
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        self._step += 1
+        rank, paired = self.rank, 1 << (self.size.bit_length() - 1)
+        if rank >= paired:  # those beyond a power of two go through a partner
+            self._send(rank - paired, values)
+            return self._receive(rank - paired, values).copy()
+        if rank + paired < self.size:
+            values = values + self._receive(rank + paired, values)
+        for bit in range(paired.bit_length() - 1):
+            self._send(rank ^ 1 << bit, values)
+            values = values + self._receive(rank ^ 1 << bit, values)
+        if rank + paired < self.size:
+            self._send(rank + paired, values)
+        return values

@@ -1,0 +1,121 @@
+import os
+import signal
+from itertools import pairwise
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from families import each_family, make, outputs
+from numpy.testing import assert_array_equal
+from sklearn.linear_model import Ridge
+
+import fastboost as fb
+
+Hist = fb.HistGradientBoostingRegressor
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=3, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def spread(frame, cuts):
+    return dd.from_map(
+        lambda part: part,
+        [frame[a:b] for a, b in pairwise(cuts)],
+        meta=frame[:0],
+    )
+
+
+@each_family
+def test_frames_give_the_local_model(client, family, messy):
+    X, y, weights = messy
+    model, y = make(family, y)
+    expected = outputs(model.fit(X, y, weights), X)
+    # The first worker has no rows at all.
+    frame = spread(X.assign(y=y, w=weights), [0, 0, 10, 2500, 2500, 12_000])
+    X_parts = frame[list(X.columns)]
+    model.fit(X_parts, frame["y"], frame["w"])
+    assert_array_equal(outputs(model, X), expected)
+    lazy = outputs(model, X_parts)
+    assert isinstance(lazy, da.Array)
+    assert_array_equal(lazy.compute(), expected)
+
+
+@pytest.mark.parametrize("chunks", [130_000, 100_000, 17_001], ids=["one", "two", "three"])
+def test_any_number_of_workers_on_sorted_rows(client, chunks):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(130_000, 4)).astype(np.float32)
+    X = X[np.argsort(X[:, 0])]  # so that some workers lack a class
+    y = np.digitize(X[:, 0] + X[:, 1] / 10, [-1.5, 1.5])
+    model = fb.HistGradientBoostingClassifier(max_iter=3, random_state=0)
+    expected, scores = model.fit(X, y).predict_proba(X), model.validation_score_
+    parts = da.from_array(X, (chunks, 2))
+    model.fit(parts, da.from_array(y, 50_000))
+    assert_array_equal(model.validation_score_, scores)
+    assert_array_equal(model.predict_proba(parts).compute(), expected)
+    assert_array_equal(model.predict(parts).compute(), expected.argmax(axis=1))
+
+
+def test_validation_sets_and_offsets(client):
+    rng = np.random.default_rng(0)
+    X, offset = rng.normal(size=(3000, 3)), rng.normal(size=3000) / 5
+    y = rng.poisson(np.exp(X[:, 0] - 2 + offset))
+    y[:1000] = 0
+
+    def fit(wrap):
+        model = Hist("poisson", max_iter=99, learning_rate=0.5, n_iter_no_change=2, keep_best=True)
+        return model.set_params(eval_metric=["loss", "rmse"]).fit(
+            wrap(X[:2000]), y[:2000], offset=offset[:2000],
+            X_val=wrap(X[2000:]), y_val=wrap(y[2000:]), offset_val=offset[2000:],
+            eval_set=[(X[:50], y[:50])],
+        )  # fmt: skip
+
+    local, remote = fit(np.asarray), fit(lambda a: da.from_array(a, 700))
+    assert local.n_iter_ == remote.n_iter_ < 99
+    assert local.evals_result_ == remote.evals_result_
+    lazy = remote.predict(da.from_array(X, 700), offset=offset)
+    assert_array_equal(lazy.compute(), local.predict(X, offset))
+
+
+def test_what_cannot_be_distributed_is_refused(client):
+    X = da.ones((10, 2))
+    for model, name in [
+        (fb.AdaBoostRegressor(Ridge()), "estimator=Ridge"),
+        (fb.GradientBoostingRegressor(init=Ridge()), "init=Ridge"),
+        (Hist(scoring="r2"), "scoring='r2'"),
+        (Hist(eval_metric="r2"), "eval_metric 'r2'"),
+        (fb.HistGradientBoostingRanker(), "Ranker"),
+    ]:
+        with pytest.raises(ValueError, match=f"{name}.* cannot be used with Dask"):
+            model.fit(X, X[:, 0])
+
+
+def test_one_workers_error_is_the_fits(client):
+    X, y = da.random.default_rng(0).normal(size=(300, 2), chunks=100), np.arange(300.0)
+    with pytest.raises(ValueError, match="y contains NaN"):
+        Hist().fit(X, np.where(y == 250, np.nan, y))
+    with pytest.raises(ValueError, match="inconsistent numbers"):
+        Hist().fit(X, y[1:])
+
+
+def test_a_dead_worker_ends_the_fit_which_then_resumes(client, tmp_path):
+    X = np.random.default_rng(0).normal(size=(3000, 3))
+    y, parts = X[:, 0] * X[:, 1], da.from_array(X, 1000)
+    victim = client.run(os.getpid)[sorted(client.nthreads())[-1]]
+
+    def kill(progress):
+        if progress.n_stages == 5:
+            os.kill(victim, signal.SIGTERM)
+
+    model = Hist(max_iter=40)
+    with pytest.raises(RuntimeError, match="died or left during the fit"):
+        model.fit(parts, y, callbacks=[fb.Checkpoint(tmp_path / "saved", every=4), kill])
+    assert not hasattr(model, "n_iter_")
+    client.wait_for_workers(3)
+    resumed = fb.load(tmp_path / "saved").set_params(warm_start=True).fit(parts, y)
+    assert_array_equal(resumed.predict(X), model.fit(X, y).predict(X))
