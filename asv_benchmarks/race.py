@@ -64,21 +64,23 @@ def make_model(library, classifies, options):
     )
 
 
+def timed(function, *arguments, **keywords):
+    start = time.perf_counter()
+    function(*arguments, **keywords)
+    return time.perf_counter() - start
+
+
 def run(library, table, options):
     X, y = load(table, options.folder)
     distinct, codes = np.unique(y, return_inverse=True)
     classifies = len(distinct) <= 30 and table not in options.regress
     y = codes if classifies else y.astype(float)
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, random_state=options.seed)
-    seconds = []
-    for _ in range(options.repeats):
-        model = make_model(library, classifies, options)
-        start = time.perf_counter()
-        model.fit(X, y)
-        seconds.append(time.perf_counter() - start)
+    model = make_model(library, classifies, options)
+    seconds = min(timed(model.fit, X, y) for _ in range(options.repeats))
     if classifies:
-        return min(seconds), log_loss(y_test, model.predict_proba(X_test), labels=np.unique(y))
-    return min(seconds), root_mean_squared_error(y_test, model.predict(X_test))
+        return seconds, log_loss(y_test, model.predict_proba(X_test), labels=np.unique(y))
+    return seconds, root_mean_squared_error(y_test, model.predict(X_test))
 
 
 def in_own_process(function, *arguments):
@@ -86,10 +88,15 @@ def in_own_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+def table_parser(docstring):
+    parser = argparse.ArgumentParser(description=docstring.splitlines()[0])
     parser.add_argument("tables", nargs="*", help=f"files in --folder, or of {list(GENERATED)}")
     parser.add_argument("--folder", type=Path)
+    return parser
+
+
+def main():
+    parser = table_parser(__doc__)
     parser.add_argument(
         "--peers",
         nargs="*",
@@ -97,7 +104,13 @@ def main():
         choices=["lightgbm", "lightgbm-quantised", "xgboost", "hessboost", "hessboost-quantised"],
     )
     parser.add_argument("--regress", nargs="*", default=[], help="tables of counts, not classes")
-    for name, default in {"trees": 100, "leaves": 31, "threads": 2, "repeats": 1, "seed": 0}.items():
+    for name, default in {
+        "trees": 100,
+        "leaves": 31,
+        "threads": 2,
+        "repeats": 1,
+        "seed": 0,
+    }.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     found = options.folder and [p.stem for p in sorted(options.folder.glob("*.parquet"))]

@@ -1,0 +1,91 @@
+"""Race prediction and SHAP against other libraries, from raw input.
+
+    python asv_benchmarks/race_predict.py [--peers ...] [CASE ...]
+
+oneDAL (scikit-learn-intelex) and pylignum predict with a model that LightGBM trained.
+"""
+
+import argparse
+import tempfile
+import timeit
+from functools import partial
+
+import numpy as np
+from benchmarks.tables import categorical, dense
+from race import in_own_process, make_model
+
+TRAIN_ROWS = 30_000
+# Trees, leaves and classes.
+CASES = {
+    "31_leaves": (100, 31, 2),
+    "255_leaves": (100, 255, 2),
+    "1000_trees": (1000, 31, 2),
+    "stumps": (100, 2, 2),
+    "26_classes": (20, 31, 26),
+    "categorical": (100, 31, 2),
+}
+
+
+def predictor(library, model, options):
+    if options.shap:
+        if library == "fastboost":
+            return model.shap_values
+        import xgboost
+
+        return lambda X: model.get_booster().predict(xgboost.DMatrix(X), pred_contribs=True)
+    if library == "onedal":
+        import daal4py
+
+        return daal4py.mb.convert_model(model).predict_proba
+    if library == "pylignum":
+        import lignum
+
+        with tempfile.TemporaryDirectory() as folder:
+            model.booster_.save_model(f"{folder}/model.txt")
+            return lignum.load(f"{folder}/model.txt").predict
+    return model.predict_proba
+
+
+def run(library, case, options):
+    options.trees, options.leaves, classes = CASES[case]
+    n_rows = max(TRAIN_ROWS, *options.rows)
+    X, y = categorical(n_rows, classes) if case == "categorical" else dense(n_rows, 28, classes)
+    trainer = "lightgbm" if library in ("onedal", "pylignum") else library
+    model = make_model(trainer, True, options).fit(X[:TRAIN_ROWS], y[:TRAIN_ROWS])
+    predict, seconds = predictor(library, model, options), []
+    for n in options.rows:
+        call = partial(predict, X[:n])
+        first = timeit.timeit(call, number=1)
+        calls = int(np.clip(0.03 / timeit.timeit(call, number=1), 1, None)) if first < 1 else 0
+        seconds.append(min(timeit.repeat(call, number=calls, repeat=3)) / calls if calls else first)
+    return np.array(seconds)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("cases", nargs="*", help=f"of {list(CASES)}")
+    peers = ["lightgbm", "xgboost", "hessboost", "onedal", "pylignum"]
+    parser.add_argument("--peers", nargs="*", default=peers[:2], choices=peers)
+    parser.add_argument("--rows", nargs="*", type=int, default=[1, 10, 1000, 1_000_000])
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--shap", action="store_true", help="against xgboost")
+    options = parser.parse_args()
+    libraries = ["fastboost", *(["xgboost"] if options.shap else options.peers)]
+    print(
+        "Microseconds a call.\n\n| Model | Rows |",
+        " | ".join(libraries),
+        "| Ratio to the fastest |",
+    )
+    print("|---" * (len(libraries) + 3) + "|")
+    for case in options.cases or CASES:
+        times = np.array([in_own_process(run, library, case, options) for library in libraries])
+        for n, row in zip(options.rows, times.T, strict=True):
+            cells = " | ".join(f"{1e6 * seconds:,.1f}" for seconds in row)
+            print(
+                f"| {case} | {n:,} | {cells} | {min(row[1:], default=np.nan) / row[0]:.1f}x |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

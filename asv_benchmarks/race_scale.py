@@ -1,0 +1,111 @@
+"""Measure memory and time on tables of many rows, 28 float32 columns wide.
+
+    python asv_benchmarks/race_scale.py memory --rows 4000000
+    python asv_benchmarks/race_scale.py parquet --rows 50000000 --trees 10
+    python asv_benchmarks/race_scale.py dask --rows 10000000
+
+Memory is read from /proc, so the first two need Linux.
+"""
+
+import argparse
+import re
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from race import in_own_process, make_model, timed
+
+COLUMNS, PART_ROWS = 28, 500_000
+
+
+def part(number):
+    rng = np.random.default_rng(number)
+    X = rng.standard_normal((PART_ROWS, COLUMNS), np.float32)
+    score = np.sin(2 * X[:, :10]).sum(axis=1) + X[:, 10] * X[:, 11] + X[:, 12:16].sum(axis=1)
+    return X, (score + rng.standard_normal(PART_ROWS) > 0).astype(np.int8)
+
+
+def whole(n_rows):
+    X, y = np.empty((n_rows, COLUMNS), np.float32), np.empty(n_rows, np.int8)
+    for start in range(0, n_rows, PART_ROWS):
+        X[start : start + PART_ROWS], y[start : start + PART_ROWS] = part(start // PART_ROWS)
+    return X, y
+
+
+def memory_bytes(field):
+    return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def fit_in_memory(library, options):
+    model, (X, y) = make_model(library, True, options), whole(options.rows)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = memory_bytes("VmRSS")
+    seconds = timed(model.fit, X, y)
+    return (
+        f"{seconds:.1f} s, adds {(memory_bytes('VmHWM') - before) / options.rows:.0f} bytes a row"
+    )
+
+
+def write_parquet(folder, n_rows):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    for number in range(n_rows // PART_ROWS):
+        X, y = part(number)
+        table = pa.table({"y": y, **{f"x{j}": column for j, column in enumerate(X.T)}})
+        pq.write_table(table, f"{folder}/{number:05}.parquet", use_dictionary=False)
+
+
+def fit_from_parquet(folder, options):
+    import fastboost
+
+    model = make_model("fastboost", True, options)
+    seconds = timed(lambda: model.fit(fastboost.Dataset.from_parquet(folder, target="y")))
+    raw = 4 * COLUMNS * options.rows
+    return (
+        f"{seconds:.0f} s, peak {memory_bytes('VmHWM') / 1e9:.2f} GB, raw table {raw / 1e9:.2f} GB"
+    )
+
+
+def fit_on_dask(library, options):
+    import dask
+    import dask.array as da
+    from distributed import Client, wait
+
+    parts = [dask.delayed(part, nout=2)(number) for number in range(options.rows // PART_ROWS)]
+    X = da.concatenate([da.from_delayed(X, (PART_ROWS, COLUMNS), np.float32) for X, _ in parts])
+    y = da.concatenate([da.from_delayed(y, (PART_ROWS,), np.int8) for _, y in parts])
+    model = make_model(library, True, options).set_params(n_jobs=1)
+    if library == "lightgbm":
+        import lightgbm.dask
+
+        model = lightgbm.dask.DaskLGBMClassifier(**model.get_params())
+    elif library == "xgboost":
+        import xgboost.dask
+
+        model = xgboost.dask.DaskXGBClassifier(**model.get_params())
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+        X, y = dask.persist(X, y)
+        wait([X, y])
+        return f"{timed(model.fit, X, y):.1f} s"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("what", choices=["memory", "parquet", "dask"])
+    parser.add_argument("--libraries", nargs="*", default=["fastboost", "lightgbm"])
+    for name, default in {"rows": 4_000_000, "trees": 100, "leaves": 31, "threads": 2}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    options = parser.parse_args()
+    if options.what == "parquet":
+        with tempfile.TemporaryDirectory() as folder:
+            write_parquet(folder, options.rows)
+            print(in_own_process(fit_from_parquet, folder, options))
+        return
+    measure = fit_in_memory if options.what == "memory" else fit_on_dask
+    for library in options.libraries:
+        print(f"{library}: {in_own_process(measure, library, options)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
