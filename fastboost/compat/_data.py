@@ -1,0 +1,136 @@
+"""The arguments of `fit` that describe one set of rows."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from .._data.sample import read_numbers, read_vector
+from .._data.table import Table
+from .._estimators.hist_gradient_boosting import HistGradientBoostingClassifier
+from .._shards import Shards
+
+
+@dataclass
+class Data:
+    X: Any
+    y: np.ndarray  # numbers, with the rows along the last axis
+    weights: np.ndarray | None = None
+    offset: np.ndarray | None = None  # with a column for each output
+    group: np.ndarray | None = None  # the size of each query
+
+    @property
+    def n_targets(self) -> int:
+        return 1 if self.y.ndim == 1 else len(self.y)
+
+    @property
+    def qid(self) -> np.ndarray:
+        assert self.group is not None
+        return np.repeat(np.arange(len(self.group)), self.group)
+
+    @property
+    def nonzero_weights(self) -> np.ndarray | None:
+        """Those of the rows that a loss sees."""
+        return None if self.weights is None else self.weights[self.weights > 0]
+
+    def mean(self) -> np.ndarray:
+        return np.average(self.y, -1, self.weights)
+
+
+@dataclass
+class Reader:
+    """Reads X and y, in the way that the training rows have settled."""
+
+    n_columns: int
+    names: list[Any] | None
+    missing: float
+    several: bool = False  # whether y may have several columns
+    encoder: Any = None  # a classifier of ours that knows the classes
+
+    @classmethod
+    def of(cls, X: Any, y: Any, classifies: bool, several: bool, missing: float) -> "Reader":
+        n_rows, n_columns = shape_of(X)
+        if not n_rows:
+            raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
+        # A sparse matrix's zeros already stay together, and marking them would make it dense.
+        missing = math.nan if missing == 0 and sparse.issparse(X) else missing
+        reader = cls(n_columns, names_of(X), missing, several)
+        if classifies:
+            reader.encoder = HistGradientBoostingClassifier()
+            reader.encoder._learn_targets(reader._labels(y, "y", n_rows), n_rows, None, Shards())
+        return reader
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        return None if self.encoder is None else self.encoder.classes_
+
+    @property
+    def multilabel(self) -> bool:
+        return self.encoder is not None and self.encoder._multilabel
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else 2 if self.multilabel else len(self.classes)
+
+    def _labels(self, y: Any, name: str, n_rows: int) -> np.ndarray:
+        return read_vector(y, name, n_rows, self.several and np.asarray(y).shape[1:] != (1,))
+
+    def targets(self, y: Any, name: str, n_rows: int) -> np.ndarray:
+        if self.encoder is None:
+            return read_numbers(y, name, n_rows, self.several)
+        return self.encoder._read_targets(self._labels(y, name, n_rows), name, n_rows)
+
+    def features(self, X: Any) -> Any:
+        return mark_missing(X, self.missing)
+
+
+def shape_of(X: Any) -> tuple[int, int]:
+    if len(getattr(X, "shape", ())) == 2 and X.shape[1]:  # spares a sparse matrix's conversion
+        return X.shape
+    table = Table(X)
+    return table.n_rows, table.n_columns
+
+
+def names_of(X: Any) -> list[Any] | None:
+    if not nw.dependencies.is_into_dataframe(X):
+        return None
+    return list(X.column_names if hasattr(X, "column_names") else X.columns)
+
+
+def read_group(sizes: Any, name: str, n_rows: int) -> np.ndarray:
+    if sizes is None:
+        raise ValueError(f"{name} is required for ranking.")
+    sizes = np.asarray(sizes).ravel()
+    if sizes.dtype.kind not in "iuf" or (sizes < 0).any() or (sizes % 1).any():
+        raise ValueError(f"{name} must hold each query's number of rows.")
+    if sizes.sum() != n_rows:
+        raise ValueError(f"The sum of {name} is {sizes.sum()}, but there are {n_rows} rows.")
+    return sizes[sizes > 0].astype(np.intp)
+
+
+def read_offset(offset: Any, n_rows: int, order: Any) -> np.ndarray | None:
+    """Both libraries also take the scores of several outputs flattened, each in its own order."""
+    if offset is None:
+        return None
+    offset = np.asarray(offset)
+    flat = offset.ndim == 1 and offset.size and offset.size % n_rows == 0
+    return offset.reshape((n_rows, -1), order=order) if flat else offset
+
+
+def mark_missing(X: Any, value: float) -> Any:
+    """With `value` as a missing value. X itself is not changed."""
+    if np.isnan(value):
+        return X
+    if sparse.issparse(X) and value != 0:
+        X = X.tocsc().astype(float)
+        X.data[X.data == value] = np.nan
+        return X
+    if nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True)
+        numeric = [nw.nth(j) for j, dtype in enumerate(frame.schema.dtypes()) if dtype.is_numeric()]
+        return frame.with_columns(nw.when(c != value).then(c) for c in numeric).to_native()
+    X = X.toarray() if sparse.issparse(X) else np.asanyarray(X)
+    return np.ma.masked_where(value == X, X, copy=np.ma.isMaskedArray(X))

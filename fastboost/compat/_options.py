@@ -1,0 +1,88 @@
+"""Another library's parameters, each of which must be used or refused."""
+
+import math
+import warnings
+from collections.abc import Collection, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def alias_table(text: str) -> dict[str, str]:
+    """Each alias's main name, from groups like "main alias alias;"."""
+    groups = [group.split() for group in text.split(";")]
+    return {alias: main for main, *aliases in groups for alias in aliases}
+
+
+class Options:
+    """Values by their main names. None is the same as leaving a parameter out."""
+
+    def __init__(self, params: Mapping[str, Any], aliases: Mapping[str, str], extras: Any) -> None:
+        self._values: dict[str, Any] = {}
+        self._spellings: dict[str, str] = {}
+        # As in LightGBM, the main name wins, and then the shortest alias.
+        for name in sorted(params, key=lambda name: (name in aliases, len(name), name)):
+            main = aliases.get(name, name)
+            if params[name] is None:
+                continue
+            if main not in self._values:
+                self._values[main], self._spellings[main] = params[name], name
+            elif name in extras and not np.array_equal(params[name], self._values[main]):
+                message = f"{name} is ignored, because {self._spellings[main]} is also set."
+                warnings.warn(message, stacklevel=2)
+        self._unread = set(self._values)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        self._unread.discard(name)
+        return self._values.get(name, default)
+
+    def error(self, name: str, problem: str) -> ValueError:
+        return ValueError(f"{self._spellings.get(name, name)}={self._values.get(name)!r} {problem}")
+
+    def number(
+        self, name: str, default: Any, low: float = 0, high: float = math.inf, kind: type = Real
+    ) -> Any:
+        value = self.get(name, default)
+        if not (isinstance(value, kind) and low <= value <= high):  # type: ignore[operator]
+            noun = "an integer" if kind is Integral else "a number"
+            raise self.error(name, f"must be {noun} from {low} to {high}.")
+        return int(value) if kind is Integral else float(value)  # type: ignore[call-overload, arg-type]
+
+    def integer(self, name: str, default: int, low: float = 0, high: float = math.inf) -> int:
+        return self.number(name, default, low, high, Integral)
+
+    def positive(self, name: str, default: float, high: float = math.inf) -> float:
+        if not (value := self.number(name, default, 0, high)):
+            raise self.error(name, "must be above 0.")
+        return value
+
+    def flag(self, name: str, default: bool) -> bool:
+        text = str(self.get(name, default)).lower()
+        if text not in ("true", "1", "false", "0"):
+            raise self.error(name, "must be True or False.")
+        return text in ("true", "1")
+
+    def choice(self, name: str, *supported: Any) -> Any:
+        """The first is the default."""
+        if (value := self.get(name, supported[0])) not in supported:
+            choices = " or ".join(map(repr, supported))
+            raise self.error(name, f"is not supported by fastboost, which has only {choices}.")
+        return value
+
+    def seed(self, *names: str) -> int:
+        """One seed from all of these. Both libraries repeat their results without any."""
+        numbers = []
+        for name in names:
+            value = self.get(name, 0)
+            if isinstance(value, np.random.RandomState | np.random.Generator):
+                numbers.append(int.from_bytes(value.bytes(4)))
+            else:
+                numbers.append(self.integer(name, 0, -math.inf) % 2**32)
+        return int(np.random.SeedSequence(numbers).generate_state(1)[0])
+
+    def refuse_rest(self, harmless: Collection[str], defaults: Mapping[str, Any]) -> None:
+        """What has not been read must have no effect on the model, or be at its default."""
+        for name in sorted(self._unread.difference(harmless)):
+            if name not in defaults or not np.array_equal(self._values[name], defaults[name]):
+                raise self.error(name, "is not supported by fastboost.")

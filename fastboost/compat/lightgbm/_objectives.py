@@ -1,0 +1,226 @@
+"""LightGBM's objectives and metrics, by name."""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..._boosting.losses import SquaredError
+from .. import _metrics as metrics
+from .. import _objectives as objectives
+from .._data import Data
+from .._metrics import Measure, Scored
+from .._objectives import Derivatives, Objective, Pair
+from .._options import Options, alias_table
+from ._params import listed
+
+_SHARED = "l1 mae mean_absolute_error regression_l1; mape mean_absolute_percentage_error;"
+_SHARED += "cross_entropy xentropy; none custom na null;"
+_SQUARED = "mean_squared_error mse regression regression_l2"
+_ROOT = "l2_root root_mean_squared_error"
+_OVA = "multiclass_ova ova ovr"
+_XENDCG = "xe_ndcg xe_ndcg_mart xendcg xendcg_mart"
+OBJECTIVES = alias_table(f"""{_SHARED}
+    l2 {_SQUARED} rmse {_ROOT}; multiclass softmax; multiclassova {_OVA}; rank_xendcg {_XENDCG}
+""")
+# An objective's name also stands for its default metric.
+METRICS = alias_table(f"""{_SHARED}
+    l2 {_SQUARED}; rmse {_ROOT}; binary_logloss binary; map mean_average_precision;
+    multi_logloss multiclass softmax multiclassova {_OVA}; ndcg lambdarank rank_xendcg {_XENDCG}
+""")
+
+
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """With as many of y, the predictions, the weights and the group as it takes."""
+    count = len(inspect.signature(function).parameters)
+    if not 2 <= count <= 4:
+        raise TypeError(f"An objective or metric should have 2, 3 or 4 arguments, got {count}.")
+    return function(*arguments[:count])
+
+
+def make_objective(options: Options, given: Any, data: Data, n_classes: int) -> Objective:
+    """`n_classes` is that of a classifier's y, or 0."""
+    num_class = options.integer("num_class", 1, 1)
+    n_outputs = n_classes if n_classes > 2 else num_class
+    from_average = options.flag("boost_from_average", True)
+    name = OBJECTIVES.get(given, given) if isinstance(given, str) else given
+    if callable(given):
+        objective = _from_user(given, data, n_outputs)
+    elif name in ("multiclass", "multiclassova"):
+        if n_outputs < 2:
+            raise ValueError(f"objective={given!r} needs more than two classes, or num_class.")
+        objective = objectives.multinomial(data, n_outputs, n_outputs / (n_outputs - 1))
+        objective = objective if name == "multiclass" else _one_against_all(data, n_outputs)
+    elif n_outputs > 1:
+        raise ValueError(f"objective={given!r} is not multiclass, but num_class is {n_outputs}.")
+    elif data.group is not None and name in ("lambdarank", "rank_xendcg"):
+        objective = _ranking(options, name, data)
+    else:
+        objective = _pointwise(options, name, data)
+    if data.group is not None:
+        if objective.params.get("loss") or objective.n_classes:
+            raise ValueError(f"objective={given!r} is not supported by fastboost's LGBMRanker.")
+        gains = options.get("label_gain")
+        objective.params["label_gain"] = (
+            "exponential" if gains is None else [float(gain) for gain in listed(gains)]
+        )
+    return objective if from_average and data.offset is None else replace(objective, start=0)
+
+
+def _pointwise(options: Options, name: Any, data: Data) -> Objective:
+    match name:
+        case "l2" if data.group is not None:
+            return Objective(loss=SquaredError())
+        case "l2":
+            return Objective({"loss": "squared_error"})
+        case "l1":
+            return Objective({"loss": "absolute_error"})
+        case "mape":
+            return Objective({"loss": "absolute_error"}, row_factors=1 / np.maximum(abs(data.y), 1))
+        case "quantile":
+            return Objective({"loss": "quantile", "quantile": options.positive("alpha", 0.9, 1)})
+        case "huber":
+            loss = objectives.ClippedGradient(1, options.positive("alpha", 0.9))
+            return Objective(loss=loss, start=data.mean())
+        case "fair":
+            derivatives = partial(_fair, options.positive("fair_c", 1))
+            return objectives.from_derivatives(derivatives, data, start=data.mean())
+        case "poisson":
+            damping = math.exp(options.positive("poisson_max_delta_step", 0.7, 100))
+            return objectives.log_linear(name, curvature=damping)
+        case "gamma" | "tweedie":
+            return objectives.log_linear(name, options.number("tweedie_variance_power", 1.5, 1, 2))
+        case "cross_entropy":
+            return objectives.logistic(data)
+        case "binary":
+            return _binary(options, data)
+    raise ValueError(f"objective={name!r} is not supported by fastboost for this estimator.")
+
+
+def _fair(c: float, y: np.ndarray, raw: np.ndarray) -> Pair:
+    damping = c / (np.abs(raw - y) + c)
+    return (raw - y) * damping, damping**2
+
+
+def _binary(options: Options, data: Data) -> Objective:
+    if not objectives.is_binary(data.y):
+        raise ValueError("objective='binary' needs two classes, or a y of 0 and 1.")
+    objective = objectives.logistic(data, options.positive("scale_pos_weight", 1))
+    if options.flag("is_unbalance", False):
+        if objective.row_factors is not None:
+            raise ValueError("Cannot set is_unbalance and scale_pos_weight at the same time.")
+        counts = np.bincount(labels := data.y.astype(np.intp))
+        objective.row_factors = (counts.max() / np.maximum(counts, 1))[labels]
+    if objective.row_factors is not None:  # which LightGBM leaves out of the first score
+        objective.start = objectives.log_odds(data.mean())
+    return objective
+
+
+def _one_against_all(data: Data, n_classes: int) -> Objective:
+    classes = np.arange(n_classes)[:, None]
+    loss = Derivatives(lambda y, raw: objectives.logistic_derivatives(y == classes, raw), n_classes)
+    start = objectives.log_odds(np.average(data.y == classes, 1, data.weights))
+    return Objective({}, objectives.sigmoid, n_classes, loss, start=start)
+
+
+def _from_user(function: Any, data: Data, n_outputs: int) -> Objective:
+    y = data.y.astype(float)
+
+    def derivatives(raw: np.ndarray) -> list[np.ndarray]:
+        pair = map(np.asarray, _call(function, y, raw, data.weights, data.group))
+        # LightGBM reads a flat result class by class.
+        return [x.reshape(raw.shape, order="F") if x.shape == (raw.size,) else x for x in pair]
+
+    n_classes = n_outputs if n_outputs > 1 else 0
+    return objectives.from_user(derivatives, n_outputs, n_classes=n_classes, start=0)
+
+
+def _ranking(options: Options, name: str, data: Data) -> Objective:
+    if name == "lambdarank":
+        level = options.integer("lambdarank_truncation_level", 30, 1)
+        return Objective({"truncation_level": level})
+    rng, qid = np.random.default_rng(options.seed("seed", "objective_seed")), data.qid
+    starts, gains = np.flatnonzero(np.diff(qid, prepend=-1)), np.exp2(data.y)
+    weights = 1 if data.weights is None else data.weights
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, starts)[qid]
+
+    def derivatives(raw: np.ndarray) -> Pair:
+        """XE-NDCG (Bruch, 2021), with three terms of the series for the inverse Hessian."""
+        shares = np.exp(raw - np.maximum.reduceat(raw, starts)[qid])
+        shares /= total(shares)
+        wanted = gains - rng.random(len(raw))
+        gradients = term = shares - wanted / total(wanted)
+        for _ in range(2):
+            scaled = term / np.maximum(1 - shares, 1e-15)
+            term = shares * (total(scaled) - scaled)
+            gradients = gradients + term
+        return gradients * weights, shares * (1 - shares) * weights
+
+    return objectives.from_user(derivatives, 1, start=0)
+
+
+def make_measures(options: Options, given: list[Any], cutoffs: Any) -> list[Measure]:
+    names = [name.lower() for item in given if not callable(item) for name in listed(item)]
+    distinct = dict.fromkeys(METRICS.get(name, name) for name in names)
+    measures = []
+    for name in [name for name in distinct if name != "none"]:
+        if name in ("ndcg", "map"):
+            for k in sorted(int(k) for k in listed(options.get("eval_at", cutoffs))):
+                if k < 1:
+                    raise ValueError(f"eval_at must hold positions from 1, got {k}.")
+                metric = partial(metrics.ranking, cutoff=k, precision=name == "map")
+                measures.append(metrics.named(f"{name}@{k}", metric, maximise=True))
+        else:
+            top = options.integer("multi_error_top_k", 1, 1)
+            label = f"{name}@{top}" if name == "multi_error" and top > 1 else name
+            maximise = name in ("auc", "average_precision", "r2")
+            measures.append(metrics.named(label, _metric(options, name, top), maximise))
+    return measures + [partial(_user_measure, item) for item in given if callable(item)]
+
+
+def _metric(options: Options, name: str, top: int) -> metrics.Metric:
+    alpha, c = options.positive("alpha", 0.9), options.positive("fair_c", 1)
+    power = options.number("tweedie_variance_power", 1.5, 1, 2)
+    table: dict[str, metrics.Metric] = {
+        "l1": metrics.mae,
+        "l2": metrics.mse,
+        "rmse": metrics.rmse,
+        "r2": metrics.r2,
+        "quantile": partial(metrics.pinball, quantile=alpha),
+        "huber": partial(metrics.huber, delta=alpha),
+        "fair": metrics.pointwise(lambda y, p: c * abs(p - y) - c * c * np.log1p(abs(p - y) / c)),
+        "mape": metrics.pointwise(lambda y, p: abs(p - y) / np.maximum(abs(y), 1)),
+        "poisson": partial(metrics.tweedie, power=1),
+        "gamma": partial(metrics.tweedie, power=2),
+        "tweedie": partial(metrics.tweedie, power=power),
+        # LightGBM reports this one as a sum.
+        "gamma_deviance": lambda s: (
+            metrics.gamma_deviance(s) * s.sample.total_weight * s.sample.weight_unit
+        ),
+        "binary_logloss": metrics.log_loss,
+        "cross_entropy": metrics.log_loss,
+        "binary_error": metrics.error,
+        "auc": metrics.auc,
+        "average_precision": metrics.average_precision,
+        "multi_logloss": metrics.multi_log_loss,
+        "multi_error": partial(metrics.multi_error, top=top),
+    }
+    if name not in table:
+        raise ValueError(f"The metric {name!r} is not supported by fastboost. It has {[*table]}.")
+    return table[name]
+
+
+def _user_measure(function: Any, scored: Scored) -> list[tuple[str, float, bool]]:
+    results = _call(function, *scored.for_user(), scored.weights, scored.group)
+    results = results if isinstance(results, list) else [results]
+    if not all(isinstance(result, tuple) and len(result) == 3 for result in results):
+        raise TypeError(
+            "eval_metric must return (name, value, is_higher_better), or a list of them."
+        )
+    return [(name, float(value), bool(maximise)) for name, value, maximise in results]

@@ -1,0 +1,149 @@
+"""Callbacks with LightGBM's names and protocol. LightGBM's own objects work too."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class EvalResult(NamedTuple):
+    dataset_name: str
+    metric_name: str
+    metric_value: float
+    maximize: bool
+
+    @property
+    def metric_std_dev(self) -> None:
+        return None
+
+    def is_cv_result(self) -> bool:
+        return False
+
+
+class CallbackEnv(NamedTuple):
+    """What a callback is given in each round."""
+
+    model: Any
+    params: dict[str, Any]
+    iteration: int
+    begin_iteration: int
+    end_iteration: int
+    evaluation_result_list: Any
+
+
+class EarlyStopException(Exception):
+    """A callback raises it to end training, and to keep the rounds up to `best_iteration`."""
+
+    def __init__(self, best_iteration: int, best_score: list[Any]) -> None:
+        super().__init__(best_iteration, best_score)
+        self.best_iteration, self.best_score = best_iteration, best_score
+
+
+def _line(iteration: int, results: list[EvalResult]) -> str:
+    scores = [f"{data}'s {metric}: {value:g}" for data, metric, value, _ in results]
+    return "\t".join([f"[{iteration + 1}]", *scores])
+
+
+@dataclass(eq=False)
+class early_stopping:
+    """Stop once any metric on any validation set has not improved for `stopping_rounds` rounds.
+
+    `min_delta` is the least improvement that counts, or a list with one for each metric.
+    """
+
+    stopping_rounds: int
+    first_metric_only: bool = False
+    verbose: bool = True
+    min_delta: float | list[float] = 0.0
+    order = 30
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.stopping_rounds, Integral):
+            raise TypeError(f"stopping_rounds should be an integer, got {self.stopping_rounds!r}.")
+        if (np.asarray(self.min_delta) < 0).any():
+            raise ValueError("Early stopping min_delta must be non-negative.")
+
+    def _start(self, env: CallbackEnv) -> None:
+        results = env.evaluation_result_list
+        if not results:
+            raise ValueError(
+                "For early stopping, at least one dataset and eval metric is required."
+            )
+        metrics = list(dict.fromkeys(result.metric_name for result in results))
+        deltas = np.ravel(self.min_delta).tolist() or [0.0]
+        if len(deltas) not in (1, len(metrics)):
+            raise ValueError("Give a single value for min_delta, or one for each metric.")
+        self._deltas = dict(zip(metrics, deltas * len(metrics), strict=False))
+        self._best = {
+            i: (env.iteration, results)
+            for i, result in enumerate(results)
+            if result.dataset_name != env.model.train_data_name
+            and (result.metric_name == metrics[0] or not self.first_metric_only)
+        }
+        if self.verbose and self._best:
+            print(
+                f"Training until validation scores don't improve for {self.stopping_rounds} rounds"
+            )
+
+    def __call__(self, env: CallbackEnv) -> None:
+        if self.stopping_rounds <= 0:
+            return
+        if env.iteration == env.begin_iteration:
+            self._start(env)
+        for i, (_, best) in self._best.items():
+            _, metric, value, maximize = env.evaluation_result_list[i]
+            if (value - best[i].metric_value) * (1 if maximize else -1) > self._deltas[metric]:
+                self._best[i] = env.iteration, env.evaluation_result_list
+            stalled = env.iteration - self._best[i][0] >= self.stopping_rounds
+            if stalled or env.iteration == env.end_iteration - 1:
+                if self.verbose:
+                    news = (
+                        "Early stopping, best" if stalled else "Did not meet early stopping. Best"
+                    )
+                    print(f"{news} iteration is:\n{_line(*self._best[i])}")
+                raise EarlyStopException(*self._best[i])
+
+
+@dataclass(eq=False)
+class log_evaluation:
+    """Print the metrics every `period` rounds. `show_stdv` is only for cross-validation."""
+
+    period: int = 1
+    show_stdv: bool = True
+    order = 10
+
+    def __call__(self, env: CallbackEnv) -> None:
+        if self.period > 0 and env.evaluation_result_list and not (env.iteration + 1) % self.period:
+            print(_line(env.iteration, env.evaluation_result_list))
+
+
+@dataclass(eq=False)
+class record_evaluation:
+    """Fill a dict with each set's and metric's value after every round."""
+
+    eval_result: dict[str, dict[str, list[float]]]
+    order = 20
+
+    def __call__(self, env: CallbackEnv) -> None:
+        if env.iteration == env.begin_iteration:
+            self.eval_result.clear()
+        for data, metric, value, _ in env.evaluation_result_list:
+            self.eval_result.setdefault(data, {}).setdefault(metric, []).append(value)
+
+
+class reset_parameter:
+    """Set `learning_rate` before each round, from a list or a function of the round's number."""
+
+    order, before_iteration = 10, True
+
+    def __init__(self, **kwargs: list[float] | Callable[[int], float]) -> None:
+        self.kwargs = kwargs
+
+    def __call__(self, env: CallbackEnv) -> None:
+        at = env.iteration - env.begin_iteration
+        for name, values in self.kwargs.items():
+            if not callable(values) and len(values) != env.end_iteration - env.begin_iteration:
+                raise ValueError(f"The list {name!r} must have a value for each round.")
+            env.model.reset_parameter({name: values(at) if callable(values) else values[at]})

@@ -1,0 +1,398 @@
+"""XGBoost's scikit-learn estimators."""
+
+import copy
+import math
+import os
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+
+from ..._boosting.ranking import Queries
+from ..._data.sample import Sample, read_numbers, read_vector, read_weights
+from ..._estimators.hist_gradient_boosting import HistGradientBoosting
+from ..._estimators.ranker import HistGradientBoostingRanker
+from ..._estimators.saving import load
+from ..._estimators.tasks import by_row
+from ..._runtime import Team
+from .._base import Facade, class_columns
+from .._data import Data, Reader, names_of, read_group, read_offset, shape_of
+from .._engine import Fit, train
+from .._metrics import Scored
+from .._objectives import link_of
+from .._options import Options
+from ._objectives import make_measures, make_objective, to_base_score
+from ._params import ALIASES, HARMLESS, IMPORTANCES, ONLY_DEFAULTS, make_recipe
+from ._session import Session
+from .callback import EarlyStopping, EvaluationMonitor
+
+BEST = "best_iteration", "best_score"
+# The arguments of `fit` that describe the training rows, and their lists for the evaluation sets.
+EVAL_ARGUMENTS = {
+    "sample_weight": "sample_weight_eval_set",
+    "base_margin": "base_margin_eval_set",
+    "group": "eval_group",
+    "qid": "eval_qid",
+}
+
+
+class XGBModel(Facade):
+    """XGBoost's parameters, defaults and attributes, trained by `HistGradientBoosting*`.
+
+    Extra keywords are XGBoost's other parameters and their aliases. `fit` raises a ValueError for
+    one that fastboost lacks. `get_booster()` is the fitted fastboost estimator.
+    """
+
+    objective: Any
+    missing: float | None
+    n_estimators: int | None
+    importance_type: str | None
+
+    def __init__(
+        self,
+        *,
+        max_depth: int | None = None,
+        max_leaves: int | None = None,
+        max_bin: int | None = None,
+        grow_policy: str | None = None,
+        learning_rate: float | None = None,
+        n_estimators: int | None = None,
+        verbosity: int | None = None,
+        objective: Any = None,
+        booster: str | None = None,
+        tree_method: str | None = None,
+        n_jobs: int | None = None,
+        gamma: float | None = None,
+        min_child_weight: float | None = None,
+        max_delta_step: float | None = None,
+        subsample: float | None = None,
+        sampling_method: str | None = None,
+        colsample_bytree: float | None = None,
+        colsample_bylevel: float | None = None,
+        colsample_bynode: float | None = None,
+        reg_alpha: float | None = None,
+        reg_lambda: float | None = None,
+        scale_pos_weight: float | None = None,
+        base_score: Any = None,
+        random_state: Any = None,
+        missing: float | None = np.nan,
+        num_parallel_tree: int | None = None,
+        monotone_constraints: Any = None,
+        interaction_constraints: Any = None,
+        importance_type: str | None = None,
+        device: str | None = None,
+        validate_parameters: bool | None = None,
+        enable_categorical: bool = True,
+        feature_types: Any = None,
+        feature_weights: Any = None,
+        max_cat_to_onehot: int | None = None,
+        max_cat_threshold: int | None = None,
+        multi_strategy: str | None = None,
+        eval_metric: Any = None,
+        early_stopping_rounds: int | None = None,
+        callbacks: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        self._store(locals(), kwargs)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        base_margin: Any = None,
+        eval_set: Any = None,
+        verbose: bool | int | None = True,
+        xgb_model: Any = None,
+        sample_weight_eval_set: Any = None,
+        base_margin_eval_set: Any = None,
+        feature_weights: Any = None,
+    ) -> Self:
+        """Fit the model. The arguments are XGBoost's."""
+        return self._train(locals())
+
+    def _features(self, X: Any) -> Any:
+        return X
+
+    def _read(self, reader: Reader, given: dict[str, Any]) -> Data:
+        n_rows = shape_of(given["X"])[0]
+        return Data(
+            reader.features(self._features(given["X"])),
+            reader.targets(given["y"], "y", n_rows),
+            read_weights(given.get("sample_weight"), "sample_weight", n_rows),
+            read_offset(given.get("base_margin"), n_rows, "C"),
+        )
+
+    def _read_eval_sets(self, reader: Reader, given: dict[str, Any]) -> dict[str, Data]:
+        sets = [{"X": X, "y": y} for X, y in given["eval_set"] or ()]
+        for name, plural in EVAL_ARGUMENTS.items():
+            if (items := given.get(plural)) is not None:
+                if len(items) != len(sets):
+                    raise ValueError(f"{plural} must have an item for each pair in eval_set.")
+                for parts, item in zip(sets, items, strict=True):
+                    parts[name] = item
+        return {f"validation_{i}": self._read(reader, parts) for i, parts in enumerate(sets)}
+
+    def _train(self, given: dict[str, Any]) -> Self:
+        """From the arguments of `fit`."""
+        params = self._all_params()
+        if given["feature_weights"] is not None:
+            if params["feature_weights"] is not None:
+                raise ValueError("feature_weights is given both to the constructor and to fit.")
+            params["feature_weights"] = given["feature_weights"]
+        options = Options(params, ALIASES, self._extras)
+        missing = float(options.get("missing", math.nan))
+        several = "qid" not in given
+        reader = Reader.of(
+            self._features(given["X"]), given["y"], is_classifier(self), several, missing
+        )
+        data, eval_sets = self._read(reader, given), self._read_eval_sets(reader, given)
+
+        objective, default_metric = make_objective(options, data, reader.n_classes)
+        recipe = make_recipe(options, objective, reader, data)
+        recipe.measures = make_measures(options, default_metric)
+        callbacks = list(options.get("callbacks", ()))
+        if given["verbose"]:
+            callbacks.append(EvaluationMonitor(period=int(given["verbose"])))
+        if patience := options.integer("early_stopping_rounds", 0):
+            callbacks.append(EarlyStopping(rounds=patience))
+        options.refuse_rest(HARMLESS, ONLY_DEFAULTS)
+
+        earlier = self._earlier(given["xgb_model"], "xgb_model", reader)
+        session = Session(recipe, callbacks, 0 if earlier is None else earlier.booster.n_iter_)
+        fit = train(recipe, data, eval_sets, session.after_round, earlier)
+        self._keep(fit, objective.link, reader)
+        self._best = {name: session.attr(name) for name in BEST}
+        vars(self).pop("evals_result_", None)
+        if session.history:
+            self.evals_result_ = session.history
+        return self
+
+    def get_booster(self) -> Any:
+        """The fitted `HistGradientBoosting*` estimator, with all rounds that were kept."""
+        return self._fitted().booster
+
+    def save_model(self, fname: str | os.PathLike[str]) -> None:
+        """Write the rounds that `predict` uses, in fastboost's format whatever the file's name."""
+        booster = copy.copy(self.get_booster())
+        if self._link is not link_of(booster) or is_classifier(self) != is_classifier(booster):
+            raise ValueError("A model file cannot hold this model's objective. Use pickle.")
+        booster._model = self._fit.part(self._rounds(None))
+        booster.n_iter_ = booster._model.n_stages
+        booster._stage_scales = booster._stage_scales[: booster.n_iter_]
+        booster.save(fname)
+
+    def load_model(self, fname: str | os.PathLike[str]) -> None:
+        """Read what `save_model` wrote. XGBoost's own files cannot be read."""
+        booster = load(fname)
+        ranks = isinstance(booster, HistGradientBoostingRanker)
+        same_task = (is_classifier(booster), ranks) == (
+            is_classifier(self),
+            isinstance(self, XGBRanker),
+        )
+        if not (same_task and isinstance(booster, HistGradientBoosting)):
+            raise TypeError(f"{type(self).__name__} cannot load a {type(booster).__name__}.")
+        names = list(getattr(booster, "feature_names_in_", ())) or None
+        missing = math.nan if self.missing is None else self.missing
+        reader = Reader(booster.n_features_in_, names, missing)
+        reader.encoder = booster if is_classifier(booster) else None
+        self._keep(Fit.of(booster), link_of(booster), reader)
+        self._best = dict.fromkeys(BEST)
+        vars(self).pop("evals_result_", None)
+
+    def get_num_boosting_rounds(self) -> int:
+        """The most rounds that `fit` adds."""
+        return 100 if self.n_estimators is None else self.n_estimators
+
+    def get_xgb_params(self) -> dict[str, Any]:
+        """The parameters, without those that only XGBoost's estimators have."""
+        wrapper = {"n_estimators", "missing", "importance_type", "enable_categorical", "callbacks"}
+        wrapper |= {"early_stopping_rounds", "feature_types", "feature_weights"}
+        return {k: v for k, v in self.get_params().items() if k not in wrapper and not callable(v)}
+
+    def evals_result(self) -> dict[str, dict[str, list[float]]]:
+        """Each evaluation set's metrics after every round."""
+        self._fitted()
+        if not hasattr(self, "evals_result_"):
+            raise ValueError("No evaluation result: fit was given no eval_set.")
+        return self.evals_result_
+
+    def _at_best(self, name: str) -> Any:
+        self._fitted()
+        if self._best[name] is None:
+            raise AttributeError(f"`{name}` is only defined when early stopping is used.")
+        return self._best[name]
+
+    @property
+    def best_iteration(self) -> int:
+        """The best round under early stopping, counted from 0."""
+        return int(self._at_best("best_iteration"))
+
+    @property
+    def best_score(self) -> float:
+        """The metric at `best_iteration`."""
+        return float(self._at_best("best_score"))
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """The `base_score` in use."""
+        return to_base_score(self.get_booster()._trees().baseline, self._link)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the total, by `importance_type`."""
+        fit, kind = self._fitted(), self.importance_type or "gain"
+        if kind not in IMPORTANCES:
+            raise ValueError(f"importance_type={kind!r} is not one of {IMPORTANCES}.")
+        scores = counts = fit.by_column()
+        if kind != "weight":
+            scores = fit.by_column(fit.gains if kind.endswith("gain") else fit.covers())
+            scores = scores if kind.startswith("total") else scores / np.maximum(counts, 1)
+        return scores / (scores.sum() or 1)
+
+    def _rounds(self, iteration_range: Any) -> range:
+        n_rounds = self.get_booster().n_iter_
+        if iteration_range is None or iteration_range[1] == 0:
+            return range(getattr(self, "best_iteration", n_rounds - 1) + 1)
+        if not 0 <= iteration_range[0] <= iteration_range[1] <= n_rounds:
+            raise ValueError(f"iteration_range={iteration_range} is outside the {n_rounds} rounds.")
+        return range(*iteration_range)
+
+    def _margins(
+        self, X: Any, validate_features: bool, base_margin: Any, iteration_range: Any
+    ) -> np.ndarray:
+        table = self._table(self._features(X), validate_features)
+        model = self._fit.part(self._rounds(iteration_range), with_baseline=base_margin is None)
+        margins = read_offset(base_margin, table.n_rows, "C")
+        if margins is not None:
+            margins = np.atleast_2d(
+                read_numbers(margins, "base_margin", table.n_rows, several=True)
+            )
+            if len(margins) != len(model.baseline):
+                raise ValueError(f"base_margin must have {len(model.baseline)} column(s).")
+        return model.raw(table, self._threads(table), margins)
+
+    def _decide(self, predictions: np.ndarray) -> np.ndarray:
+        if self.objective == "multi:softmax":
+            return predictions.argmax(axis=0).astype(float)
+        return by_row(predictions)
+
+    def predict(
+        self,
+        X: Any,
+        *,
+        output_margin: bool = False,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: Any = None,
+    ) -> np.ndarray:
+        """Each row's prediction or raw score, by default from the rounds up to the best."""
+        raw = self._margins(X, validate_features, base_margin, iteration_range)
+        return by_row(raw) if output_margin else self._decide(self._link(raw))
+
+    def apply(self, X: Any, iteration_range: Any = None) -> np.ndarray:
+        """Each row's leaf in each tree."""
+        table = self._table(self._features(X), check_names=True)
+        model = self._fit.part(self._rounds(iteration_range))
+        return model.apply(table, self._threads(table)).T
+
+
+class XGBRegressor(RegressorMixin, XGBModel):
+    """In place of `xgboost.XGBRegressor`. See `XGBModel`."""
+
+    def __init__(self, *, objective: Any = "reg:squarederror", **kwargs: Any) -> None:
+        super().__init__(objective=objective, **kwargs)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+class XGBClassifier(ClassifierMixin, XGBModel):
+    """In place of `xgboost.XGBClassifier`. See `XGBModel`."""
+
+    def __init__(self, *, objective: Any = "binary:logistic", **kwargs: Any) -> None:
+        super().__init__(objective=objective, **kwargs)
+
+    def _decide(self, predictions: np.ndarray) -> np.ndarray:
+        return self._labels(predictions)
+
+    def predict_proba(
+        self,
+        X: Any,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: Any = None,
+    ) -> np.ndarray:
+        """Each row's probability of each class or label."""
+        raw = self._margins(X, validate_features, base_margin, iteration_range)
+        return class_columns(self._link(raw))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class XGBRanker(XGBModel):
+    """In place of `xgboost.XGBRanker`. See `XGBModel`. A frame may hold a column named "qid"."""
+
+    def __init__(self, *, objective: Any = "rank:ndcg", **kwargs: Any) -> None:
+        super().__init__(objective=objective, **kwargs)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        group: Any = None,
+        qid: Any = None,
+        sample_weight: Any = None,
+        base_margin: Any = None,
+        eval_set: Any = None,
+        eval_group: Any = None,
+        eval_qid: Any = None,
+        verbose: bool | int | None = True,
+        xgb_model: Any = None,
+        sample_weight_eval_set: Any = None,
+        base_margin_eval_set: Any = None,
+        feature_weights: Any = None,
+    ) -> Self:
+        """Fit the model. The arguments are XGBoost's: there is a weight for each query."""
+        return self._train(locals())
+
+    def _features(self, X: Any) -> Any:
+        return nw.from_native(X).drop("qid").to_native() if "qid" in (names_of(X) or ()) else X
+
+    def _read(self, reader: Reader, given: dict[str, Any]) -> Data:
+        data = super()._read(reader, {**given, "sample_weight": None})
+        sizes, qid, n_rows = given.get("group"), given.get("qid"), data.y.shape[-1]
+        if "qid" in (names_of(given["X"]) or ()):
+            if qid is not None:
+                raise ValueError("qid is given both as a column of X and as an argument.")
+            qid = given["X"]["qid"]
+        if qid is not None:
+            qid = read_vector(qid, "qid", n_rows)
+            if (qid[1:] < qid[:-1]).any():
+                raise ValueError("qid must be sorted in non-decreasing order.")
+            sizes = np.unique(qid, return_counts=True)[1]
+        data.group = read_group(sizes, "group or qid", n_rows)
+        if (weights := given.get("sample_weight")) is not None:
+            if np.size(weights) != len(data.group):
+                raise ValueError("A ranker's sample_weight must have one weight for each query.")
+            weights = read_weights(weights, "sample_weight", len(data.group))
+            data.weights = np.repeat(weights / (weights.mean() or 1), data.group)
+        return data
+
+    def score(self, X: Any, y: Any) -> float:
+        """The last `eval_metric`, or NDCG. X must have a "qid" column."""
+        raw = self._margins(X, True, None, None)
+        data = self._read(self._reader, {"X": X, "y": y})
+        options = Options(self._all_params(), ALIASES, ())
+        objective, default_metric = make_objective(options, data, 0)
+        sample = Sample.of(np.stack([data.y, data.qid]), 0, None, None, Team(1))
+        scored = Scored(Queries(sample, objective.params["label_gain"]), raw, self._link)
+        return make_measures(options, default_metric)[-1](scored)[0][1]

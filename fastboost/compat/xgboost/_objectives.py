@@ -1,0 +1,236 @@
+"""XGBoost's objectives and metrics, by name."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from ..._boosting.losses import Quantile
+from .. import _metrics as metrics
+from .. import _objectives as objectives
+from .._data import Data
+from .._metrics import Measure, Scored
+from .._objectives import Objective, Pair
+from .._options import Options
+
+TOP_PAIRS = 32
+
+
+def make_objective(options: Options, data: Data, n_classes: int) -> tuple[Objective, str]:
+    """With the name of its default metric. `n_classes` is that of a classifier's y, or 0."""
+    name = options.get("objective", "binary:logistic" if n_classes else "reg:squarederror")
+    num_class = options.integer("num_class", 0)
+    n_outputs = n_classes if n_classes > 2 else num_class
+    if data.group is not None:
+        objective, metric = _ranking(options, name)
+    elif callable(name):
+        objective, metric = _from_user(name, data, n_classes, n_outputs)
+    elif n_classes > 2 or name in ("multi:softprob", "multi:softmax"):
+        if n_outputs < 2:
+            raise ValueError(f"objective={name!r} needs more than two classes, or num_class.")
+        objective, metric = objectives.multinomial(data, n_outputs, curvature=2), "mlogloss"
+    elif n_outputs > 1:
+        raise ValueError(f"objective={name!r} is not multiclass, but num_class is {n_outputs}.")
+    else:
+        objective, metric = _pointwise(options, name, data)
+    if (score := options.get("base_score")) is not None:
+        score = np.asarray(score, float)
+        with np.errstate(all="ignore"):
+            if objective.link is objectives.sigmoid:
+                score = np.log(score / (1 - score))
+            objective.start = np.log(score) if objective.link is objectives.exponential else score
+        if not np.isfinite(objective.start).all():
+            raise options.error(
+                "base_score", "is outside the range of the objective's predictions."
+            )
+    return objective, metric
+
+
+def to_base_score(start: np.ndarray, link: Any) -> np.ndarray:
+    return link(start) if link in (objectives.sigmoid, objectives.exponential) else start.copy()
+
+
+def _pointwise(options: Options, name: Any, data: Data) -> tuple[Objective, str]:
+    positive_weight = options.number("scale_pos_weight", 1)
+    match name:
+        case "reg:squarederror" | "reg:linear":
+            objective = Objective({"loss": "squared_error"})
+            if positive_weight != 1 and data.y.ndim == 1:
+                objective.row_factors = np.where(data.y == 1, positive_weight, 1)
+            return objective, "rmse"
+        case "reg:absoluteerror":
+            return _absolute(data), "mae"
+        case "reg:quantileerror":
+            return _quantiles(options, data), "quantile"
+        case "reg:pseudohubererror":
+            slope = options.positive("huber_slope", 1)
+            return objectives.from_derivatives(partial(_pseudo_huber, slope), data), "mphe"
+        case "reg:squaredlogerror":
+            if data.y.min() <= -1:
+                raise ValueError("objective='reg:squaredlogerror' needs y above -1.")
+            return objectives.from_derivatives(_squared_log, data), "rmsle"
+        case "count:poisson":
+            damping = math.exp(options.number("max_delta_step", 0.7, 0, 100))
+            return objectives.log_linear("poisson", curvature=damping), "poisson-nloglik"
+        case "reg:gamma":
+            return objectives.log_linear("gamma"), "gamma-deviance"
+        case "reg:tweedie":
+            power = options.number("tweedie_variance_power", 1.5, 1, 2)
+            return objectives.log_linear("tweedie", power), f"tweedie-nloglik@{power:g}"
+        case "binary:logistic" | "reg:logistic":
+            metric = "logloss" if name == "binary:logistic" else "rmse"
+            return objectives.logistic(data, positive_weight), metric
+        case "binary:logitraw":
+            objective = objectives.logistic(data, positive_weight)
+            return replace(objective, link=objectives.identity), "logloss"
+        case "binary:hinge":
+            return objectives.from_derivatives(_hinge, data, link=objectives.step, start=0), "error"
+    raise ValueError(f"objective={name!r} is not supported by fastboost for this estimator.")
+
+
+def _residual_scale(residuals: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """The width over which XGBoost rounds off the corner of the absolute and pinball losses."""
+    roots = np.average(np.sqrt(np.abs(residuals)), -1, weights, keepdims=True)
+    return np.maximum(roots**2, 1e-150)
+
+
+def _absolute(data: Data) -> Objective:
+    def derivatives(weights: np.ndarray | None, y: np.ndarray, raw: np.ndarray) -> Pair:
+        residuals = raw - y
+        hessians = 1 / np.sqrt(1 + (residuals / _residual_scale(residuals, weights)) ** 2)
+        return residuals * hessians, hessians
+
+    mean = np.reshape(data.mean(), (-1, 1))
+    gradients, hessians = np.average(derivatives(data.weights, data.y, mean), -1, data.weights)
+    start = mean[:, 0] - gradients / hessians
+    return objectives.from_derivatives(
+        partial(derivatives, data.nonzero_weights), data, start=start
+    )
+
+
+def _quantiles(options: Options, data: Data) -> Objective:
+    alphas = np.ravel(options.get("quantile_alpha", ())).astype(float)
+    if not (alphas.size and ((alphas > 0) & (alphas < 1)).all()):
+        raise options.error("quantile_alpha", "must be one or more numbers between 0 and 1.")
+    if data.y.ndim > 1:
+        raise ValueError("objective='reg:quantileerror' needs a y with one column.")
+    weights, width = data.nonzero_weights, 0.04
+
+    def derivatives(y: np.ndarray, raw: np.ndarray) -> Pair:
+        scale = _residual_scale(raw - y, weights)
+        distances = (raw - y) / (width * scale)
+        signs = np.tanh(distances)
+        slopes = np.divide(signs, distances, out=np.ones_like(signs), where=distances != 0)
+        return scale * (signs / 2 + 0.5 - alphas[:, None]), np.maximum(slopes, 3e-4) / (2 * width)
+
+    return Objective(
+        link=Quantile(len(alphas), alphas).inverse_link,
+        loss=objectives.Derivatives(derivatives, len(alphas)),
+        start=np.quantile(data.y, alphas, method="inverted_cdf", weights=data.weights),
+    )
+
+
+def _pseudo_huber(slope: float, y: np.ndarray, raw: np.ndarray) -> Pair:
+    damping = 1 / np.hypot(1, (raw - y) / slope)
+    return (raw - y) * damping, damping * damping * damping
+
+
+def _squared_log(y: np.ndarray, raw: np.ndarray) -> Pair:
+    shifted = np.maximum(raw + 1, 1e-6)
+    error = np.log(shifted / (y + 1))
+    return error / shifted, np.maximum((1 - error) / shifted**2, 1e-6)
+
+
+def _hinge(y: np.ndarray, raw: np.ndarray) -> Pair:
+    signs = 2.0 * y - 1
+    inside = signs * raw < 1
+    return -signs * inside, inside
+
+
+def _from_user(function: Any, data: Data, n_classes: int, n_outputs: int) -> tuple[Objective, str]:
+    """Predictions and built-in metrics keep the link of the estimator's usual objective."""
+    y = data.y.T.astype(float)
+    weights = {} if data.weights is None else {"sample_weight": data.weights}
+    derivatives = partial(function, y, **weights)
+    if n_outputs > 1:
+        fields = {"link": objectives.softmax, "n_classes": n_outputs, "start": 0.5}
+        return objectives.from_user(derivatives, n_outputs, **fields), "mlogloss"
+    link, start = (objectives.sigmoid, 0) if n_classes else (objectives.identity, 0.5)
+    objective = objectives.from_user(derivatives, data.n_targets, link=link, start=start)
+    return objective, "logloss" if n_classes else "rmse"
+
+
+def _ranking(options: Options, name: Any) -> tuple[Objective, str]:
+    options.choice("objective", "rank:ndcg", "rank:pairwise")
+    top = options.integer("lambdarank_num_pair_per_sample", TOP_PAIRS, 1)
+    params = {
+        "loss": "pairwise" if name == "rank:pairwise" else "lambdarank",
+        "truncation_level": top,
+        "label_gain": "exponential" if options.flag("ndcg_exp_gain", True) else "linear",
+    }
+    return Objective(params, curvature=2), f"ndcg@{top}"
+
+
+def make_measures(options: Options, default: str) -> list[Measure]:
+    given = options.get("eval_metric", [])
+    given = list(given) if isinstance(given, list | tuple) else [given]
+    names = [item for item in given if not callable(item)]
+    if not options.flag("disable_default_eval_metric", False):
+        names = names or [default]
+    raw = callable(options.get("objective"))
+    return [
+        *(metrics.named(name, _metric(options, name)) for name in dict.fromkeys(names)),
+        *(
+            metrics.named(getattr(item, "__name__", "metric"), partial(_user_metric, item, raw))
+            for item in given
+            if callable(item)
+        ),
+    ]
+
+
+def _metric(options: Options, name: Any) -> metrics.Metric:
+    slope, alphas = options.positive("huber_slope", 1), options.get("quantile_alpha")
+    squared_log = metrics.pointwise(lambda y, p: (np.log1p(p) - np.log1p(y)) ** 2)
+    table: dict[str, metrics.Metric] = {
+        "rmse": metrics.rmse,
+        "rmsle": lambda scored: math.sqrt(squared_log(scored)),
+        "mae": metrics.mae,
+        "mape": metrics.pointwise(lambda y, p: abs((y - p) / y)),
+        "mphe": metrics.pointwise(lambda y, p: slope**2 * (np.hypot(1, (y - p) / slope) - 1)),
+        "poisson-nloglik": lambda s: metrics.tweedie(s, 1) + s.mean(gammaln(s.sample.y + 1)),
+        "gamma-nloglik": partial(metrics.tweedie, power=2),
+        "gamma-deviance": metrics.gamma_deviance,
+        "logloss": metrics.log_loss,
+        "error": metrics.error,
+        "mlogloss": metrics.multi_log_loss,
+        "merror": metrics.multi_error,
+        "auc": metrics.auc,
+        "aucpr": metrics.precision_area,
+    }
+    match str(name).split("@"):
+        case [plain] if plain in table:
+            return table[plain]
+        case ["quantile"] if alphas is not None:
+            return partial(metrics.pinball, quantile=alphas)
+        case ["error", threshold]:
+            return partial(metrics.error, threshold=float(threshold))
+        case ["tweedie-nloglik", power]:
+            return partial(metrics.tweedie, power=float(power))
+        case ["ndcg" | "map" as kind, *cutoff] if all(k.isdigit() and int(k) for k in cutoff):
+            top = int(cutoff[0]) if cutoff else None
+            return partial(metrics.ranking, cutoff=top, precision=kind == "map")
+    raise ValueError(f"eval_metric={name!r} is not supported by fastboost.")
+
+
+def _user_metric(function: Any, raw: bool, scored: Scored) -> float:
+    y, predictions = scored.for_user(raw)
+    if (group := scored.group) is None:
+        weights = scored.weights
+        return function(y, predictions, **({} if weights is None else {"sample_weight": weights}))
+    # XGBoost calls a ranker's metric for each query, and weighs the results by the queries' sizes.
+    cuts = np.cumsum(group)[:-1]
+    pairs = zip(np.split(y, cuts), np.split(predictions, cuts), strict=True)
+    return float(np.average([function(a, b) if len(a) > 1 else 1 for a, b in pairs], weights=group))
