@@ -24,7 +24,7 @@ class Facade(BaseEstimator):
     _fit: Fit
 
     def _store(self, named: dict[str, Any], extras: dict[str, Any]) -> None:
-        vars(self).update({k: v for k, v in named.items() if k not in ("self", "kwargs")})
+        self.__dict__.update({k: v for k, v in named.items() if k not in ("self", "kwargs")})
         if extras:
             self.kwargs = extras
 
@@ -98,7 +98,7 @@ class Facade(BaseEstimator):
     def _keep(self, fit: Fit, link: Callable[[np.ndarray], np.ndarray], reader: Reader) -> None:
         self._fit, self._reader, self._link = fit, reader, link
         self.n_features_in_ = reader.n_columns
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if reader.names is not None and all(isinstance(name, str) for name in reader.names):
             self.feature_names_in_ = np.array(reader.names, object)
         if reader.classes is not None:

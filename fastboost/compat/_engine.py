@@ -139,16 +139,16 @@ class _Hooks(HistGradientBoosting):
         start = rule.baseline(None) if start is None else np.ravel(start)
         if len(start) not in (1, rule.n_outputs):
             raise ValueError(f"base_score must have one value, or {rule.n_outputs}.")
-        self._start = np.zeros(rule.n_outputs) + start
+        self._first_score = np.zeros(rule.n_outputs) + start
         for rows in (training.train, *training.eval_sets.values()):
             if rows.offset is not None and len(rows.offset) != rule.n_outputs:
                 raise ValueError(f"init_score or base_margin must have {rule.n_outputs} column(s).")
             if rows.offset is not None and recipe.offset_replaces_start:
-                rows.offset = rows.offset - self._start[:, None]
+                rows.offset = rows.offset - self._first_score[:, None]
         return rule
 
     def _baseline(self, training: Training) -> np.ndarray:
-        return self._start
+        return self._first_score
 
     def _tree_settings(self, training: Training) -> TreeSettings:
         return replace(super()._tree_settings(training), **self._recipe.settings)
@@ -173,7 +173,7 @@ class _Ranker(_Hooks, HistGradientBoostingRanker): ...
 
 
 def _fitted_state(booster: Any) -> dict[str, Any]:
-    skipped = {*booster.get_params(deep=False), "_recipe", "_rule", "_start"}
+    skipped = {*booster.get_params(deep=False), "_recipe", "_rule", "_first_score"}
     state = {name: value for name, value in vars(booster).items() if name not in skipped}
     return {**state, "evals_result_": {}}
 

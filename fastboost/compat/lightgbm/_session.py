@@ -73,6 +73,6 @@ class Session:
             if self._round < self._end:
                 self._call(None)
                 return False
-        for result in map(tuple, map(iter, results)):
-            self.best_score.setdefault(result[0], {})[result[1]] = result[2]
+        for data, metric, value, *_ in results:
+            self.best_score.setdefault(data, {})[metric] = value
         return True

@@ -165,7 +165,7 @@ class XGBModel(Facade):
         fit = train(recipe, data, eval_sets, session.after_round, earlier)
         self._keep(fit, objective.link, reader)
         self._best = {name: session.attr(name) for name in BEST}
-        vars(self).pop("evals_result_", None)
+        self.__dict__.pop("evals_result_", None)
         if session.history:
             self.evals_result_ = session.history
         return self
@@ -200,7 +200,7 @@ class XGBModel(Facade):
         reader.encoder = booster if is_classifier(booster) else None
         self._keep(Fit.of(booster), link_of(booster), reader)
         self._best = dict.fromkeys(BEST)
-        vars(self).pop("evals_result_", None)
+        self.__dict__.pop("evals_result_", None)
 
     def get_num_boosting_rounds(self) -> int:
         """The most rounds that `fit` adds."""
@@ -384,6 +384,7 @@ class XGBRanker(XGBModel):
             if np.size(weights) != len(data.group):
                 raise ValueError("A ranker's sample_weight must have one weight for each query.")
             weights = read_weights(weights, "sample_weight", len(data.group))
+            assert weights is not None
             data.weights = np.repeat(weights / (weights.mean() or 1), data.group)
         return data
 
