@@ -27,6 +27,7 @@ cdef extern from "intrinsics.h" nogil:
     int count_below "fb_count_below"(const int64_t* edges, int64_t key)
     int64_t compress "fb_compress"(const uint32_t*, const uint8_t*, int64_t, uint32_t**, uint32_t**)
     int64_t in_set "fb_in_set"(const uint8_t*, const uint8_t*, int64_t, uint8_t*)
+    int64_t add_values "fb_add_values"(const uint8_t*, const double*, int64_t, int64_t, double*)
     void init_intrinsics "fb_init"()
 
 cdef extern from *:

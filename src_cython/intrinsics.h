@@ -112,6 +112,27 @@ static inline int64_t fb_compress(const uint32_t *rows, const uint8_t *flags, in
     return i;
 }
 
+/* sums[i] += values[leaves[i]], for up to 32 values, which stay in registers. */
+static inline int64_t fb_add_values(const uint8_t *leaves, const double *values, int64_t n_values,
+                                    int64_t n, double *sums) {
+    int64_t i = 0;
+#if defined(__AVX512BW__)
+    if (n_values > 32) return 0;
+    uint64_t present = ((uint64_t)1 << n_values) - 1;
+    __m512d table[4];
+    for (int part = 0; part < 4; part++)
+        table[part] = _mm512_maskz_loadu_pd((__mmask8)(present >> 8 * part), values + 8 * part);
+    for (; i + 8 <= n; i += 8) {
+        __m512i at = _mm512_cvtepu8_epi64(_mm_loadl_epi64((const __m128i *)(leaves + i)));
+        __m512d value = _mm512_mask_blend_pd(_mm512_test_epi64_mask(at, _mm512_set1_epi64(16)),
+                                             _mm512_permutex2var_pd(table[0], at, table[1]),
+                                             _mm512_permutex2var_pd(table[2], at, table[3]));
+        _mm512_storeu_pd(sums + i, _mm512_add_pd(_mm512_loadu_pd(sums + i), value));
+    }
+#endif
+    return i;
+}
+
 /* flags[i] is non-zero if bit codes[i] of the 256-bit set is. */
 static inline int64_t fb_in_set(const uint8_t *codes, const uint8_t *set, int64_t n,
                                 uint8_t *flags) {

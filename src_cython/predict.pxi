@@ -130,7 +130,8 @@ cdef inline void add_leaves(
     const Trees* trees, int64_t tree, const leaf_t* leaves, int64_t n, double* raw, int64_t stride
 ) noexcept nogil:
     """Add one tree's values to raw scores that lie `stride` apart for each output."""
-    cdef int64_t i, first = trees.offsets[tree] + tree
+    cdef uint8_t[SPAN] small
+    cdef int64_t i, done = 0, first = trees.offsets[tree] + tree
     cdef int64_t n_leaves = trees.offsets[tree + 1] - trees.offsets[tree] + 1
     cdef const double* values = trees.values + first
     cdef const int32_t* outputs = trees.outputs + first
@@ -147,10 +148,16 @@ cdef inline void add_leaves(
     if n_leaves == 2:
         for i in range(n):
             raw[i] += right if leaves[i] else left
-    else:
+        return
+    if leaf_t is uint8_t:
+        done = add_values(leaves, values, n_leaves, n, raw)
+    elif n_leaves <= 32:
         for i in range(n):
-            check_index(leaves[i], n_leaves)
-            raw[i] += values[leaves[i]]
+            small[i] = leaves[i]
+        done = add_values(small, values, n_leaves, n, raw)
+    for i in range(done, n):
+        check_index(leaves[i], n_leaves)
+        raw[i] += values[leaves[i]]
 
 
 cdef void predict_span(

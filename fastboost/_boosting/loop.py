@@ -101,6 +101,10 @@ class Learner(ABC):
 Observer = Callable[[Stage], bool | None]  # True ends training
 
 
+def learner_seed(seed: int, number: int) -> int:
+    return kernels.derive_seed(seed, 2 * number + 1)
+
+
 def boost(
     rule: Rule, learner: Learner, numbers: range, observers: Sequence[Observer], seed: int
 ) -> None:
@@ -109,7 +113,7 @@ def boost(
         if rule.finished:
             break
         mask = rule.choose_rows(kernels.derive_seed(seed, 2 * number))
-        stage = learner.fit(rule, number, mask, kernels.derive_seed(seed, 2 * number + 1))
+        stage = learner.fit(rule, number, mask, learner_seed(seed, number))
         if not rule.set_leaves(stage):
             break
         rule.advance(stage)

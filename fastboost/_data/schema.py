@@ -227,9 +227,10 @@ def _declared_columns(table: Table, categorical: Any) -> set[int] | None:
             )
         return set(chosen.ravel().tolist())
     if not all(isinstance(name, str) for name in chosen.ravel().tolist()):
+        types = ", ".join(sorted({type(item).__name__ for item in chosen.flat}))
         raise ValueError(
             "categorical_features must be an array-like of bool, int or str, got: "
-            f"{', '.join(sorted({type(item).__name__ for item in chosen.ravel().tolist()}))}."
+            f"{types if chosen.dtype.kind == 'O' else chosen.dtype.name}."
         )
     if table.names is None:
         raise ValueError(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._boosting.loop import learner_seed
 from .._model.describe import condition, threshold_value
 from .._model.ensemble import TreeEnsemble
 from .cart import CART_CONSTRAINTS
@@ -28,6 +29,11 @@ class TreeView:
         if name not in CART_CONSTRAINTS:
             raise AttributeError(f"'TreeView' object has no attribute {name!r}")
         return getattr(getattr(self._booster, "estimator_", self._booster), name)
+
+    @property
+    def random_state(self) -> int:
+        """The seed of its stage's learners."""
+        return learner_seed(self._booster._seed, self._number // self._whole.trees_per_stage)
 
     @cached_property
     def tree_(self) -> SimpleNamespace:
