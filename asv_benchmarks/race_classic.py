@@ -9,6 +9,7 @@ binning included. scikit-learn fits a few, and its time is scaled up to the same
 import numpy as np
 from race import load, table_parser, timed
 from sklearn import ensemble
+from sklearn.model_selection import train_test_split
 
 import fastboost
 
@@ -43,7 +44,8 @@ def main():
     print("| Table | Estimator | ms a stage | scikit-learn | Ratio |\n|---|---|--:|--:|--:|")
     for table in options.tables or ["rare_100k_75"]:
         X, labels = load(table, options.folder)
-        X, noisy = np.asarray(X, np.float32), labels + np.random.default_rng(0).normal(size=len(X))
+        X, _, labels, _ = train_test_split(X, labels, test_size=0.2, random_state=0)
+        X, noisy = np.ascontiguousarray(X, np.float32), labels + np.random.default_rng(0).normal(size=len(X))
         stump = None
         for name, settings, stages, peer in CASES:
             y = noisy if name.endswith("Regressor") else labels

@@ -49,6 +49,7 @@ cdef void replay_tree(
 ) noexcept nogil:
     cdef int64_t s
     cdef const BinColumn* column
+    n = min(64 * blocks_in(n, 64), bins.n_rows - start)  # whole vectors are quicker than a tail
     memset(leaves, 0, n)
     for s in range(n_splits):
         check_index(splits[s].feature, bins.n_columns)
@@ -86,7 +87,7 @@ cdef void walk_tree(
 
 
 cdef inline bint replays(int64_t n_splits, int64_t n_rows) noexcept nogil:
-    return n_splits < REPLAY_LEAVES and n_splits <= 4 * n_rows
+    return n_splits < REPLAY_LEAVES and n_splits <= 8 * n_rows
 
 
 cdef void find_leaves(

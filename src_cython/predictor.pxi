@@ -132,7 +132,7 @@ cdef class Predictor:
         cdef int team = team_for(n * (self.trees.count + width), n_threads)
         cdef int64_t span = min(span_for(n, team), max(SPAN_BYTES // max(width, 1) // BLOCK, 1) * BLOCK)
         cdef int64_t stride = (span | 64) * self.binner.code_size  # an odd number of cache lines
-        codes, table = empty(team * width * stride + 64, np.uint8), empty(team * width, BIN_COLUMN)
+        codes, table = np.zeros(team * width * stride + 64, np.uint8), empty(team * width, BIN_COLUMN)
         cdef char* memory = <char*> bytes_of(codes, len(codes))
         cdef BinColumn* binned = <BinColumn*> data_of(table, sizeof(BinColumn), team * width)
         for j in range(team * width):
@@ -145,7 +145,7 @@ cdef class Predictor:
         self, const Column* columns, const BinColumn* binned, int64_t start, int64_t n, double* raw,
         int64_t stride,
     ) noexcept nogil:
-        cdef Bins bins = Bins(binned, self.n_features, n, self.binner.code_size)
+        cdef Bins bins = Bins(binned, self.n_features, 64 * blocks_in(n, 64), self.binner.code_size)
         cdef int64_t j, at = 0
         while at < n:
             for j in range(self.n_features):

@@ -26,10 +26,14 @@ cdef inline int64_t group_of(const Selection* job, int64_t row) noexcept nogil:
 
 cdef int64_t keep_candidates(Selection job, uint32_t* rows, int64_t first, int64_t n) noexcept nogil:
     cdef int64_t i, row, kept = 0
+    if job.known_bits == 0 and job.mask == NULL:
+        for i in range(n):
+            rows[i] = first + i
+        return n
     if job.known_bits == 0:
         for row in range(first, first + n):
             rows[kept] = row
-            kept += job.mask == NULL or job.mask[row] != 0
+            kept += job.mask[row] != 0
         return kept
     for i in range(n):
         row = rows[i]
@@ -46,6 +50,28 @@ cdef void count_digits(Selection job, const uint32_t* rows, int64_t n, int64_t* 
         digit = selection_key(&job, row) << job.known_bits >> (64 - job.digit_bits)
         counts[(group_of(&job, row) << job.digit_bits) + digit] += (
             max(1, to_integer(job.weights[row] * job.weight_scale)) if job.weights != NULL else 1)
+
+
+cdef bint settle_ties(
+    Selection* job, const uint32_t* rows, int64_t n, const int64_t* n_candidates, int team,
+    int64_t n_groups, shards,
+) except -1:
+    """If each group's candidates are all equal, they are the answers."""
+    seen = np.zeros((team, 2 * n_groups + 8, 1), np.int64)  # bits that some key has, and lacks
+    cdef uint64_t* bits = <uint64_t*> int64s(seen, seen.size)
+    cdef int64_t i, at, group
+    cdef int worker
+    for worker in prange(team, nogil=True, num_threads=team, schedule="static"):
+        for i in range(share(n, worker, team), share(n, worker, team) + n_candidates[worker]):
+            at = worker * (2 * n_groups + 8) + 2 * group_of(job, rows[i])
+            bits[at] |= selection_key(job, rows[i])
+            bits[at + 1] |= ~selection_key(job, rows[i])
+    merged = np.bitwise_or.reduce(shards.gather(np.bitwise_or.reduce(seen)), axis=1)
+    if (merged[::2] & merged[1::2]).any():
+        return False
+    for group in range(n_groups):
+        job.answers[group] = <int64_t> merged[2 * group]
+    return True
 
 
 cdef void choose_digits(
@@ -89,7 +115,12 @@ def group_quantiles(
     cdef int64_t* n_candidates = int64s(sizes, team)
     cdef uint32_t* rows = <uint32_t*> int32s(candidates, n)
     cdef int64_t* counts
+    cdef int n_rounds = 0
     while job.known_bits < 64:
+        # Whatever survives two rounds in numbers is likely tied, and would survive the others.
+        if n_rounds == 3 and settle_ties(&job, rows, n, n_candidates, team, n_groups, shards):
+            break
+        n_rounds += 1
         job.digit_bits = min(widest, 8, 64 - job.known_bits) if job.known_bits else widest
         size = n_groups << job.digit_bits
         histograms = np.zeros((team, size), np.int64)

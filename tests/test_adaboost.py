@@ -318,3 +318,11 @@ def test_exponential_loss_is_minimised_stage_by_stage():
         assert w @ (sign * h * np.exp(-sign * F)) == pytest.approx(0, abs=1e-9)
     gradient = GradientBoostingClassifier(loss="exponential", max_depth=1, n_estimators=1)
     assert_array_equal(gradient.fit(X, y, w).apply(X)[:, 0, 0], model.apply(X)[:, 0])
+
+
+def test_a_trimmed_learner_at_chance_is_refitted_on_all_rows():
+    rng = np.random.default_rng(0)
+    X = rng.integers(8, size=(2000, 4))
+    y = X.sum(axis=1) + rng.normal(size=2000) > 14
+    model = AdaBoostClassifier(n_estimators=100, weight_trimming=0.3).fit(X, y)
+    assert model.n_estimators_ == 100 and model.score(X, y) > 0.85

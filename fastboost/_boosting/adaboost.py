@@ -99,7 +99,7 @@ class DiscreteRule(ReweightingRule):
         chance = 1 - 1 / self.n_classes
         # The last learner scores exactly chance under the weights that it left, but for rounding.
         if error > chance - 1e-12 and not (self.negate and error > chance + 1e-12):
-            if not self.votes:
+            if not self.votes and stage.mask is None:
                 raise ValueError(
                     "The first base learner is no better than chance, or worse than random, so "
                     "the ensemble can not be fit."

@@ -114,7 +114,11 @@ def boost(
             break
         mask = rule.choose_rows(kernels.derive_seed(seed, 2 * number))
         stage = learner.fit(rule, number, mask, learner_seed(seed, number))
-        if not rule.set_leaves(stage):
+        accepted = rule.set_leaves(stage)
+        if not accepted and mask is not None:  # the rows left out may be why
+            stage = learner.fit(rule, number, None, learner_seed(seed, number))
+            accepted = rule.set_leaves(stage)
+        if not accepted:
             break
         rule.advance(stage)
         learner.keep(stage)
