@@ -45,7 +45,10 @@ def main():
     for table in options.tables or ["rare_100k_75"]:
         X, labels = load(table, options.folder)
         X, _, labels, _ = train_test_split(X, labels, test_size=0.2, random_state=0)
-        X, noisy = np.ascontiguousarray(X, np.float32), labels + np.random.default_rng(0).normal(size=len(X))
+        X, noisy = (
+            np.ascontiguousarray(X, np.float32),
+            labels + np.random.default_rng(0).normal(size=len(X)),
+        )
         stump = None
         for name, settings, stages, peer in CASES:
             y = noisy if name.endswith("Regressor") else labels

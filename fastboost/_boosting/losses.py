@@ -22,6 +22,7 @@ class BaseLoss:
     has_curvature = True  # else leaves are set by a line search on the residuals
     needs_details = True  # for its line search
     max_step = np.inf
+    max_leaf_value = np.inf  # the default bound on a Newton step, before the learning rate
     checks_steps = False  # whether its line search is one Newton step, which may overshoot
     logit_scale = 1.0  # log-odds for each unit of raw score
     reported_scale = 1.0  # GradientBoosting's train_score_ is this multiple of the mean loss
@@ -236,6 +237,7 @@ class Binomial(BaseLoss):
 
     kind = "BINOMIAL"
     max_step = SAFE_STEP
+    max_leaf_value = 10.0
     checks_steps = True
     reported_scale = 2.0
 

@@ -49,7 +49,8 @@ min_split_gain : float, default=0.0
 min_hessian : float or None, default=None
     The least sum of Hessians in a leaf. None is 0.001 times the mean weight.
 max_leaf_value : float or None, default=None
-    The largest size of a leaf's value, before the learning rate.
+    The largest size of a leaf's value, before the learning rate. None is 10 under log loss, whose
+    Newton step for a rare class is about 1 / its share, and otherwise no limit.
 subsample : float, default=1.0
     The chance that a row takes part in a stage.
 max_features, max_features_per_tree : float, default=1.0
@@ -201,7 +202,7 @@ class HistGradientBoosting(Booster):
         rule.regularisation = Regularisation(
             self.l1_regularization,
             self.l2_regularization,
-            self.max_leaf_value or np.inf,
+            self.max_leaf_value or self._loss.max_leaf_value,
             self._monotone,
         )
         return rule
