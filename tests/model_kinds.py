@@ -71,7 +71,10 @@ def _kinds():
     template = DecisionTreeClassifier(max_depth=3, criterion="entropy")
     return {
         "adaboost": (fb.AdaBoostClassifier(**few), "two"),
-        "adaboost_samme": (fb.AdaBoostClassifier(template, n_estimators=4), "three"),
+        "adaboost_samme": (
+            fb.AdaBoostClassifier(template, n_estimators=4, random_state=0),
+            "three",
+        ),
         "adaboost_real": (fb.AdaBoostClassifier(algorithm="real", **few), "objects"),
         "adaboost_gentle": (fb.AdaBoostClassifier(algorithm="gentle", **few), "two"),
         "adaboost_median": (fb.AdaBoostRegressor(**few), "number"),

@@ -134,8 +134,8 @@ def test_bad_targets_and_weights_are_named(kind):
         ((X, spoilt(np.nan)), "y contains NaN"),
         ((X, spoilt(-np.inf)), "y contains infinity"),
         ((X[:0], y[:0]), "X has 0 sample"),
-        ((X, y[1:]), "X and y have inconsistent.*50 and 49"),
-        ((X, y, y[1:]), "X and sample_weight have inconsistent.*50 and 49"),
+        ((X, y[1:]), r"inconsistent.*y.shape == \(49,\), expected \(50,\)"),
+        ((X, y, y[1:]), r"inconsistent.*sample_weight.shape == \(49,\), expected \(50,\)"),
     ]:
         with pytest.raises(ValueError, match=message):
             fit(kind, *arguments)

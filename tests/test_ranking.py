@@ -330,7 +330,7 @@ def test_cross_validation_routes_the_queries():
     ("options", "inputs", "message"),
     [
         ({}, {"qid": None}, "qid is required"),
-        ({}, {"qid": QID[1:]}, "X and qid have inconsistent"),
+        ({}, {"qid": QID[1:]}, "inconsistent.*: qid.shape"),
         ({}, {"qid": np.where(Y, QID, np.nan)}, "qid contains NaN"),
         ({}, {"qid": np.array(["a", *QID[1:]], object)}, "qid mixes labels"),
         ({}, {"y": Y - 1}, "grades of 0 or more"),
@@ -343,7 +343,7 @@ def test_cross_validation_routes_the_queries():
         ({}, {"X_val": X, "y_val": Y}, "qid_val is required"),
         ({}, {"qid_val": QID}, "X_val was not provided"),
         ({}, {"eval_set": [(X, Y)]}, r"must be \(X, y, qid\)"),
-        ({}, {"eval_set": (X, Y, QID[1:])}, "'s qid have inconsistent"),
+        ({}, {"eval_set": (X, Y, QID[1:])}, "inconsistent.*'s qid.shape"),
         ({"eval_metric": "ndcg@0"}, {"eval_set": [TEST]}, "ranker's metric"),
         ({"scoring": "r2", "early_stopping": True}, {}, "ranker's metric"),
         ({"early_stopping": True}, {"qid": 0 * QID}, "of 1 queries"),

@@ -86,7 +86,9 @@ def test_meta_estimators(kind):
 
 @pytest.mark.parametrize("kind", REGRESSORS)
 def test_partial_dependence(kind):
-    result = partial_dependence(kind().fit(X, 3 * X[:, 2]), X, [2], grid_resolution=5)
+    result = partial_dependence(
+        kind().fit(X, 3 * X[:, 2]), X, [2], percentiles=(0.2, 0.8), grid_resolution=5
+    )
     assert_allclose(result["average"][0], 3 * result["grid_values"][0], atol=0.7)
 
 

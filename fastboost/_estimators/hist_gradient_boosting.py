@@ -413,11 +413,11 @@ class HistGradientBoostingClassifier(HistGradientBoosting, Classifier):
     def _learn_targets(
         self, y: Any, n_rows: int, weights: np.ndarray | None, shards: Shards
     ) -> np.ndarray:
-        y = y if y is None or hasattr(y, "shape") else as_array(y, "y")
-        self._multilabel = y is not None and len(y.shape) == 2 and y.shape[1] > 1
+        shape = y.shape if hasattr(y, "shape") else as_array(y, "y").shape
+        self._multilabel = len(shape) == 2 and shape[1] > 1
         if not self._multilabel:
             return super()._learn_targets(y, n_rows, weights, shards)
-        self.classes_, self._label_dtype = np.arange(y.shape[1]), np.asarray(y).dtype.str
+        self.classes_, self._label_dtype = np.arange(shape[1]), np.asarray(y).dtype.str
         return self._read_targets(y, "y", n_rows)
 
     def _read_targets(self, y: Any, name: str, n_rows: int) -> np.ndarray:
