@@ -3,6 +3,7 @@
     python asv_benchmarks/race_scale.py memory --rows 4000000
     python asv_benchmarks/race_scale.py parquet --rows 50000000 --trees 10
     python asv_benchmarks/race_scale.py dask --rows 10000000
+    python asv_benchmarks/race_scale.py traffic
 
 Memory is read from /proc, so the first two need Linux.
 """
@@ -90,13 +91,37 @@ def fit_on_dask(library, options):
         return f"{timed(model.fit, X, y):.1f} s"
 
 
+def count_traffic(options):
+    from fastboost._shards import Shards
+
+    class Counted(Shards):
+        alone = False
+
+        def sum(self, values):
+            sizes.append(values.nbytes)
+            return values
+
+    X, y = whole(PART_ROWS)
+    for shape in {"max_leaf_nodes": options.leaves}, {"max_leaf_nodes": None, "max_depth": 5}:
+        totals = []
+        for trees in 1, 11:  # the difference leaves out what a fit sends once
+            sizes = []
+            model = make_model("fastboost", True, options).set_params(max_iter=trees, **shape)
+            model._fit(X, y, None, shards=Counted())
+            totals.append([len(sizes), sum(sizes)])
+        exchanges, size = np.diff(totals, axis=0)[0] / 10
+        print(f"{shape}: {exchanges:.0f} exchanges and {size / 1e6:.1f} MB a tree")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("what", choices=["memory", "parquet", "dask"])
+    parser.add_argument("what", choices=["memory", "parquet", "dask", "traffic"])
     parser.add_argument("--libraries", nargs="*", default=["fastboost", "lightgbm"])
     for name, default in {"rows": 4_000_000, "trees": 100, "leaves": 31, "threads": 2}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
+    if options.what == "traffic":
+        return count_traffic(options)
     if options.what == "parquet":
         with tempfile.TemporaryDirectory() as folder:
             write_parquet(folder, options.rows)

@@ -52,7 +52,7 @@ class Team:
         self.n_threads = self.max_threads = n_threads
         self.shards = shards or Shards()
         self._before_trial: tuple[int, float] | None = None
-        self._patience, self._windows_to_wait = 4, 0
+        self._patience, self._windows_to_wait = 12, 0
         self.start_window()
 
     def start_window(self) -> None:

@@ -7,6 +7,7 @@ most on a build with `-Csetup-args=-Dchecked=true`, whose kernels check their in
 import contextlib
 import faulthandler
 import json
+import os
 import random
 import sys
 import tempfile
@@ -145,7 +146,8 @@ def fuzz(seed, count, path):
 if __name__ == "__main__":
     faulthandler.enable()
     warnings.simplefilter("ignore")
-    if sys.platform == "linux":
+    # AddressSanitizer reserves terabytes, and so cannot run under a cap.
+    if sys.platform == "linux" and "ASAN_OPTIONS" not in os.environ:
         import resource
 
         resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))

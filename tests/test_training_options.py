@@ -1,5 +1,8 @@
 """Validation, stopping, callbacks, offsets, several outputs, sampling and constraints."""
 
+import gc
+import tracemalloc
+
 import numpy as np
 import pytest
 from families import each_family, make, outputs
@@ -172,3 +175,19 @@ def test_a_few_rows_get_the_bits_of_a_batch(dtype, leaves):
     for rows in slice(1), slice(7, 0, -1), slice(9), slice(None):
         assert_array_equal(model.predict_proba(Z[rows]), expected[rows])
         assert_array_equal(model.predict_proba(Z[rows].tolist()), expected[rows])
+
+
+@each_family
+def test_a_fit_frees_its_memory_at_once(family):
+    model, targets = make(family, y)
+    Z, targets = np.tile(X, (40, 1)), np.tile(targets, 40)
+    model.fit(X, targets[:1500])
+    gc.disable()
+    tracemalloc.start()
+    try:
+        model.fit(Z, targets, eval_set=[(Z, targets)])
+        held, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held < peak / 20

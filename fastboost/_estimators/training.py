@@ -123,6 +123,13 @@ class Training:
         return self._rows(table, _positive(weights), y, weights, offset)
 
     def run(self) -> None:
+        try:
+            self._train()
+        finally:
+            # Observers refer back to this object, so the bins would wait for the cycle collector.
+            self.__dict__.clear()
+
+    def _train(self) -> None:
         booster = self.booster
         self.rule = booster._make_rule(self)
         self.learner = booster._make_learner(self)
