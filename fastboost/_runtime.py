@@ -47,6 +47,7 @@ class Team:
     """
 
     WINDOW_SECONDS = 0.02
+    MAX_PATIENCE = 256  # windows between trials
 
     def __init__(self, n_threads: int, shards: Shards | None = None) -> None:
         self.n_threads = self.max_threads = n_threads
@@ -67,16 +68,18 @@ class Team:
 
     def adapt(self, stage_seconds: float, cores_used: float) -> None:
         """Choose the thread count for the next window, from the one just measured."""
+        starved = self.n_threads > 1 and cores_used < self.n_threads - 0.4
         if self._before_trial is not None:
             threads, seconds = self._before_trial
             self._before_trial = None
             if stage_seconds > 0.9 * seconds:
                 self.n_threads = threads
-                self._patience *= 2
-            self._windows_to_wait = self._patience
+                self._patience = min(2 * self._patience, self.MAX_PATIENCE)
+            on_the_way_down = starved and self.n_threads < threads
+            self._windows_to_wait = 0 if on_the_way_down else self._patience
         elif self._windows_to_wait > 0:
             self._windows_to_wait -= 1
-        elif self.n_threads > 1 and cores_used < self.n_threads - 0.4:
+        elif starved:
             self._before_trial = self.n_threads, stage_seconds
             self.n_threads //= 2
         elif self.n_threads < self.max_threads:

@@ -37,9 +37,11 @@ cdef void find_bins(
             fine[j] = INT64_MAX
         for j in range(16):
             coarse[j] = fine[16 * j + 15] if 16 * j + 15 < n_edges else INT64_MAX
+        # One loop for each level: in one, too few of the long chains of instructions overlap.
         for i in range(n):
-            j = 16 * count_below(coarse, keys[i]) if n_edges > 15 else 0
-            bins[i] = j + count_below(fine + j, keys[i])
+            bins[i] = 16 * count_below(coarse, keys[i]) if n_edges > 15 else 0
+        for i in range(n):
+            bins[i] += count_below(fine + bins[i], keys[i])
 
 
 cdef uint8_t inspect_keys(
