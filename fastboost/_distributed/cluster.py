@@ -1,8 +1,8 @@
 """A fit on a Dask cluster. Each worker runs the ordinary stage loop on a stretch of the rows."""
 
 import uuid
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from .._data.dataset import Dataset, Source
 from .._data.streaming import Batch
 from .._data.table import Table
+from .._shards import Shards
 from .collections import is_dask, partitions
 from .exchange import Abandoned, WorkerShards, close_mailbox, open_mailbox
 
@@ -110,11 +111,15 @@ def _wait(client: Any, futures: list[Any], addresses: list[str]) -> None:
 def _fit_shard(job: _Opaque, token: str, addresses: list[str], *sets: list[Any]) -> Any:
     from distributed import get_worker, secede
 
-    worker = get_worker()
-    shards = WorkerShards(worker, token, addresses)
-    secede()  # it mostly waits for its peers, whose tasks may need this thread's slot
     original, plan = job.contents
     booster = original._snapshot()
+    secede()  # it mostly waits for its peers, whose tasks may need this thread's slot
+    with closing(WorkerShards(get_worker(), token, addresses)) as shards:
+        plan(booster, _as_datasets(booster, sets, shards), shards)
+    return booster if shards.rank == 0 else None
+
+
+def _as_datasets(booster: Any, sets: Sequence[list[Any]], shards: Shards) -> list[tuple[Any, ...]]:
     n_jobs = booster.n_jobs or shards.n_threads
     options = {"max_bins": booster.max_bins, "categorical_features": booster.categorical_features}
     local = []
@@ -124,5 +129,4 @@ def _fit_shard(job: _Opaque, token: str, addresses: list[str], *sets: list[Any])
         offsets = [np.asarray(offset) for *_, offset in parts if offset is not None]
         local.append((dataset, None, None, np.concatenate(offsets) if offsets else None))
         options = {"reference": local[0][0]}
-    plan(booster, local, shards)
-    return booster if shards.rank == 0 else None
+    return local

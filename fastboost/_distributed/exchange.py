@@ -41,21 +41,34 @@ class WorkerShards(Shards):
         self._worker, self._token, self._addresses = worker, token, addresses
         self._box = worker.extensions["fastboost"][token]
         self._early: dict[tuple[int, int], bytes] = {}
+        self._loop = worker.loop.asyncio_loop
+        self._outboxes: dict[int, asyncio.Queue[dict[str, Any] | None]] = {}
         self._step = 0
         self.n_threads = worker.state.nthreads
 
+    async def _stream(self, address: str, outbox: asyncio.Queue[dict[str, Any] | None]) -> None:
+        """Keep one connection to a peer, and write to it without waiting for replies."""
+        try:
+            comm = await self._worker.rpc.connect(address)
+            while message := await outbox.get():
+                await comm.write(message)
+            self._worker.rpc.reuse(address, comm)
+        except Exception as error:
+            self._box.put(Abandoned(f"Lost the worker at {address}: {error}"))
+
     def _send(self, peer: int, values: np.ndarray) -> None:
-        message = {"token": self._token, "step": self._step, "sender": self.rank}
+        if peer not in self._outboxes:
+            self._outboxes[peer] = asyncio.Queue()
+            stream = self._stream(self._addresses[peer], self._outboxes[peer])
+            asyncio.run_coroutine_threadsafe(stream, self._loop)
+        message = {"op": HANDLER, "reply": False, "token": self._token, "data": values.tobytes()}
+        message.update(step=self._step, sender=self.rank)
+        self._loop.call_soon_threadsafe(self._outboxes[peer].put_nowait, message)
 
-        async def send(data: bytes) -> None:
-            try:
-                await getattr(self._worker.rpc(self._addresses[peer]), HANDLER)(
-                    data=data, **message
-                )
-            except Exception as error:
-                self._box.put(Abandoned(f"Lost the worker at {self._addresses[peer]}: {error}"))
-
-        asyncio.run_coroutine_threadsafe(send(values.tobytes()), self._worker.loop.asyncio_loop)
+    def close(self) -> None:
+        """Give the connections back, once what was sent has gone."""
+        for outbox in self._outboxes.values():
+            self._loop.call_soon_threadsafe(outbox.put_nowait, None)
 
     def _receive(self, peer: int, like: np.ndarray) -> np.ndarray:
         while (self._step, peer) not in self._early:
