@@ -121,11 +121,12 @@ def from_codes(codes: np.ndarray, distinct: list[Any], name: object, declared: b
     types = set() if declared else {type(v) for v in distinct if not is_missing(v)}
     if any(issubclass(kind, complex | np.complexfloating) for kind in types):
         raise ValueError(f"Complex data not supported, as in column {name!r}.")
-    for letter, kinds in _TIMES.items():
+    for kinds in _TIMES.values():
         if types and all(issubclass(kind, kinds) for kind in types):
-            gap = np.dtype(f"{letter}8").type("NaT", "D")
-            times = [gap if is_missing(v) else _as_time(v) for v in distinct]
-            return Column(np.array([*times, gap])[codes])
+            known = np.array([_as_time(v) for v in distinct if not is_missing(v)])
+            times = np.full(len(distinct) + 1, np.iinfo(np.int64).min).view(known.dtype)  # NaT
+            times[:-1][[not is_missing(v) for v in distinct]] = known
+            return Column(times[codes])
     column = Column(codes, levels=as_levels(distinct))
     return column if declared or column.has_text else as_numbers(column) or column
 

@@ -94,8 +94,8 @@ class WeakLearners(Booster):
 
     def _refuse_changed(self, names: list[str], reason: str) -> None:
         for name in names:
-            default = getattr(type(self), name, None)
-            if not np.array_equal(value := getattr(self, name, None), default):
+            value, default = getattr(self, name, None), getattr(type(self), name, None)
+            if np.ndim(value) or value != default:
                 raise ValueError(f"{name}={value!r} cannot be used with {reason}.")
 
     def _tree_settings(self, training: Training) -> TreeSettings:
