@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import sklearn
+from every_estimator import CLASSIFIERS, REGRESSORS
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
@@ -16,13 +17,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastboost as fb
 
-CLASSIFIERS = [
-    fb.AdaBoostClassifier,
-    fb.LogitBoostClassifier,
-    fb.GradientBoostingClassifier,
-    fb.HistGradientBoostingClassifier,
-]
-REGRESSORS = [fb.AdaBoostRegressor, fb.GradientBoostingRegressor, fb.HistGradientBoostingRegressor]
 X, y = make_classification(400, 6, n_informative=2, n_redundant=0, shuffle=False, random_state=0)
 
 

@@ -38,6 +38,11 @@ class Bins:
     def dtype(self) -> np.dtype:
         return np.dtype(f"u{self.code_size}")
 
+    def new_codes(self, n_features: int) -> np.ndarray:
+        """Room for dense features, one to a padded row."""
+        stride = (self.n_rows + 63) // 64 * 64 | 64  # odd in cache lines, to spread over the sets
+        return kernels.aligned_zeros(n_features * stride, self.dtype).reshape(n_features, stride)
+
     def set_dense(self, feature: int, codes: np.ndarray) -> None:
         self.dense[feature] = codes
         self.columns[feature] = address(codes), 0, self.n_rows, 0
@@ -48,8 +53,7 @@ class Bins:
         """Bin the features, or `only` some dense ones. Returns each one's kernels.Finding."""
         findings = np.zeros(len(self.columns), np.uint8)
         ids = features.dense_ids if only is None else np.intersect1d(features.dense_ids, only)
-        stride = (self.n_rows + 63) // 64 * 64 | 64  # odd in cache lines, to spread over the sets
-        codes = kernels.aligned_zeros(len(ids) * stride, self.dtype).reshape(len(ids), stride)
+        codes = self.new_codes(len(ids))
         findings[ids] = kernels.bin_columns(
             features.dense[ids], ids, features.rows, self.n_rows, edges, codes, n_threads
         )

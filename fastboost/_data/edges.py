@@ -64,7 +64,7 @@ class Keys:
         return cls(
             features.n_rows,
             features.dense_ids,
-            lambda ids: features.dense_keys(ids, None),
+            features.dense_keys,
             features.sparse_ids,
             features.sparse_matrix,
         )

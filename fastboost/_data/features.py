@@ -82,12 +82,9 @@ class Features:
             self.owners.append(np.concatenate([lookup[-1:], lookup], dtype=np.float64))
             self.dense["lookup"][ids] = address(self.owners[-1]) + 8
 
-    def dense_keys(self, ids: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
+    def dense_keys(self, ids: np.ndarray) -> np.ndarray:
         """The keys of dense features, with shape (features, rows)."""
-        n_rows = self.n_rows if rows is None else len(rows)
-        if self.rows is not None:
-            rows = self.rows if rows is None else self.rows[rows]
-        return kernels.column_keys(self.dense[ids], rows, n_rows, 1)
+        return kernels.column_keys(self.dense[ids], self.rows, self.n_rows, 1)
 
 
 def sparse_keys(matrix: sparse.csc_array) -> tuple[np.ndarray, np.ndarray]:
@@ -97,4 +94,4 @@ def sparse_keys(matrix: sparse.csc_array) -> tuple[np.ndarray, np.ndarray]:
     """
     values = Features.empty(1, matrix.nnz + matrix.shape[1])
     values.set_dense(0, np.insert(matrix.data[: matrix.nnz], matrix.indptr[:-1], 0))
-    return values.dense_keys(np.array([0]), None)[0], matrix.indptr + np.arange(len(matrix.indptr))
+    return values.dense_keys(np.array([0]))[0], matrix.indptr + np.arange(len(matrix.indptr))

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from .. import _kernels as kernels
 from .._runtime import Team
 from .._shards import Shards
 from .binned_table import BinnedTable
@@ -192,7 +191,7 @@ class BatchReader:
         rows = weighted if picks is None else picks if weighted is None else weighted[picks]
         keys, filled = np.empty((len(ids), n_rows if rows is None else len(rows)), np.int64), 0
         for start, batch in self._pass("Sampling"):
-            part = self._features(batch, start, rows).dense_keys(ids, None)
+            part = self._features(batch, start, rows).dense_keys(ids)
             keys[:, filled : filled + part.shape[1]] = part
             filled += part.shape[1]
         return Keys(filled, ids, keys.__getitem__, ids[:0], None)
@@ -207,10 +206,7 @@ class BatchReader:
         n_numeric = len(table.numeric)
         findings = np.zeros(n_numeric, np.uint8)
         if table.codes is None and table.sparse is None:
-            dtype, stride = Bins.empty(0, 0, most_bins).dtype, (table.n_rows + 63) // 64 * 64 | 64
-            table.codes = kernels.aligned_zeros(n_numeric * stride, dtype).reshape(
-                n_numeric, stride
-            )
+            table.codes = Bins.empty(table.n_rows, n_numeric, most_bins).new_codes(n_numeric)
         coders = {
             j: _LevelCoder() for j in np.setdiff1d(range(table.n_columns), table.numeric).tolist()
         }

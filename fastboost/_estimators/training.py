@@ -16,7 +16,7 @@ from .._data.binning import Bins
 from .._data.dataset import Dataset
 from .._data.sample import Sample, read_weights
 from .._data.table import Table
-from .._model.ensemble import TreeEnsemble
+from .._model.ensemble import TreeEnsemble, check_offset, starting_raw
 from .._runtime import Team, thread_count
 from .._shards import Shards
 from .metrics import choose_metrics
@@ -133,8 +133,7 @@ class Training:
         booster = self.booster
         self.rule = booster._make_rule(self)
         self.learner = booster._make_learner(self)
-        if self.train.offset is not None and len(self.train.offset) not in (1, self.rule.n_outputs):
-            raise ValueError(f"offset must have one column, or {self.rule.n_outputs}.")
+        check_offset(self.train.offset, self.rule.n_outputs)
         self.baseline = booster._baseline(self) if self.earlier is None else self.earlier.baseline
         self.n_stages = first = 0 if self.earlier is None else self.earlier.n_stages
         booster._start(self)
@@ -176,8 +175,7 @@ class Training:
         return self.earlier.prepare(rows.table, self.team.n_threads, rows.chosen, sample)
 
     def _baseline_raw(self, rows: Rows) -> np.ndarray:
-        raw = np.repeat(self.baseline[:, None], rows.sample.n_rows, axis=1)
-        return raw if rows.offset is None else np.add(raw, rows.offset, out=raw)
+        return starting_raw(self.baseline, rows.sample.n_rows, rows.offset)
 
     def start_from_scores(self) -> None:
         """For a rule whose whole state is the raw scores."""

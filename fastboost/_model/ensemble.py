@@ -50,10 +50,7 @@ class Ensemble(ABC):
         return replace(self, median_votes=votes)
 
     def start(self, n_rows: int, offset: np.ndarray | None = None) -> np.ndarray:
-        raw = np.repeat(self.baseline[:, None], n_rows, axis=1)
-        if offset is not None and len(offset) not in (1, len(raw)):
-            raise ValueError(f"offset must have one column, or one for each of {len(raw)} outputs.")
-        return raw if offset is None else np.add(raw, offset, out=raw)
+        return starting_raw(self.baseline, n_rows, offset)
 
     def raw(self, table: Table, n_threads: int, offset: np.ndarray | None = None) -> np.ndarray:
         rows, raw = self.prepare(table, n_threads), self.start(table.n_rows, offset)
@@ -85,6 +82,18 @@ class Ensemble(ABC):
             raw[:] = 0
             self.add_stages(rows, range(stage, stage + 1), raw, n_threads)
             yield medians.add(raw[0], votes, n_threads)[None]
+
+
+def check_offset(offset: np.ndarray | None, n_outputs: int) -> None:
+    if offset is not None and len(offset) not in (1, n_outputs):
+        raise ValueError(f"offset must have one column, or one for each of {n_outputs} outputs.")
+
+
+def starting_raw(baseline: np.ndarray, n_rows: int, offset: np.ndarray | None) -> np.ndarray:
+    """The raw scores before any stage."""
+    check_offset(offset, len(baseline))
+    raw = np.repeat(baseline[:, None], n_rows, axis=1)
+    return raw if offset is None else np.add(raw, offset, out=raw)
 
 
 def whole_votes(votes: np.ndarray) -> np.ndarray:
