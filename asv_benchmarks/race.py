@@ -1,7 +1,7 @@
 """Race fastboost against other libraries, and print fit time and held-out loss.
 
-    python asv_benchmarks/race.py                       # generated tables
-    python asv_benchmarks/race.py --folder DIR covertype
+    python asv_benchmarks/race.py dense_1m_28 regression_50k_8:depth=6,trees=500
+    python asv_benchmarks/race.py --folder DIR @asv_benchmarks/grid-large.txt
 
 Each library runs in its own process, because they ship different OpenMP runtimes. All get the
 same shuffled 80/20 split, tree shape and 255 bins, with early stopping off and binning timed.
@@ -9,23 +9,37 @@ A folder holds Parquet files with a `target` column, or NAME.npz beside NAME_tar
 """
 
 import argparse
+import gzip
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from benchmarks.tables import GENERATED
+from benchmarks.tables import KINDS, generate
 from scipy import sparse
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 
 NOT_FEATURES = ["target", "qid", "exposure"]
+FASHION = Path("/usr/share/datasets/fashion-mnist")  # from Debian's dataset-fashion-mnist
+PEERS = ["lightgbm", "lightgbm-quantised", "xgboost", "hessboost", "hessboost-quantised"]
+# A depth replaces the limit on leaves. Only the variants "sampled" and "goss" use the share.
+SETTINGS = {"trees": 100, "leaves": 31, "depth": 0, "threads": 2, "share": 0.1, "regress": 0}
+
+
+def read_fashion(kind, header_bytes):
+    files = [FASHION / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k")]
+    contents = [gzip.decompress(file.read_bytes())[header_bytes:] for file in files]
+    return np.frombuffer(b"".join(contents), np.uint8)
 
 
 def load(name, folder):
-    if name in GENERATED:
-        return GENERATED[name]()
+    if name == "fashion_mnist":
+        X = read_fashion("images-idx3", 16).reshape(-1, 784)
+        return X.astype(np.float32), read_fashion("labels-idx1", 8)
+    if name.split("_")[0] in KINDS:
+        return generate(name)
     if (folder / f"{name}.npz").exists():
         X = sparse.load_npz(folder / f"{name}.npz").astype(np.float32)
         return X, np.load(folder / f"{name}_target.npy")
@@ -35,33 +49,38 @@ def load(name, folder):
     return frame.drop(columns=NOT_FEATURES, errors="ignore"), frame["target"].to_numpy()
 
 
-def make_model(library, classifies, options):
-    name, _, variant = library.partition("-")
-    task = "Classifier" if classifies else "Regressor"
-    shared = {"learning_rate": 0.1, "n_jobs": options.threads, "random_state": 0}
+def make_model(library, classifies, **settings):
+    name, *variants = library.split("-")
+    trees, leaves, depth, threads, share, _ = (SETTINGS | settings).values()
+    task, quantised = "Classifier" if classifies else "Regressor", "quantised" in variants
+    shared = {"learning_rate": 0.1, "n_jobs": threads, "random_state": 0}
     if name == "fastboost":
         import fastboost
 
-        return getattr(fastboost, f"HistGradientBoosting{task}")(
-            max_iter=options.trees, max_leaf_nodes=options.leaves, early_stopping=False, **shared
-        )
-    shared["n_estimators"] = options.trees
+        shared |= {"sampling": "gradient", "subsample": share} if "sampled" in variants else {}
+        shared |= {"max_leaf_nodes": None if depth else leaves, "max_depth": depth or None}
+        estimator = getattr(fastboost, f"HistGradientBoosting{task}")
+        return estimator(max_iter=trees, early_stopping=False, **shared)
+    shared |= {"n_estimators": trees, "max_depth": depth}
     if name == "lightgbm":
         import lightgbm
 
-        return getattr(lightgbm, f"LGBM{task}")(
-            num_leaves=options.leaves, use_quantized_grad=bool(variant), verbose=-1, **shared
-        )
-    shared |= {"max_leaves": options.leaves, "max_depth": 0, "grow_policy": "lossguide"}
+        if "goss" in variants:
+            shared |= {"data_sample_strategy": "goss", "top_rate": share / 2}
+            shared |= {"other_rate": share / 2}
+        shared |= {"num_leaves": 2**depth if depth else leaves, "use_quantized_grad": quantised}
+        return getattr(lightgbm, f"LGBM{task}")(verbose=-1, **shared)
+    shared |= {"max_bin": 255} | ({} if depth else {"max_leaves": leaves, "grow_policy": "lossguide"})
+    if "sampled" in variants:
+        shared |= {"sampling_method": "gradient_based", "subsample": share}
     if name == "xgboost":
         import xgboost
 
-        return getattr(xgboost, f"XGB{task}")(max_bin=255, enable_categorical=True, **shared)
+        return getattr(xgboost, f"XGB{task}")(enable_categorical=True, **shared)
     import hessboost.sklearn
 
-    return getattr(hessboost.sklearn, f"Hessboost{task}")(
-        max_bin=255, params={"use_quantized_grad": bool(variant)}, **shared
-    )
+    estimator = getattr(hessboost.sklearn, f"Hessboost{task}")
+    return estimator(params={"use_quantized_grad": quantised}, **shared)
 
 
 def timed(function, *arguments, **keywords):
@@ -70,17 +89,27 @@ def timed(function, *arguments, **keywords):
     return time.perf_counter() - start
 
 
-def run(library, table, options):
+def read_case(case):
+    """A table's name, and the settings that follow it."""
+    table, _, changes = case.partition(":")
+    pairs = (change.split("=") for change in changes.split(",") if change)
+    return table, SETTINGS | {name: type(SETTINGS[name])(value) for name, value in pairs}
+
+
+def run(library, case, options):
+    """The best time of as many fits as start within --seconds, and the held-out loss."""
+    table, settings = read_case(case)
     X, y = load(table, options.folder)
     distinct, codes = np.unique(y, return_inverse=True)
-    classifies = len(distinct) <= 30 and table not in options.regress
+    classifies = len(distinct) <= 30 and not settings["regress"]
     y = codes if classifies else y.astype(float)
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, random_state=options.seed)
-    model = make_model(library, classifies, options)
-    seconds = min(timed(model.fit, X, y) for _ in range(options.repeats))
+    model, times = make_model(library, classifies, **settings), []
+    while sum(times) <= options.seconds:
+        times.append(timed(model.fit, X, y))
     if classifies:
-        return seconds, log_loss(y_test, model.predict_proba(X_test), labels=np.unique(y))
-    return seconds, root_mean_squared_error(y_test, model.predict(X_test))
+        return min(times), log_loss(y_test, model.predict_proba(X_test), labels=np.unique(y))
+    return min(times), root_mean_squared_error(y_test, model.predict(X_test))
 
 
 def in_own_process(function, *arguments):
@@ -89,39 +118,34 @@ def in_own_process(function, *arguments):
 
 
 def table_parser(docstring):
-    parser = argparse.ArgumentParser(description=docstring.splitlines()[0])
-    parser.add_argument("tables", nargs="*", help=f"files in --folder, or of {list(GENERATED)}")
-    parser.add_argument("--folder", type=Path)
+    parser = argparse.ArgumentParser(
+        description=docstring.splitlines()[0], fromfile_prefix_chars="@"
+    )
+    parser.add_argument("tables", nargs="+", help="files in --folder, or KIND_ROWS_COLUMNS")
+    parser.add_argument("--folder", type=Path, default=Path())
     return parser
 
 
 def main():
     parser = table_parser(__doc__)
-    parser.add_argument(
-        "--peers",
-        nargs="*",
-        default=["lightgbm", "xgboost"],
-        choices=["lightgbm", "lightgbm-quantised", "xgboost", "hessboost", "hessboost-quantised"],
-    )
-    parser.add_argument("--regress", nargs="*", default=[], help="tables of counts, not classes")
-    for name, default in {
-        "trees": 100,
-        "leaves": 31,
-        "threads": 2,
-        "repeats": 1,
-        "seed": 0,
-    }.items():
-        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--ours", default="fastboost", choices=["fastboost", "fastboost-sampled"])
+    others = ["fastboost", "lightgbm-goss", "lightgbm-goss-quantised", "xgboost-sampled"]
+    parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS + others)
+    parser.add_argument("--seconds", type=float, default=1)
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    found = options.folder and [p.stem for p in sorted(options.folder.glob("*.parquet"))]
-    libraries = ["fastboost", *options.peers]
-    print("| Table |", " | ".join(libraries), "| Ratio to the fastest |")
-    print("|---" * (len(libraries) + 2) + "|")
-    for table in options.tables or found or GENERATED:
-        results = [in_own_process(run, library, table, options) for library in libraries]
-        ratio = min([seconds for seconds, _ in results[1:]], default=np.nan) / results[0][0]
+    libraries, ratios = [options.ours, *options.peers], []
+    print("| Case |", " | ".join(libraries), "| Ratio | Loss |")
+    print("|---" * (len(libraries) + 1) + "|--:|--:|")
+    for case in options.tables:
+        results = np.array([in_own_process(run, library, case, options) for library in libraries])
+        ratio, loss = results[1:].min(axis=0, initial=np.inf) / results[0]
         cells = " | ".join(f"{seconds:.3g} s / {loss:.4g}" for seconds, loss in results)
-        print(f"| {table} | {cells} | {ratio:.1f}x |", flush=True)
+        ratios.append(ratio)
+        if options.peers:
+            cells += f" | {ratio:.1f}x | {1 / loss - 1:+.1%}"
+        print(f"| {case} | {cells} |", flush=True)
+    print(f"\nGeometric mean of the ratios: {np.exp(np.log(ratios).mean()):.2f}x")
 
 
 if __name__ == "__main__":

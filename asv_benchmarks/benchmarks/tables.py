@@ -1,5 +1,7 @@
 """Generated tables, shared by the asv benchmarks and the race."""
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 
@@ -50,12 +52,32 @@ def word_counts(n_rows, n_columns, per_row=60, seed=0):
     return X, (scores + rng.logistic(size=n_rows) > np.median(scores)).astype(int)
 
 
-GENERATED = {
-    "dense_1m_28": lambda: dense(1_000_000, 28),
-    "dense_200k_200": lambda: dense(200_000, 200),
-    "rare_100k_75": lambda: dense(100_000, 75, positives=0.01),
-    "regression_500k_12": lambda: dense(500_000, 12, classes=0),
-    "categorical_100k": lambda: categorical(125_000),
-    "words_200k": lambda: word_counts(200_000, 30_000),
-    "small_5k_20": lambda: dense(5_000, 20),
+def few_valued(n_rows, n_columns):
+    """Columns of 2 to 30 whole numbers."""
+    X, y = dense(n_rows, n_columns)
+    levels = np.resize([2, 3, 5, 9, 16, 30], n_columns).astype(np.float32)
+    return np.floor(levels / (1 + np.exp(-X))), y
+
+
+def half_missing(n_rows, n_columns):
+    X, y = dense(n_rows, n_columns)
+    X[np.random.default_rng(1).random(X.shape, np.float32) < 0.5] = np.nan
+    return X, y
+
+
+KINDS = {
+    "dense": dense,
+    "few": few_valued,
+    "missing": half_missing,
+    "rare": partial(dense, positives=0.01),
+    "regression": partial(dense, classes=0),
+    "categorical": categorical,
+    "words": word_counts,
+    **{f"classes{k}": partial(dense, classes=k) for k in range(3, 31)},
 }
+
+
+def generate(name):
+    """The table of a name such as dense_1m_28: its kind, rows and columns."""
+    kind, *sizes = name.split("_")
+    return KINDS[kind](*(int(size.replace("k", "000").replace("m", "000000")) for size in sizes))
