@@ -70,7 +70,9 @@ def make_model(library, classifies, **settings):
             shared |= {"other_rate": share / 2}
         shared |= {"num_leaves": 2**depth if depth else leaves, "use_quantized_grad": quantised}
         return getattr(lightgbm, f"LGBM{task}")(verbose=-1, **shared)
-    shared |= {"max_bin": 255} | ({} if depth else {"max_leaves": leaves, "grow_policy": "lossguide"})
+    shared |= {"max_bin": 255} | (
+        {} if depth else {"max_leaves": leaves, "grow_policy": "lossguide"}
+    )
     if "sampled" in variants:
         shared |= {"sampling_method": "gradient_based", "subsample": share}
     if name == "xgboost":
@@ -130,6 +132,7 @@ def main():
     parser = table_parser(__doc__)
     parser.add_argument("--ours", default="fastboost", choices=["fastboost", "fastboost-sampled"])
     others = ["fastboost", "lightgbm-goss", "lightgbm-goss-quantised", "xgboost-sampled"]
+    others += ["hessboost-sampled", "hessboost-sampled-quantised"]
     parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS + others)
     parser.add_argument("--seconds", type=float, default=1)
     parser.add_argument("--seed", type=int, default=0)

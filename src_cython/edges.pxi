@@ -19,12 +19,15 @@ cdef int64_t count_runs(
     int64_t* keys, const int64_t* repeats, int64_t n, int64_t zeros, int64_t* counts
 ) noexcept nogil:
     """Collapse sorted keys to the distinct ones that are present, and return their number."""
-    cdef int64_t i, n_values = 0, count = 0
+    cdef int64_t i, n_values = 0, count = 0, key
     for i in range(n):
         count += repeats[i] if repeats != NULL else 1
         if i + 1 == n or keys[i + 1] != keys[i]:
-            keys[n_values], counts[n_values] = keys[i], count + (zeros if keys[i] == 0 else 0)
-            n_values += (counts[n_values] > 0) & (keys[n_values] != MISSING)
+            key = keys[i]
+            count += zeros if key == 0 else 0
+            keys[n_values], counts[n_values] = key, count
+            if count > 0 and key != MISSING:
+                n_values += 1
             count = 0
     return n_values
 
@@ -46,8 +49,10 @@ cdef int64_t balance_bins(
         for i in range(first, stop):
             light_rows += counts[i] if counts[i] < heavy else 0
             light_bins -= counts[i] >= heavy
+        if light_bins == n_bins and heavy < INT64_MAX:
+            break
     cdef bint full, few_heavy = 4 * light_bins >= 3 * n_bins
-    cdef double target
+    cdef double target = <double> light_rows / max(light_bins, 1)
     if infinite:
         edges[0] = -INFINITE_KEY
         n_edges = 1
@@ -56,7 +61,6 @@ cdef int64_t balance_bins(
             break
         if counts[i] < heavy:
             filled += counts[i]
-            target = <double> light_rows / max(light_bins, 1)
             if counts[i + 1] < heavy:
                 full = filled + counts[i + 1] / 2. >= target  # whichever cut is nearer the target
             else:
@@ -65,7 +69,7 @@ cdef int64_t balance_bins(
                 continue
             light_bins -= 1
         light_rows -= filled
-        filled = 0
+        filled, target = 0, <double> light_rows / max(light_bins, 1)
         edges[n_edges] = edge_between(keys[i], keys[i + 1], kind)
         n_edges += 1
     if infinite:

@@ -70,9 +70,11 @@ cdef void pointwise(
             a = exp(-raw[i] if y[i] > 0 else raw[i])
             out.loss[i], out.gradient[i], out.hessian[i] = a, -a if y[i] > 0 else a, a
     elif kind == BINOMIAL:
+        for i in range(n):  # apart, since too few of one long chain's steps would overlap
+            out.loss[i] = exp(-fabs(raw[i]))
         for i in range(n):
             r = -raw[i] if y[i] > 0 else raw[i]  # the log-odds of the wrong class
-            a = exp(-fabs(r))
+            a = out.loss[i]
             b = 1 / (1 + a)
             out.loss[i] = 1 + a
             out.hessian[i] = a * b * b

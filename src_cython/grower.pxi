@@ -190,6 +190,8 @@ cdef int grow_tree(Growth* g, double* leaf_totals) noexcept nogil:
     if outcome != GROWN:
         return outcome
     run(g, label_task, g.bins.n_rows)
+    if g.limits.samples and total_all_rows(g) != GROWN:
+        return SHARDS_FAILED
     for leaf in range(g.n_splits + 1):
         for i in range(n):
             leaf_totals[leaf * n + i] = totals_of(g, leaf)[i] / (

@@ -1,11 +1,19 @@
-# The state of one growing tree, and the passes over its rows: measuring, partitioning, labelling.
+# The state of one growing tree, and how its team of workers runs a task.
 
 cpdef enum Order:
     BEST_FIRST = 0
     DEPTH_FIRST = 1  # needs the fewest histograms
     LEVEL_BY_LEVEL = -1  # needs the fewest exchanges between shards
 
+cpdef enum Outcome:
+    GROWN
+    NO_ROOM  # for so many leaves
+    NOT_FINITE
+    SHARDS_FAILED
+
 cdef struct Limits:
+    int64_t first_row  # this shard's, among all
+    int64_t total_rows
     int64_t max_leaves
     int64_t max_depth
     int64_t min_leaf_rows
@@ -23,6 +31,7 @@ cdef struct Limits:
     double column_share  # of those, sampled at each node
     bint split_without_gain  # as CART does, to get past symmetric targets such as XOR
     bint may_narrow
+    bint samples  # by gradient
     int criterion
     int order
 
@@ -58,6 +67,7 @@ cdef struct Worker:
     void* cells
     void* prefix
     double* scratch
+    int64_t* leaf_sums
 
 # A leaf whose histogram has been built, and a sibling that holds their parent's, or -1.
 cdef struct Search:
@@ -108,6 +118,7 @@ cdef struct Growth:
     const double* column_weights  # positive odds of being sampled, or NULL
     Quantiser quantiser
     Scorer scorer
+    double[2] bounds  # on the sums of the sizes of all rows' statistics, sampled or not
     double gain_unit
     double min_gain
     Split* splits
@@ -121,6 +132,7 @@ cdef struct Growth:
     int64_t sibling
     int64_t row_groups
     int64_t tile_groups
+    bint scan_builds  # whether each worker has whole tiles, and scans each as it builds it
 
 # A worker without a core stalls each task for a time slice. After so many stalls, the calling
 # thread finishes the stage alone.
@@ -162,131 +174,3 @@ cdef inline int64_t local_rows(const Growth* g, int64_t leaf) noexcept nogil:
     for worker in range(g.team):
         n += segments_of(g, leaf)[worker].stop - segments_of(g, leaf)[worker].start
     return n
-
-
-cdef void measure_task(Growth* g, int worker) noexcept nogil:
-    """List the root's rows, and sum the sizes of their statistics."""
-    cdef double[BLOCK] gradients, hessians
-    cdef Worker* me = g.workers + worker
-    cdef int64_t start = share(g.bins.n_rows, worker, g.team)
-    cdef int64_t stop = share(g.bins.n_rows, worker + 1, g.team)
-    cdef int64_t i, n, listed = start, least = INT64_MAX
-    cdef const float* stats
-    cdef const uint8_t* mask
-    cdef uint32_t* rows = g.rows
-    memset(me.sums, 0, sizeof(me.sums))
-    me.largest[0], me.largest[1] = 0, 0
-    g.segments[worker].start = start
-    while start < stop:
-        stats, n = g.quantiser.stats + 2 * start, min(BLOCK, stop - start)
-        for i in range(n):
-            gradients[i], hessians[i] = fabs(stats[2 * i]), fabs(stats[2 * i + 1])
-            least = min(least, bits_of(hessians[i]))
-        if g.row_mask == NULL:
-            for i in range(n):
-                rows[start + i] = start + i
-            listed += n
-        else:
-            mask = g.row_mask + start
-            for i in range(n):
-                rows[listed] = start + i
-                listed += mask[i] != 0
-            for i in range(n):
-                gradients[i] *= <double> (mask[i] != 0)
-                hessians[i] *= <double> (mask[i] != 0)
-        if g.layout.n_classes == 0:
-            me.largest[0] = max(me.largest[0], add_terms(me.sums, gradients, n))
-        me.largest[1] = max(me.largest[1], add_terms(me.sums + 1, hessians, n))
-        start += n
-    me.least_hessian = from_bits(least) if least != INT64_MAX else INFINITY
-    g.segments[worker].stop = listed
-
-
-cpdef enum Outcome:
-    GROWN
-    NO_ROOM  # for so many leaves
-    NOT_FINITE
-    SHARDS_FAILED
-
-
-cdef void choose_wide_scales(Growth* g, double gradients, double hessians) noexcept nogil:
-    cdef const Worker* measured = g.workers
-    cdef Quantiser* q = &g.quantiser
-    q.gradient_scale = ldexp(1, SUM_BITS - exponent_of(gradients))
-    q.hessian_scale = ldexp(1, SUM_BITS - exponent_of(hessians))
-    # How rows are packed does not change their sums, so each shard chooses for itself.
-    cdef double heaviest = measured.largest[1] * q.hessian_scale
-    if g.layout.n_classes == 0 and measured.least_hessian == measured.largest[1]:
-        q.constant_hessian = quantise_weight(measured.largest[1], q.hessian_scale)
-        heaviest = measured.largest[0] * q.gradient_scale
-    # Any row must fit in a cell. Beyond that, let counts and sums fill up equally fast.
-    q.count_bits = max(11, min(
-        62 - exponent_of(heaviest + 1), (exponent_of(g.bins.n_rows) + 63 - SUM_BITS) // 2))
-    q.mass_bits = 62 - q.count_bits
-
-
-cdef int choose_scales(Growth* g) noexcept nogil:
-    """Measure the rows, and fit the quantiser to them."""
-    cdef Worker* first = g.workers
-    cdef Quantiser* q = &g.quantiser
-    cdef int worker, i
-    run(g, measure_task, g.bins.n_rows)
-    for worker in range(1, g.team):
-        first.least_hessian = min(first.least_hessian, g.workers[worker].least_hessian)
-        for i in range(2):
-            merge_sums(first.sums + i, g.workers[worker].sums + i)
-            first.largest[i] = max(first.largest[i], g.workers[worker].largest[i])
-    if g.sum_shards != NULL and g.sum_shards(g.owner, first.sums, 2 * SUM_WORDS):
-        return SHARDS_FAILED
-    cdef double gradients = value_of(first.sums), hessians = value_of(first.sums + 1)
-    if not gradients + hessians < INFINITY:
-        return NOT_FINITE
-    # Narrow cells change the rounding, so all shards must agree on them.
-    cdef int64_t rows = local_rows(g, 0), outliers
-    q.narrow = False
-    if g.limits.may_narrow:
-        if g.sum_shards != NULL and g.sum_shards(g.owner, &rows, 1):
-            return SHARDS_FAILED
-        q.gradient_scale = ldexp(1, NARROW_ROW_BITS - exponent_of(gradients / max(rows, 1)))
-        q.hessian_scale = ldexp(1, NARROW_ROW_BITS - exponent_of(hessians / max(rows, 1)))
-        outliers = max(first.largest[0] * q.gradient_scale, first.largest[1] * q.hessian_scale) > (
-            2.0 ** (NARROW_SUM_BITS - 3))
-        if g.sum_shards != NULL and g.sum_shards(g.owner, &outliers, 1):
-            return SHARDS_FAILED
-        q.narrow = outliers == 0
-    q.constant_hessian = 0
-    if q.narrow:
-        q.count_bits, q.mass_bits = NARROW_COUNT_BITS, NARROW_SUM_BITS - 1
-    else:
-        choose_wide_scales(g, gradients, hessians)
-    return GROWN
-
-
-cdef void partition_task(Growth* g, int worker) noexcept nogil:
-    cdef const Split* split = g.splits + g.n_splits - 1
-    cdef Segment* left = segments_of(g, split.leaf) + worker
-    cdef Segment* right = segments_of(g, g.n_splits) + worker
-    right.stop = left.stop
-    left.stop = left.start + partition_rows(
-        &g.bins, split, g.rows + left.start, left.stop - left.start,
-        <uint32_t*> g.row_leaves + left.start, g.marks)
-    right.start = left.stop
-
-
-cdef inline bint labels_by_replay(const Growth* g) noexcept nogil:
-    """Small trees are quicker to replay, and only that reaches rows outside the mask."""
-    return g.row_mask != NULL or g.limits.max_leaves <= 64
-
-
-cdef void label_task(Growth* g, int worker) noexcept nogil:
-    cdef int64_t leaf, i, start = share(g.bins.n_rows, worker, g.team)
-    cdef int64_t stop = share(g.bins.n_rows, worker + 1, g.team)
-    if labels_by_replay(g):
-        while start < stop:
-            find_leaves(&g.bins, g.splits, g.n_splits, start, min(SPAN, stop - start),
-                        g.row_leaves + start)
-            start += SPAN
-        return
-    for leaf in range(g.n_splits + 1):
-        for i in range(segments_of(g, leaf)[worker].start, segments_of(g, leaf)[worker].stop):
-            g.row_leaves[g.rows[i]] = leaf

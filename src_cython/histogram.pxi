@@ -15,7 +15,8 @@ cdef enum:
     GRADIENT = 2
     FIRST_CLASS = 1
     SUM_BITS = 50
-    STEP = 64  # rows converted together, and how far ahead rows are prefetched
+    STEP = 64  # rows converted together, and how far ahead their bins are prefetched
+    STATS_AHEAD = 2 * STEP  # since a step reads all of its statistics first
     # Not 256: every lane's commonest bin would compete for one cache set.
     LANE_CELLS = 260
     # A narrow cell holds the gradient, the Hessian and the count in one word, which is a quarter
@@ -46,8 +47,9 @@ cdef struct Run:
     int64_t n_cells
     int64_t output  # the only tree of a stage that may use it, or -1
     int64_t work  # of scanning the runs before it, and half of itself
+    int64_t has_missing
 
-RUN = int64_record("first stop cell n_cells output work")
+RUN = int64_record("first stop cell n_cells output work has_missing")
 
 cdef struct Tile:
     const void* codes  # dense: rows of row_size codes; sparse: the packed cells of each row
@@ -59,13 +61,11 @@ cdef struct Tile:
     int64_t total_cells  # this many leading cells sum to the total
     const int32_t* links  # pairs of a bundle's cell and the feature's cell that it counts toward
     int64_t n_links
-    int64_t n_bundles  # the leading lanes, which hold joint codes
     int64_t first_run
     int64_t stop_run
 
 TILE = int64_record(
-    "codes starts width row_size lane_cells n_cells total_cells links n_links n_bundles "
-    "first_run stop_run")
+    "codes starts width row_size lane_cells n_cells total_cells links n_links first_run stop_run")
 
 cdef struct Layout:
     const Feature* features
@@ -82,6 +82,7 @@ ctypedef fused cell_t:
 
 cdef struct Quantiser:
     const float* stats  # for each row: (gradient, Hessian) or (class, weight)
+    Sampler sampler
     double gradient_scale
     double hessian_scale
     double constant_hessian  # scaled, or 0 if they differ
@@ -122,20 +123,31 @@ cdef inline int64_t quantise_weight(double weight, double scale) noexcept nogil:
     return to_integer(max(weight * scale, 1.))
 
 
+cdef inline const float* load_stats(
+    const Quantiser* q, const uint32_t* rows, int64_t n, float* buffer
+) noexcept nogil:
+    """The statistics of some ascending rows, side by side."""
+    cdef const float* stats = q.stats
+    cdef int64_t i
+    if rows[n - 1] - rows[0] == n - 1 and q.sampler.odds == NULL:
+        return stats + 2 * <int64_t> rows[0]
+    for i in range(n):
+        memcpy(buffer + 2 * i, stats + 2 * <int64_t> rows[i], 8)
+    if q.sampler.odds != NULL:
+        divide_by_chances(&q.sampler, buffer, n)
+    return buffer
+
+
 cdef inline int64_t quantise(
     const Quantiser* q, bint by_class, const uint32_t* rows, int64_t n, int64_t plane_cells,
     cell_t* values, int32_t* planes,
 ) noexcept nogil:
     """Each row's packed value and the plane that it goes to. Returns the room that they take."""
     cdef float[2 * STEP] gathered
-    cdef const float* stats = q.stats + 2 * <int64_t> rows[0]
+    cdef const float* stats = load_stats(q, rows, n, gathered)
     cdef int64_t* words = <int64_t*> values
     cdef int64_t i, x, y, mass = 0, bits = q.count_bits
     cdef double gradient_scale = q.gradient_scale, hessian_scale = q.hessian_scale
-    if rows[n - 1] - rows[0] != n - 1:
-        for i in range(n):
-            memcpy(gathered + 2 * i, q.stats + 2 * <int64_t> rows[i], 8)
-        stats = gathered
     if cell_t is Pair:
         for i in range(n):
             x = quantise_weight(stats[2 * i + 1], hessian_scale)
@@ -165,8 +177,11 @@ cdef inline int64_t quantise(
 cdef inline void add_lanes(
     cell_t* cells, const code_t* codes, int64_t count, int64_t lane_cells, cell_t value
 ) noexcept nogil:
+    """Up to 16 lanes. With a constant bound the loop unrolls, and its offsets are constants."""
     cdef int64_t j
-    for j in range(count):  # a constant, so this unrolls
+    for j in range(16):
+        if j == count:
+            break
         check_index(codes[j], lane_cells)
         cells[j * lane_cells + codes[j]] = plus(cells[j * lane_cells + codes[j]], value)
 
@@ -175,52 +190,41 @@ cdef void add_dense(
     const Tile* tile, const code_t* codes, const float* stats, const uint32_t* rows, int64_t n,
     const cell_t* values, const int32_t* planes, cell_t* cells,
 ) noexcept nogil:
-    cdef int64_t i, ahead, width = tile.width, row_size = tile.row_size
+    cdef int64_t i, width = tile.width, row_size = tile.row_size
     cdef int64_t lane_cells = LANE_CELLS if code_t is uint8_t else tile.lane_cells
     cdef const code_t* row
     cdef cell_t* lanes
     cdef cell_t value
     for i in range(n):
-        ahead = rows[i + STEP]  # row lists are padded
-        prefetch(codes + ahead * row_size)
-        prefetch(stats + 2 * ahead)
+        prefetch(codes + rows[i + STEP] * row_size)  # row lists are padded
+        prefetch(stats + 2 * <int64_t> rows[i + STATS_AHEAD])
         row, value, lanes = codes + rows[i] * row_size, values[i], cells
         if cell_t is int64_t:
             lanes += planes[i]
-        if width & 32:
+        if width > 16:
             add_lanes(lanes, row, 16, lane_cells, value)
-            lanes, row = lanes + 16 * lane_cells, row + 16
-        if width & 48:
-            add_lanes(lanes, row, 16, lane_cells, value)
-            lanes, row = lanes + 16 * lane_cells, row + 16
-        if width & 8:
-            add_lanes(lanes, row, 8, lane_cells, value)
-            lanes, row = lanes + 8 * lane_cells, row + 8
-        if width & 4:
-            add_lanes(lanes, row, 4, lane_cells, value)
-            lanes, row = lanes + 4 * lane_cells, row + 4
-        if width & 2:
-            add_lanes(lanes, row, 2, lane_cells, value)
-            lanes, row = lanes + 2 * lane_cells, row + 2
-        if width & 1:
-            add_lanes(lanes, row, 1, lane_cells, value)
+            add_lanes(lanes + 16 * lane_cells, row + 16, width - 16, lane_cells, value)
+        else:
+            add_lanes(lanes, row, width, lane_cells, value)
 
 
 cdef void add_sparse(
-    const Tile* tile, const float* stats, const uint32_t* rows, int64_t n, const cell_t* values,
-    const int32_t* planes, cell_t* cells,
+    const Tile* tile, const float* stats, const uint32_t* rows, int64_t n, int64_t n_listed,
+    const cell_t* values, const int32_t* planes, cell_t* cells,
 ) noexcept nogil:
+    """Add the first n of the listed rows."""
     cdef const uint32_t* codes = <const uint32_t*> tile.codes
+    cdef const uint32_t* ahead
     cdef const int64_t* starts = tile.starts
     cdef int64_t i, j
     cdef cell_t* plane
     cdef cell_t value
     for i in range(n):
-        prefetch(stats + 2 * <int64_t> rows[i + STEP])
+        prefetch(stats + 2 * <int64_t> rows[i + STATS_AHEAD])
         prefetch(starts + rows[i + STEP])
-        j = starts[rows[min(i + 4, n - 1)]]
-        prefetch(codes + j)
-        prefetch(codes + j + 16)
+        ahead = codes + starts[rows[min(i + 8, n_listed - 1)]]
+        for j in range(4):
+            prefetch(ahead + 16 * j)
         value, plane = values[i], cells
         if cell_t is int64_t:
             plane += planes[i]
@@ -230,22 +234,24 @@ cdef void add_sparse(
             plane[codes[j]] = plus(plane[codes[j]], value)
 
 
-cdef inline void drain_feature(
-    const Feature* feature, cell_t* cells, cell_t total, cell_t* prefix
+cdef inline void running_sums(
+    const Feature* feature, const cell_t* cells, cell_t total, cell_t* prefix
 ) noexcept nogil:
-    """Write a feature's running sums, and clear its packed cells."""
-    cdef cell_t zero = minus(total, total)
-    cdef cell_t running = zero
+    cdef cell_t first, second, running = minus(total, total)
     cdef int64_t b, n = feature.n_bins, implied = feature.implied_bin
+    cdef int64_t below = n if implied < 0 else implied
     cells += feature.source
-    for b in range(n if implied < 0 else implied):
-        running = plus(running, cells[b])
-        prefix[b], cells[b] = running, zero
+    for b in range(0, below - 1, 2):  # two at a time, which halves the chain of additions
+        first, second = cells[b], cells[b + 1]
+        prefix[b] = plus(running, first)
+        running = plus(running, plus(first, second))
+        prefix[b + 1] = running
+    if below & 1:
+        prefix[below - 1] = plus(running, cells[below - 1])
     if implied >= 0:
         for b in range(n - 1, implied - 1, -1):
             prefix[b] = total
             total = minus(total, cells[b])
-            cells[b] = zero
 
 
 cdef inline int64_t high_bits(int64_t word, int64_t shift) noexcept nogil:
@@ -309,13 +315,13 @@ cdef void flush(const Accumulator* acc, const Tile* tile, cell_t* planes, bint a
         for i in range(tile.n_links):
             check_index(tile.links[2 * i + 1], tile.n_cells)
             cells[tile.links[2 * i + 1]] = plus(cells[tile.links[2 * i + 1]], cells[tile.links[2 * i]])
-        memset(cells, 0, sizeof(cell_t) * (tile.n_bundles * tile.lane_cells + (tile.starts != NULL)))
         for i in range(tile.first_run, tile.stop_run):
             run = layout.runs + i
             for f in range(run.first, run.stop):
-                drain_feature(layout.features + f, cells, total,
-                              prefix + layout.features[f].cell - run.cell)
+                running_sums(layout.features + f, cells, total,
+                             prefix + layout.features[f].cell - run.cell)
             unpack(acc, prefix, run.n_cells, run.cell, plane, counted, again)
+        memset(cells, 0, sizeof(cell_t) * tile.n_cells)
         counted = True
 
 
@@ -358,7 +364,7 @@ cdef void accumulate(
                 flush(acc, tile, cells, flushed)
                 flushed, held_rows, held_mass = True, 0, 0
             if tile.starts != NULL:
-                add_sparse(tile, q.stats, rows, n, &values[0], planes, cells)
+                add_sparse(tile, q.stats, rows, n, stop - start, &values[0], planes, cells)
             elif acc.layout.code_size == 1:
                 add_dense(tile, <const uint8_t*> tile.codes, q.stats, rows, n, &values[0], planes, cells)
             else:

@@ -1,6 +1,21 @@
 # Partitioning one segment of a node's rows in place, stably and without branches on the data.
 
 
+cdef inline void append_by_flag(
+    const uint32_t* rows, const uint8_t* flags, int64_t n, uint32_t** unset, uint32_t** flagged
+) noexcept nogil:
+    """Each list needs room for all n rows. The first may trail `rows` in the same array."""
+    cdef int64_t i, done = compress(rows, flags, n, unset, flagged)
+    cdef uint32_t* left = unset[0]
+    cdef uint32_t* right = flagged[0]
+    cdef uint32_t row
+    for i in range(done, n):
+        row = rows[i]
+        left[0], right[0] = row, row
+        left, right = left + (flags[i] == 0), right + (flags[i] != 0)
+    unset[0], flagged[0] = left, right
+
+
 cdef inline void gather_flags(
     const Split* split, const code_t* codes, const uint32_t* rows, int64_t n, uint8_t* flags
 ) noexcept nogil:
@@ -38,7 +53,6 @@ cdef int64_t partition_rows(
     cdef uint32_t* left = rows
     cdef uint32_t* right = scratch
     cdef uint32_t* block = rows
-    cdef uint32_t row
     cdef int64_t i, size, first = 0, stop = 0
     cdef bint usual = goes_right(split, column.default_bin), marked = False
     if n == 0:
@@ -61,10 +75,7 @@ cdef int64_t partition_rows(
             gather_flags(split, <const uint8_t*> column.codes, block, size, flags)
         else:
             gather_flags(split, <const uint16_t*> column.codes, block, size, flags)
-        for i in range(compress(block, flags, size, &left, &right), size):
-            row = block[i]
-            left[0], right[0] = row, row
-            left, right = left + (flags[i] == 0), right + (flags[i] != 0)
+        append_by_flag(block, flags, size, &left, &right)
         block += size
     memcpy(left, scratch, 4 * (right - scratch))
     if marked:

@@ -34,6 +34,8 @@ cdef inline void replay_column(
     cdef int64_t i
     if column.rows == NULL:
         check_index(start + n - 1, column.length)
+        for i in range(0, n if start + 2 * n <= column.length else 0, 64):
+            prefetch(codes + start + n + i)  # the CPU cannot follow so many short streams
         replay_split(split, codes + start, n, new, leaves)
         return
     for i in range(n):

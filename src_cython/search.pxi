@@ -41,11 +41,13 @@ cdef void arrange_workers(Growth* g, int64_t n_rows) noexcept nogil:
             least, g.row_groups, g.tile_groups = cost, rows, tiles
 
 
-cdef void accumulate_task(Growth* g, int worker) noexcept nogil:
+cdef void build_tiles(Growth* g, int worker, bint then_scan) noexcept nogil:
+    """The worker's part of the grid."""
     cdef int64_t row_group = worker // g.tile_groups, tile_group = worker % g.tile_groups
     if row_group >= g.row_groups:
         return
-    cdef int64_t t, seen = 0, n = local_rows(g, g.leaf), n_tiles = tiles_in_use(g)
+    cdef int64_t t, r, seen = 0, n = local_rows(g, g.leaf), n_tiles = tiles_in_use(g)
+    cdef const Tile* tile
     cdef RowRange node = RowRange(
         g.rows, segments_of(g, g.leaf), g.team, share(n, row_group, g.row_groups),
         share(n, row_group + 1, g.row_groups))
@@ -53,10 +55,18 @@ cdef void accumulate_task(Growth* g, int worker) noexcept nogil:
         &g.layout, &g.quantiser, totals_of(g, g.leaf), g.workers[worker].cells,
         g.workers[worker].prefix, partial_of(g, row_group))
     for t in range(g.layout.n_tiles):
-        if in_use(g, g.layout.runs + g.layout.tiles[t].first_run):
-            if seen * g.tile_groups // n_tiles == tile_group:
-                accumulate_tile(&acc, g.layout.tiles + t, &node)
-            seen += 1
+        tile = g.layout.tiles + t
+        if not in_use(g, g.layout.runs + tile.first_run):
+            continue
+        if seen * g.tile_groups // n_tiles == tile_group:
+            accumulate_tile(&acc, tile, &node)
+            for r in range(tile.first_run, tile.stop_run if then_scan else 0):
+                finish_run(g, worker, g.layout.runs + r)
+        seen += 1
+
+
+cdef void accumulate_task(Growth* g, int worker) noexcept nogil:
+    build_tiles(g, worker, False)
 
 
 cdef inline void merge_run(Growth* g, const Run* run) noexcept nogil:
@@ -73,13 +83,16 @@ cdef void merge_task(Growth* g, int worker) noexcept nogil:
 
 
 cdef void build_histogram(Growth* g, int64_t leaf) noexcept nogil:
-    """From the leaf's rows. Unless it is needed sooner, the merge is left to the scan."""
+    """From the leaf's rows. Unless it is needed sooner, as much as can be is left to the scan."""
+    cdef bint needed_sooner = g.n_splits == 0 or g.sum_shards != NULL
     cdef int64_t n = local_rows(g, leaf)
     g.leaf = leaf
     arrange_workers(g, n)
-    run(g, accumulate_task,
-        n * g.row_work + 2 * g.layout.n_cells if g.row_groups * g.tile_groups > 1 else 0)
-    if g.n_splits == 0 or g.sum_shards != NULL:
+    g.scan_builds = g.tile_groups == g.team and not needed_sooner
+    if not g.scan_builds:
+        run(g, accumulate_task,
+            n * g.row_work + 2 * g.layout.n_cells if g.row_groups * g.tile_groups > 1 else 0)
+    if needed_sooner:
         run(g, merge_task, (g.row_groups - 1) * g.layout.n_cells)
         g.row_groups = 1
 
@@ -160,35 +173,38 @@ cdef void allow_columns(Growth* g, int64_t leaf, uint8_t* allowed) noexcept nogi
         allowed[columns[i]] = True
 
 
+cdef void finish_run(Growth* g, int worker, const Run* run) noexcept nogil:
+    """Finish one run of both histograms, and scan it while it is in cache."""
+    cdef Scan* scans = g.workers[worker].scans
+    cdef int64_t i
+    merge_run(g, run)
+    if scans[1].histogram != NULL:
+        combine(&g.layout, run, totals_of(g, g.leaf), histogram_of(g, g.sibling),
+                histogram_of(g, g.leaf), -1)
+    for i in range(2):
+        if scans[i].histogram != NULL:
+            scan_run(scans + i, run, g.allowed + i * g.n_columns if restricts_columns(g) else NULL)
+
+
 cdef void scan_task(Growth* g, int worker) noexcept nogil:
-    """Finish the histograms and scan them, one run at a time while it is in cache."""
     cdef Worker* me = g.workers + worker
-    cdef const Run* run
     cdef int64_t r, i, leaf
     cdef Scan* scan
-    cdef bint[2] wanted
     for i in range(2):
         leaf, scan = g.sibling if i else g.leaf, me.scans + i
-        wanted[i] = leaf >= 0 and can_split(g, leaf)
-        scan.best.gain, scan.best.feature = -1, -1
-        if wanted[i]:
-            scan.scorer, scan.scratch, scan.room = &g.scorer, me.scratch, g.room
+        scan.scorer, scan.histogram, scan.best.gain, scan.best.feature = &g.scorer, NULL, -1, -1
+        if leaf >= 0 and can_split(g, leaf):
+            scan.scratch, scan.room = me.scratch, g.room
             scan.histogram, scan.totals = histogram_of(g, leaf), totals_of(g, leaf)
             scan.low, scan.high = g.leaves[leaf].low, g.leaves[leaf].high
             scan.weight = weight_of(&g.layout, scan.totals)
             scan.score = node_score(&g.scorer, scan.totals, scan.low, scan.high)
+    if g.scan_builds:
+        build_tiles(g, worker, True)
+        return
     for r in range(g.layout.n_runs):
-        run = g.layout.runs + r
-        if not scans_run(g, worker, run):
-            continue
-        merge_run(g, run)
-        if wanted[1]:
-            combine(&g.layout, run, totals_of(g, g.leaf), histogram_of(g, g.sibling),
-                    histogram_of(g, g.leaf), -1)
-        for i in range(2):
-            if wanted[i]:
-                scan_run(me.scans + i, run,
-                         g.allowed + i * g.n_columns if restricts_columns(g) else NULL)
+        if scans_run(g, worker, g.layout.runs + r):
+            finish_run(g, worker, g.layout.runs + r)
 
 
 cdef bint worth_splitting(const Growth* g, int64_t leaf, Scan* scan) noexcept nogil:
@@ -216,12 +232,13 @@ cdef void find_splits(Growth* g, int64_t built, int64_t sibling) noexcept nogil:
         leaf = sibling if i else built
         if leaf >= 0:
             allow_columns(g, leaf, g.allowed + i * g.n_columns)
-    run(g, scan_task, g.scan_work * g.layout.n_channels)
+    run(g, scan_task,
+        g.scan_work * g.layout.n_channels + g.scan_builds * local_rows(g, built) * g.row_work)
     for i in range(2 if sibling >= 0 else 1):
         leaf, scan = sibling if i else built, g.workers[0].scans + i
         for worker in range(1, g.team):
             other = &g.workers[worker].scans[i].best
-            if beats(other.gain, other.feature, &scan.best):
+            if beats(scan, other.gain, other.feature):
                 scan.best = other[0]
         if worth_splitting(g, leaf, scan):
             g.leaves[leaf].best_feature = scan.best.feature

@@ -186,14 +186,16 @@ cdef int64_t best_cell(
     return first
 
 
-cdef inline bint beats(double gain, int64_t feature, const Candidate* best) noexcept nogil:
-    return gain > best.gain or (gain == best.gain and feature < best.feature)
+cdef inline bint beats(const Scan* scan, double gain, int64_t feature) noexcept nogil:
+    cdef const Feature* features = scan.scorer.layout.features
+    return gain > scan.best.gain or (
+        gain == scan.best.gain >= 0 and features[feature].number < features[scan.best.feature].number)
 
 
 cdef inline bint propose(
     Scan* scan, double gain, int64_t feature, int64_t bin, bint missing_left
 ) noexcept nogil:
-    if bin < 0 or not beats(gain, feature, &scan.best):
+    if bin < 0 or not beats(scan, gain, feature):
         return False
     scan.best.gain, scan.best.feature, scan.best.bin = gain, feature, bin
     scan.best.missing_left = missing_left
@@ -204,7 +206,33 @@ cdef inline double in_bin(const double* sums, int64_t bin) noexcept nogil:
     return sums[bin] - sums[bin - 1] if bin else sums[0]
 
 
-cdef void scan_ordered(Scan* scan, int64_t first, int64_t stop) noexcept nogil:
+cdef inline bint may_beat(const Scan* scan, int64_t cell, int64_t n, bint missing_left) noexcept nogil:
+    """False only if no threshold among n cells matches the best so far. Most runs end here.
+
+    Penalties on values and bounds only lower a score, so they can be left out.
+    """
+    if scan.scorer.criterion != LEAST_SQUARES or scan.best.gain < 0:
+        return True
+    cdef const double* counts = scan.histogram + cell
+    cdef const double* hessians = counts + HESSIAN * scan.scorer.layout.n_cells
+    cdef const double* gradients = counts + GRADIENT * scan.scorer.layout.n_cells
+    cdef double moved = not missing_left, l2 = scan.scorer.l2
+    cdef double least_rows = scan.scorer.min_rows + moved * counts[0]
+    cdef double most_rows = scan.totals[COUNT] - scan.scorer.min_rows + moved * counts[0]
+    cdef double g_low = moved * gradients[0], g_high = scan.totals[GRADIENT] + g_low
+    cdef double h_low = moved * hessians[0], h_high = scan.weight + h_low
+    cdef double gl, gr, hl, hr, bar = scan.best.gain + scan.score
+    cdef int64_t i, found = 0
+    bar -= 1e-12 * (scan.best.gain + fabs(scan.score))  # more than any rounding error
+    for i in range(n):
+        gl, gr = gradients[i] - g_low, g_high - gradients[i]
+        hl, hr = hessians[i] - h_low + l2, h_high - hessians[i] + l2
+        found |= (<int64_t> (not gl * gl * hr + gr * gr * hl < bar * hl * hr)
+                  & <int64_t> (counts[i] >= least_rows) & <int64_t> (counts[i] <= most_rows))
+    return found
+
+
+cdef void scan_ordered(Scan* scan, int64_t first, int64_t stop, bint has_missing) noexcept nogil:
     """Thresholds on consecutive features, which share one monotone direction."""
     cdef const Layout* layout = scan.scorer.layout
     cdef const Feature* features = layout.features
@@ -213,16 +241,17 @@ cdef void scan_ordered(Scan* scan, int64_t first, int64_t stop) noexcept nogil:
     cdef int64_t i, channel, f = first, start = features[first].cell
     cdef int64_t n = features[stop - 1].cell + features[stop - 1].n_bins - start
     cdef double gain
-    cdef int64_t cell = best_cell(
-        scan, scan.histogram + start, layout.n_cells, n, features[first].monotone, &gain)
+    cdef int64_t cell = -1
+    if may_beat(scan, start, n, True):
+        cell = best_cell(scan, scan.histogram + start, layout.n_cells, n, features[f].monotone, &gain)
     if cell >= 0:
         while start + cell >= features[f].cell + features[f].n_bins:
             f += 1
         propose(scan, gain, f, start + cell - features[f].cell, True)
-    for f in range(first, stop):
-        if scan.histogram[features[f].cell] == 0:
-            continue
+    for f in range(first, stop if has_missing else first):
         n = features[f].n_bins
+        if scan.histogram[features[f].cell] == 0 or not may_beat(scan, features[f].cell, n, False):
+            continue
         for channel in range(layout.n_channels):
             sums = scan.histogram + channel * layout.n_cells + features[f].cell
             for i in range(n if holds(layout, scan.totals, channel) else 0):
@@ -326,7 +355,7 @@ cdef void scan_run(Scan* scan, const Run* run, const uint8_t* allowed) noexcept 
             if features[first].categorical:
                 scan_categorical(scan, first)
             else:
-                scan_ordered(scan, first, stop)
+                scan_ordered(scan, first, stop, run.has_missing)
         first = stop
 
 

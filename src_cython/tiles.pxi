@@ -56,3 +56,52 @@ def pack_tile(list lanes, int64_t row_size, int n_threads):
                 interleave(<const uint16_t*> lane[j] + start, min(BLOCK, n - start),
                            <uint16_t*> out + start * row_size + j, row_size)
     return tile
+
+
+cdef inline void place(int64_t* ends, uint32_t* cells, int64_t row, int64_t cell) noexcept nogil:
+    if cells != NULL:
+        cells[ends[row]] = cell
+    ends[row] += 1
+
+
+cdef void place_entries(
+    const Bins* bins, const Feature* feature, int64_t start, int64_t stop, int64_t* ends,
+    uint32_t* cells,
+) noexcept nogil:
+    """Append the feature's cell to each of some rows, where it is not implied. Or only count."""
+    cdef uint32_t[BLOCK + 1] rows
+    cdef const BinColumn* column = bins.columns + feature.number
+    cdef int64_t i, n, implied = feature.implied_bin
+    if column.rows != NULL:
+        for i in range(first_stored(column, start), first_stored(column, stop)):
+            place(ends, cells, column.rows[i], feature.source + stored_code(bins, column, i))
+        return
+    while start < stop:
+        n = 0
+        for i in range(start, min(start + BLOCK, stop)):
+            rows[n] = i
+            n += stored_code(bins, column, i) != implied
+        for i in range(n):
+            place(ends, cells, rows[i], feature.source + stored_code(bins, column, rows[i]))
+        start += BLOCK
+
+
+def pack_sparse_tile(binned, features, int64_t block_rows, int n_threads):
+    """Where each row's cells start, and the cells, for features that have an implied bin."""
+    cdef Bins bins = bins_of(binned)
+    cdef int64_t f, part, n = bins.n_rows, n_features = len(features)
+    cdef const Feature* feature = <const Feature*> data_of(features, sizeof(Feature), n_features)
+    cdef int64_t n_parts = blocks_in(n, block_rows * n_threads) * n_threads
+    starts = np.zeros(n + 1, np.int64)
+    cdef int64_t* ends = int64s(starts, n + 1) + 1
+    cdef uint32_t* out = NULL
+    for filling in (False, True):
+        if filling:
+            cells = np.empty(starts.sum(), np.uint32)
+            starts[1:] = np.cumsum(starts[:-1])
+            out = <uint32_t*> int32s(cells, len(cells))
+        for part in prange(n_parts, nogil=True, num_threads=n_threads, schedule="static"):
+            for f in range(n_features):
+                place_entries(&bins, feature + f, share(n, part, n_parts),
+                              share(n, part + 1, n_parts), ends, out)
+    return starts, cells

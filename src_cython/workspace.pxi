@@ -1,5 +1,29 @@
 # The grower's memory, and its interface to Python.
 
+# What a stage's trees are grown from, and where they go.
+cdef struct StageData:
+    const float* stats
+    const float* odds
+    const uint8_t* row_mask
+    const uint8_t* column_masks
+    uint64_t seed
+    Split* splits
+    double* totals
+    int32_t* row_leaves
+
+
+cdef int64_t grow_output(Growth* g, const StageData* stage, int64_t tree) noexcept nogil:
+    """The number of splits, or a negated Outcome."""
+    g.output, g.seed, g.row_mask = tree, mix(stage.seed, tree), stage.row_mask
+    g.column_mask = NULL if stage.column_masks == NULL else stage.column_masks + tree * g.n_columns
+    g.quantiser.stats = stage.stats + 2 * tree * g.bins.n_rows
+    g.quantiser.sampler = Sampler(stage.odds, g.seed, g.limits.first_row)
+    if stage.odds != NULL:
+        g.quantiser.sampler.odds += 2 * tree
+    g.splits, g.row_leaves = stage.splits + tree * g.capacity, stage.row_leaves + tree * g.bins.n_rows
+    cdef int outcome = grow_tree(g, stage.totals + tree * g.capacity * g.layout.n_channels)
+    return g.n_splits if outcome == GROWN else -outcome
+
 
 cdef int call_shards(void* owner, void* words, int64_t n) noexcept with gil:
     cdef Grower grower = <Grower> owner
@@ -27,20 +51,20 @@ cdef int call_shards(void* owner, void* words, int64_t n) noexcept with gil:
 cdef class Grower:
     """Grows the n_trees trees of each stage on one table.
 
-    Given enough of them, each thread grows whole trees in a workspace of its own. Otherwise the
-    team shares each tree. Either way the histogram pools stay within about pool_bytes.
+    The first n_apart go to one thread each, in a workspace of its own. The team shares each of the
+    others, in the first workspace. The histogram pools stay within about pool_bytes in all.
     """
 
     cdef Growth template
     cdef Growth* workspaces
     cdef int n_workspaces, max_team
-    cdef int64_t n_trees, pool_bytes, tile_cells
+    cdef int64_t n_trees, n_apart, pool_bytes, tile_cells
     cdef object table, shards, error, memory, splits, totals, column_weights
     cdef readonly object row_leaves
 
     def __init__(
-        self, table, dict limits, int64_t n_classes, int64_t n_trees, shards, int max_threads,
-        int64_t pool_bytes, column_weights=None,
+        self, table, dict limits, int64_t n_classes, int64_t n_trees, int64_t n_apart, shards,
+        int max_threads, int64_t pool_bytes, column_weights=None,
     ):
         cdef Growth* g = &self.template
         self.table, self.shards, self.n_trees, self.pool_bytes = table, shards, n_trees, pool_bytes
@@ -66,11 +90,8 @@ cdef class Grower:
         self.tile_cells = table.tiles["n_cells"].max()
         if self.tile_cells * max(n_classes, 1) >= 2 ** 31:
             raise MemoryError(f"{n_classes} classes with {self.tile_cells} bins are too many.")
-        # Whole trees need no merging, which pays for some idle time in the last round of them.
-        cdef double busy = n_trees / <double> (blocks_in(n_trees, max_threads) * max_threads)
-        cdef bint by_tree = shards.alone and busy >= (0.9 if g.bins.n_rows > 200_000 else 0.7)
-        self.n_workspaces = max_threads if by_tree else 1
-        self.max_team = 1 if by_tree else max_threads
+        self.n_apart, self.n_workspaces = n_apart, max(1, min(max_threads, n_apart))
+        self.max_team = max_threads if n_apart < n_trees else 1
         self.row_leaves = np.empty((n_trees, g.bins.n_rows), np.int32)
         self.allocate(min(g.limits.max_leaves, 1024))
 
@@ -81,7 +102,7 @@ cdef class Grower:
 
     cdef allocate(self, int64_t capacity):
         cdef Growth* g
-        cdef int i, worker
+        cdef int i, worker, team
         cdef int64_t n_channels = self.template.layout.n_channels
         cdef int64_t size = n_channels * self.template.layout.n_cells
         cdef int64_t affordable = self.pool_bytes // (8 * size * self.n_workspaces)
@@ -91,69 +112,71 @@ cdef class Grower:
         self.totals = np.zeros((self.n_trees, capacity, n_channels))
         self.workspaces = <Growth*> self.reserve(self.n_workspaces, sizeof(Growth))
         for i in range(self.n_workspaces):
-            g = self.workspaces + i
+            g, team = self.workspaces + i, 1 if i else self.max_team
             g[0] = self.template
             g.n_slots = max(2, min(capacity, affordable))
-            g.n_partials = min(self.max_team - 1, max(1, affordable))
+            g.n_partials = min(team - 1, max(1, affordable))
             g.leaves = <Leaf*> self.reserve(capacity, sizeof(Leaf))
             g.ancestors = <Ancestor*> self.reserve(capacity, sizeof(Ancestor))
             g.totals = <double*> self.reserve(capacity * 2 * n_channels, 8)
-            g.segments = <Segment*> self.reserve(capacity * self.max_team, sizeof(Segment))
+            g.segments = <Segment*> self.reserve(capacity * team, sizeof(Segment))
             g.queue = <int64_t*> self.reserve(capacity, 8)
             g.searches = <Search*> self.reserve(capacity, sizeof(Search))
-            g.rows = <uint32_t*> self.reserve(g.bins.n_rows + STEP, 4)
+            g.rows = <uint32_t*> self.reserve(g.bins.n_rows + STATS_AHEAD, 4)
             g.marks = <uint8_t*> self.reserve(g.bins.n_rows, 1)
             g.pool = <double*> self.reserve(g.n_slots * size, 8)
             g.free_slots = <int64_t*> self.reserve(g.n_slots, 8)
             g.partials = <double*> self.reserve(g.n_partials * size, 8)
             g.allowed = <uint8_t*> self.reserve(2 * g.n_columns, 1)
             g.column_list = <int64_t*> self.reserve(g.n_columns, 8)
-            g.workers = <Worker*> self.reserve(self.max_team, sizeof(Worker))
-            for worker in range(self.max_team):
+            g.workers = <Worker*> self.reserve(team, sizeof(Worker))
+            for worker in range(team):
                 g.workers[worker].cells = self.reserve(self.tile_cells * (n_channels - 1), 8)
                 g.workers[worker].prefix = self.reserve(g.room, sizeof(Pair))
                 g.workers[worker].scratch = <double*> self.reserve(g.room * (4 + n_channels), 8)
+                if g.limits.samples:
+                    g.workers[worker].leaf_sums = <int64_t*> self.reserve(
+                        capacity * LEAF_COPIES * LEAF_WORDS, 8)
 
-    def grow(self, stats, row_mask, column_mask, uint64_t seed, int n_threads):
+    def grow(self, stats, row_mask, odds, column_mask, uint64_t seed, int n_threads):
         """Grow a tree for each row of `stats`, on the rows and columns in the optional masks.
 
-        `column_mask` has a row for each tree.
+        `column_mask` has a row for each tree. So has `odds`, which a grower that samples by
+        gradient takes instead of a mask of rows. Its totals are still those of all rows.
 
         Returns the splits, where each tree's start, and the totals of each leaf. `row_leaves`
         then holds every row's leaf in each tree.
         """
         cdef int64_t tree, n = self.template.bins.n_rows, capacity = self.template.capacity
-        cdef const float* all_stats = floats(stats, 2 * n * self.n_trees)
-        cdef const uint8_t* rows = bytes_of(row_mask, n)
-        cdef const uint8_t* columns = bytes_of(column_mask, self.n_trees * self.template.n_columns)
-        cdef int32_t* row_leaves = int32s(self.row_leaves, n * self.n_trees)
-        cdef Split* splits = <Split*> data_of(self.splits, sizeof(Split), self.n_trees * capacity)
-        cdef double* totals = doubles(self.totals, self.totals.size)
+        if (odds is not None) != self.template.limits.samples or (
+                odds is not None and (row_mask is not None or self.template.layout.n_classes)):
+            raise ValueError("Odds are for a grower that samples gradients, and replace a mask.")
+        cdef StageData stage = StageData(
+            floats(stats, 2 * n * self.n_trees), floats(odds, 2 * self.n_trees), bytes_of(row_mask, n),
+            bytes_of(column_mask, self.n_trees * self.template.n_columns), seed,
+            <Split*> data_of(self.splits, sizeof(Split), self.n_trees * capacity),
+            doubles(self.totals, self.totals.size), int32s(self.row_leaves, n * self.n_trees))
+        cdef Split* splits = stage.splits
+        cdef double* totals = stage.totals
         offsets = np.zeros(self.n_trees + 1, np.int64)
         cdef int64_t* sizes = int64s(offsets, self.n_trees + 1) + 1
         cdef int64_t n_channels = self.template.layout.n_channels
         cdef int outcome, outer = min(n_threads, self.n_workspaces)
-        cdef Growth* g
+        cdef int64_t apart = self.n_apart if outer > 1 else 0
         for tree in range(outer):
-            g = self.workspaces + tree
-            g.team, g.row_mask = min(n_threads, self.max_team), rows
-            g.stalls = 0
+            self.workspaces[tree].team, self.workspaces[tree].stalls = 1, 0
         with nogil:
-            if outer == 1:  # not a team of one: regions nested in it would start new threads
-                for tree in range(self.n_trees):
-                    sizes[tree] = grow_output(
-                        self.workspaces, tree, all_stats, columns, seed, splits, totals, row_leaves)
-                    if sizes[tree] < 0:
-                        break
-            else:
-                for tree in prange(self.n_trees, num_threads=outer, schedule="dynamic"):
-                    sizes[tree] = grow_output(
-                        self.workspaces + threadid(), tree, all_stats, columns, seed, splits, totals,
-                        row_leaves)
+            for tree in prange(apart, num_threads=outer, schedule="dynamic"):
+                sizes[tree] = grow_output(self.workspaces + threadid(), &stage, tree)
+            self.workspaces.team = min(n_threads, self.max_team)
+            for tree in range(apart, self.n_trees):
+                sizes[tree] = grow_output(self.workspaces, &stage, tree)
+                if sizes[tree] < 0:
+                    break
         outcome = -offsets.min()
         if outcome == NO_ROOM:
             self.allocate(min(self.template.limits.max_leaves, 4 * capacity))
-            return self.grow(stats, row_mask, column_mask, seed, n_threads)
+            return self.grow(stats, row_mask, odds, column_mask, seed, n_threads)
         if outcome == NOT_FINITE:
             raise ValueError("The gradients of the loss are not finite. Try a lower learning_rate.")
         if outcome == SHARDS_FAILED:
@@ -167,16 +190,3 @@ cdef class Grower:
         cdef int64_t n_splits = sizes[self.n_trees - 1]
         return (self.splits.ravel()[:n_splits].copy(), offsets,
                 self.totals.reshape(-1, n_channels)[:n_splits + self.n_trees].copy())
-
-
-cdef int64_t grow_output(
-    Growth* g, int64_t tree, const float* stats, const uint8_t* columns, uint64_t seed, Split* splits,
-    double* totals, int32_t* row_leaves,
-) noexcept nogil:
-    """The number of splits, or a negated Outcome."""
-    g.output, g.seed = tree, mix(seed, tree)
-    g.column_mask = NULL if columns == NULL else columns + tree * g.n_columns
-    g.quantiser.stats = stats + 2 * tree * g.bins.n_rows
-    g.splits, g.row_leaves = splits + tree * g.capacity, row_leaves + tree * g.bins.n_rows
-    cdef int outcome = grow_tree(g, totals + tree * g.capacity * g.layout.n_channels)
-    return g.n_splits if outcome == GROWN else -outcome

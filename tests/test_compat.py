@@ -1,7 +1,6 @@
 """The compat estimators, without the libraries that they stand in for."""
 
 import pickle
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -25,7 +24,6 @@ from fastboost.compat import (
 )
 from fastboost.compat import lightgbm as lgb
 from fastboost.compat import xgboost as xgb
-from fastboost.compat._sampling import Bagging, MinimalVariance, OneSide
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(600, 6))
@@ -134,22 +132,12 @@ def test_lightgbm_subsample_needs_a_frequency():
     assert_array_equal(*(model.predict(X) for model in models))
 
 
-@pytest.mark.parametrize(
-    ("sampler", "share"), [(OneSide(0.2, 0.1, 0), 0.3), (MinimalVariance(0.4), 0.4)]
-)
-def test_gradient_sampling_is_unbiased(sampler, share):
-    stats = np.random.default_rng(0).exponential(size=(1, 80_000, 2)).astype(np.float32)
-    rule = SimpleNamespace(stats=stats.copy(), gradient_unit=1.0)
-    mask = sampler(rule, 0, 1)
-    assert mask.mean() == pytest.approx(share, abs=0.01)
-    assert_allclose(rule.stats[0, mask].sum(axis=0), stats[0].sum(axis=0), 0.02)
-
-
 def test_a_bag_lasts_for_its_period():
-    rule = SimpleNamespace(sample=SimpleNamespace(n_rows=99), team=SimpleNamespace(n_threads=1))
-    bagging = Bagging(0.5, 2)
-    first, second, third = (bagging(rule, stage, stage).tolist() for stage in range(3))
-    assert first == second != third
+    X = np.random.default_rng(0).normal(size=(2000, 2))
+    model = LGBMRegressor(n_estimators=5, subsample=0.5, subsample_freq=2).fit(X, X[:, 0])
+    forest = model.booster_._trees().forest
+    a, b, c, d, e = np.bincount(forest.leaf_trees, forest.counts)
+    assert a == b != c == d != e
 
 
 @pytest.mark.parametrize("name", ["colsample_bytree", "colsample_bylevel", "colsample_bynode"])

@@ -11,6 +11,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.base import clone, is_classifier
 
 import fastboost as fb
@@ -39,6 +40,8 @@ MODELS = {
     "hist binary": hist(2, subsample=0.7),
     "hist multiclass": hist(4, max_features=0.5, max_features_per_tree=0.8, max_bins=1000),
     "hist squared": hist("real", max_leaf_nodes=150, monotonic_cst=[1, 0, 0, 0, 0, 0]),
+    "hist sampled": hist("real", subsample=0.2, sampling="gradient", max_leaf_nodes=300),
+    "hist sampled multiclass": hist(4, subsample=0.3, sampling="gradient"),
     "hist huber": hist("real", loss="huber", subsample=0.7),
     "hist quantiles": hist("real", loss="quantile", quantile=[0.1, 0.9], grow_policy="depthwise"),
     "hist tweedie": hist("positive", loss="tweedie", l1_regularization=1, l2_regularization=1),
@@ -168,6 +171,25 @@ def test_shards(name, n, weighted, cuts, n_jobs):
     X, y, w = table(task, n)
     models = fit_in_shards(model, X, y, w if weighted else None, cuts)
     assert {digest(each, X[::5]) for each in models} == {fitted_digest(name, n, weighted)}
+
+
+def test_shards_that_store_columns_differently():
+    """Only the first finds its columns nearly all zeros."""
+    rng = np.random.default_rng(0)
+    X = rng.random((3000, 40))
+    X[:2000] *= rng.random((2000, 40)) < 0.05
+    y, (model, _) = X @ rng.random(40), prepared("hist huber", 2)
+    whole = digest(clone(model).fit(X, y), X)
+    assert {digest(each, X) for each in fit_in_shards(model, X, y, None, [2000])} == {whole}
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_equal_columns_tie_the_same_way_in_any_tiles(container):
+    rng = np.random.default_rng(0)
+    X = np.tile((rng.random((2000, 70)) < 0.2) * rng.random((2000, 70)), 3)
+    for n_jobs in 1, 2, 3:
+        model = prepared("hist huber", n_jobs)[0].fit(container(X), X[:, :70].sum(axis=1))
+        assert model._model.forest.splits["feature"].max() < 70
 
 
 if __name__ == "__main__":

@@ -65,10 +65,17 @@ def half_missing(n_rows, n_columns):
     return X, y
 
 
+def mostly_zero(n_rows, n_columns):
+    """A dense array whose columns are from 70% to 98% zeros."""
+    X, y = dense(n_rows, n_columns)
+    return np.maximum(X - np.linspace(0.5, 2, n_columns, dtype=np.float32), 0), y
+
+
 KINDS = {
     "dense": dense,
     "few": few_valued,
     "missing": half_missing,
+    "zeros": mostly_zero,
     "rare": partial(dense, positives=0.01),
     "regression": partial(dense, classes=0),
     "categorical": categorical,

@@ -10,7 +10,7 @@ from .._data.binned_table import BinnedTable
 from .._data.binning import Bins, fit_bins
 from .._data.edges import EdgeFinder
 from .._data.features import Features
-from .._data.layout import FeatureInfo, Layout
+from .._data.layout import FeatureInfo, Layout, Load
 from .._data.sample import Sample
 from .._data.schema import Schema
 from .._data.table import Table
@@ -18,6 +18,7 @@ from .._model.ensemble import TreeEnsemble
 from .._model.forest import Forest
 from .loop import Learner, Rule, Stage
 from .pruning import prune
+from .sampling import sampling_odds
 
 POOL_BYTES = 1 << 29  # for the histograms of leaves that wait to be split
 MAX_CATEGORY_ROWS = 10
@@ -44,6 +45,7 @@ class TreeSettings:
     l1: float = 0.0
     l2: float = 0.0
     ccp_alpha: float = 0.0
+    gradient_share: float = 1.0  # of the rows, sampled by their gradients, that shape a tree
     node_column_share: float = 1.0
     level_column_share: float = 1.0
     tree_column_share: float = 1.0
@@ -71,6 +73,9 @@ class TreeSettings:
             order = "LEVEL_BY_LEVEL" if most <= MAX_LEVEL_LEAVES else "DEPTH_FIRST"
         weight_unit = sample.weight_unit
         return {
+            "first_row": sample.first_row,
+            "total_rows": sample.total_rows,
+            "samples": self.gradient_share < 1,
             "max_leaves": leaves,
             "order": kernels.Order[order],
             "max_depth": depth,
@@ -88,9 +93,9 @@ class TreeSettings:
             "level_share": self.level_column_share,
             "column_share": self.node_column_share,
             "split_without_gain": self.split_without_gain,
-            "may_narrow": self.may_narrow
-            and sample.weights is None
-            and sample.total_rows >= NARROW_ROWS,
+            # A sample's statistics are of similar sizes, and far noisier than any rounding.
+            "may_narrow": sample.total_rows >= NARROW_ROWS
+            and (self.gradient_share < 1 or (self.may_narrow and sample.weights is None)),
             "criterion": kernels.Criterion[self.criterion.upper()],
         }
 
@@ -133,26 +138,36 @@ class TreeLearner(Learner):
         finder = EdgeFinder(features.dense["kind"], settings.max_bins, self.team)
         if isinstance(table, BinnedTable):
             table.fix_edges(finder)
-        self.edges, bins, varies = fit_bins(
+        self.edges, bins, has_missing = fit_bins(
             features, schema.native_levels, finder, reread, held, settings.bin_sample_rows
         )
         limits = settings.limits(sample, rule.gradient_unit)
-        # A bundle costs each node a few steps for each code, and saves some for each row.
-        rows_per_node = 2 * sample.n_rows // limits["max_leaves"]
+        varies = self.edges.n_bins + has_missing > 2
+        node_rows = int(2 * sample.n_rows * settings.gradient_share // limits["max_leaves"])
+        apart = self._trees_apart(sample.n_rows)
         layout = Layout(
             bins,
-            self._feature_info(),
+            self._feature_info(has_missing),
             varies & (self.team.shards.sum(bins.columns["length"]) >= limits["min_leaf_rows"]),
             settings.interactions,
-            max_codes=int(min(256, rows_per_node // (2 * max(rule.n_classes, 1)))),
-            n_threads=self.team.n_threads,
+            Load(node_rows, max(rule.n_classes, 1), 1 if apart else self.team.max_threads),
+            self.team.n_threads,
         )
         self.grower = kernels.Grower(
-            layout, limits, rule.n_classes, rule.n_trees,
+            layout, limits, rule.n_classes, rule.n_trees, apart,
             self.team.shards, self.team.max_threads, POOL_BYTES, settings.column_weights,
         )  # fmt: skip
 
-    def _feature_info(self) -> FeatureInfo:
+    def _trees_apart(self, n_rows: int) -> int:
+        """How many of a stage's trees go to one thread each. The team shares each of the others."""
+        threads = self.team.max_threads
+        if not self.team.shards.alone or threads == 1:
+            return 0
+        # Whole trees need no merging, which pays for some idle threads in the last round of them.
+        last = self.n_trees % threads
+        return self.n_trees - (last if last < (0.8 if n_rows > 20_000 else 0.55) * threads else 0)
+
+    def _feature_info(self, has_missing: np.ndarray) -> FeatureInfo:
         schema, monotone = self.schema, self.settings.monotone
         if monotone is not None and monotone[list(schema.categories)].any():
             raise ValueError("Categorical features cannot have monotonic constraints.")
@@ -165,6 +180,7 @@ class TreeLearner(Learner):
             self.edges.n_bins,
             schema.columns,
             schema.native_levels > 0,
+            has_missing,
             np.zeros(len(outputs), int) if monotone is None else monotone[schema.columns],
             outputs,
         )
@@ -181,8 +197,10 @@ class TreeLearner(Learner):
         return times <= np.partition(times, last)[:, last, None]
 
     def fit(self, rule: Rule, number: int, mask: np.ndarray | None, seed: int) -> Stage:
+        share = self.settings.gradient_share
+        odds = sampling_odds(rule.stats, rule.sample, share, seed) if share < 1 else None
         splits, offsets, totals = self.grower.grow(
-            rule.stats, mask, self._choose_columns(seed), seed, self.team.n_threads
+            rule.stats, mask, odds, self._choose_columns(seed), seed, self.team.n_threads
         )
         leaves = self.grower.row_leaves
         if self.settings.ccp_alpha:

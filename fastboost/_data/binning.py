@@ -47,6 +47,18 @@ class Bins:
         self.dense[feature] = codes
         self.columns[feature] = address(codes), 0, self.n_rows, 0
 
+    def densify(self, feature: int) -> np.ndarray:
+        """The feature's codes for all rows, which are kept from now on."""
+        if feature not in self.dense:
+            assert self.sparse_starts is not None
+            assert self.sparse_rows is not None and self.sparse_codes is not None
+            column, start = self.columns[feature], self.sparse_starts[feature]
+            stored = slice(start, start + column["length"])
+            codes = np.full(self.n_rows, column["default_bin"], self.dtype)
+            codes[self.sparse_rows[stored]] = self.sparse_codes[stored]
+            self.set_dense(feature, codes)
+        return self.dense[feature]
+
     def fill(
         self, features: Features, edges: Edges, n_threads: int, only: np.ndarray | None = None
     ) -> np.ndarray:
@@ -107,7 +119,7 @@ def fit_bins(
     held: np.ndarray | None = None,
     sample_size: int | None = None,
 ) -> tuple[Edges, Bins, np.ndarray]:
-    """The edges, the features' bins, and whether each feature has more than one bin in use.
+    """The edges, the features' bins, and whether each feature has missing values.
 
     Edges also see the rows `held` out for validation, so that they do not depend on the split.
     `reread` gives the same features for other rows of the table.
@@ -135,4 +147,4 @@ def fit_bins(
     if len(changed):
         bins.fill(features, edges, team.n_threads, changed)
     missing = team.shards.sum(findings.astype(np.int64) & kernels.Finding.MISSING_VALUE) > 0
-    return edges, bins, edges.n_bins + missing > 2
+    return edges, bins, missing

@@ -8,12 +8,16 @@ from scipy import sparse
 from .. import _kernels as kernels
 from .binning import Bins
 from .bundling import Lane, make_lanes
-from .features import address, segment_offsets, segment_positions
+from .features import address, segment_offsets
 
-TILE_BYTES = 32
 RUN_CELLS = 512
+TILE_BYTES = 32
+MIN_TILE_LANES = 4
+MERGE_ROWS = 4096  # a worker needs so many of a node's rows to outweigh a histogram of its own
+# A sparse tile lists each row's bins, except every feature's commonest.
 SPARSE_TILE_CELLS = 16384  # whose packed cells stay in the second-level cache
-DENSE_SHARE = 0.25  # of stored entries, from which a sparse column is quicker as a dense one
+SPARSE_ENTRY_COST = 3  # in updates of a dense lane
+SPARSE_ROW_COST = 16  # for the row's offset, and its unpredictable length
 
 
 @dataclass
@@ -23,8 +27,28 @@ class FeatureInfo:
     n_bins: np.ndarray
     columns: np.ndarray
     categorical: np.ndarray
+    has_missing: np.ndarray
     monotone: np.ndarray
     outputs: np.ndarray  # the only tree of a stage that may use it, or -1
+
+
+@dataclass
+class Load:
+    """What building a typical node's histogram involves."""
+
+    rows: int
+    n_planes: int  # packed cells for each bin
+    n_workers: int
+
+    @property
+    def max_codes(self) -> int:
+        """A bundle costs each node a few steps for each code, and saves some for each row."""
+        return min(256, self.rows // (2 * self.n_planes))
+
+    @property
+    def tile_groups(self) -> int:
+        """Workers that would have too few rows each share out tiles instead."""
+        return -(-self.n_workers // max(1, self.rows // (MERGE_ROWS * self.n_planes)))
 
 
 class Layout:
@@ -36,15 +60,48 @@ class Layout:
         info: FeatureInfo,
         usable: np.ndarray,
         interactions: list[set[int]] | None,
-        max_codes: int,
+        load: Load,
         n_threads: int,
     ) -> None:
-        self.bins = bins
+        self.bins, self._n_threads = bins, n_threads
         self.n_columns = int(info.columns.max()) + 1
         self.interactions = _both_directions(interactions, self.n_columns) if interactions else None
         # The root's totals are read from a feature that every tree uses, so one must remain.
         ids = np.flatnonzero(usable) if (usable & (info.outputs < 0)).any() else None
         ids = np.union1d(0, np.flatnonzero(usable)) if ids is None else ids
+        # Every shard has the features of dense columns in this order, whatever its own tiles.
+        shares = bins.columns["length"] / max(bins.n_rows, 1)
+        stays_sparse = (bins.columns["rows"][ids] != 0) & (SPARSE_ENTRY_COST * shares[ids] < 1)
+        dense, listed = ids[~stays_sparse], ids[stays_sparse]
+        implied = bins.columns["default_bin"].copy()
+        groups = {}
+        for output in np.unique(info.outputs[dense]):
+            columns = {j: bins.densify(j) for j in dense[info.outputs[dense] == output].tolist()}
+            max_codes = load.max_codes if bins.code_size == 1 else 0
+            groups[output] = make_lanes(columns, info.n_bins, max_codes, n_threads)
+        if -1 in groups:
+            groups[-1], skewed = _part_off_skewed(groups[-1], shares, implied, len(listed) > 0)
+            listed = np.union1d(listed, skewed)
+        parts = _deal(listed, shares, info.n_bins, load.n_workers)
+        ids = np.concatenate([dense, *(np.setdiff1d(part, dense) for part in parts)])
+        self._set_features(ids, info)
+
+        self._owners: list[np.ndarray] = []
+        self._tiles: list[np.ndarray] = []
+        self._tile_of = np.zeros(len(ids), np.int64)
+        self.row_work = 0
+        for output, lanes in groups.items():
+            n_tiles = -(-len(lanes) * bins.code_size // (TILE_BYTES * load.tile_groups))
+            n_tiles = min(n_tiles * load.tile_groups, -(-len(lanes) // MIN_TILE_LANES))
+            for t in range(n_tiles):
+                start, stop = len(lanes) * t // n_tiles, len(lanes) * (t + 1) // n_tiles
+                self._add_dense_tile(lanes[start:stop], counted=output <= 0)
+        for part in parts:
+            self._add_sparse_tile(self._positions[part], implied[part], shares[part].sum())
+        self.tiles = np.stack(self._tiles)
+        self._make_runs(info.outputs[ids], info.has_missing[ids])
+
+    def _set_features(self, ids: np.ndarray, info: FeatureInfo) -> None:
         cells = segment_offsets(info.n_bins[ids])
         self.n_cells = int(cells[-1])
         self.features = features = np.zeros(len(ids), kernels.FEATURE)
@@ -52,46 +109,10 @@ class Layout:
         features["cell"], features["n_bins"] = cells[:-1], info.n_bins[ids]
         features["categorical"], features["monotone"] = info.categorical[ids], info.monotone[ids]
         features["implied_bin"] = -1
+        self._positions = np.zeros(len(info.n_bins), np.int64)
+        self._positions[ids] = np.arange(len(ids))
 
-        self._owners: list[np.ndarray] = []
-        self._tiles: list[np.ndarray] = []
-        self._tile_of = np.zeros(len(ids), np.int64)
-        self.row_work = 0
-        stored = bins.columns[ids]
-        is_sparse = (stored["rows"] != 0) & (stored["length"] < DENSE_SHARE * bins.n_rows)
-        outputs = info.outputs[ids]
-        for output in np.unique(outputs[~is_sparse]):
-            members = np.flatnonzero(~is_sparse & (outputs == output)).tolist()
-            columns = {f: self._dense_column(int(ids[f])) for f in members}
-            limit = max_codes if bins.code_size == 1 else 0
-            lanes = make_lanes(columns, features["n_bins"], limit, n_threads)
-            n_tiles = -(-len(lanes) * bins.code_size // TILE_BYTES)
-            for t in range(n_tiles):
-                start, stop = len(lanes) * t // n_tiles, len(lanes) * (t + 1) // n_tiles
-                self._add_dense_tile(lanes[start:stop], n_threads)
-            self.row_work += len(lanes) if output <= 0 else 0
-        if is_sparse.any():
-            self._add_sparse_tiles(np.flatnonzero(is_sparse), n_threads)
-        self.tiles = np.stack(self._tiles)
-        self._make_runs(outputs)
-
-    def _dense_column(self, feature: int) -> np.ndarray:
-        bins = self.bins
-        if feature not in bins.dense:
-            codes = np.full(bins.n_rows, bins.columns["default_bin"][feature], bins.dtype)
-            rows, stored = self._stored_entries(np.array([feature]))
-            codes[rows] = stored
-            bins.set_dense(feature, codes)
-        return bins.dense[feature]
-
-    def _stored_entries(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        bins = self.bins
-        assert bins.sparse_starts is not None
-        assert bins.sparse_rows is not None and bins.sparse_codes is not None
-        at = segment_positions(bins.sparse_starts[features], bins.columns["length"][features])
-        return bins.sparse_rows[at], bins.sparse_codes[at]
-
-    def _add_tile(self, members: np.ndarray, **fields: int | np.ndarray) -> None:
+    def _add_tile(self, members: np.ndarray, work: int, **fields: int | np.ndarray) -> None:
         tile = np.zeros((), kernels.TILE)
         for name, value in fields.items():
             if isinstance(value, np.ndarray):
@@ -100,29 +121,31 @@ class Layout:
             tile[name] = value
         self._tile_of[members] = len(self._tiles)
         self._tiles.append(tile)
+        self.row_work += work
 
-    def _add_dense_tile(self, lanes: list[Lane], n_threads: int) -> None:
+    def _add_dense_tile(self, lanes: list[Lane], counted: bool) -> None:
         features = self.features
         lane_cells = kernels.BYTE_LANE_CELLS
         if self.bins.code_size > 1:
             lane_cells = (max(len(lane.bins) for lane in lanes) + 7) // 8 * 8 + 4
         n_cells, links = len(lanes) * lane_cells, [np.empty((0, 2), np.int64)]
         for position, lane in enumerate(lanes):
-            if len(lane.features) == 1:
-                features["source"][lane.features] = position * lane_cells
+            members = self._positions[lane.features]
+            if len(members) == 1:
+                features["source"][members] = position * lane_cells
                 continue
-            sources = n_cells + segment_offsets(features["n_bins"][lane.features])
+            sources = n_cells + segment_offsets(features["n_bins"][members])
             implied = [np.bincount(bins).argmax() for bins in lane.bins.T]
-            features["source"][lane.features] = sources[:-1]
-            features["implied_bin"][lane.features] = implied
+            features["source"][members], features["implied_bin"][members] = sources[:-1], implied
             code, member = np.nonzero(lane.bins != implied)
             targets = sources[member] + lane.bins[code, member]
             links.append(np.column_stack([position * lane_cells + code, targets]))
             n_cells = int(sources[-1])
         row_size = 1 << (len(lanes) - 1).bit_length()  # so that no row crosses a cache line
         self._add_tile(
-            np.concatenate([lane.features for lane in lanes]),
-            codes=kernels.pack_tile([lane.codes for lane in lanes], row_size, n_threads),
+            self._positions[np.concatenate([lane.features for lane in lanes])],
+            work=len(lanes) * counted,
+            codes=kernels.pack_tile([lane.codes for lane in lanes], row_size, self._n_threads),
             width=len(lanes),
             row_size=row_size,
             lane_cells=lane_cells,
@@ -130,37 +153,24 @@ class Layout:
             total_cells=len(lanes[0].bins),
             links=np.concatenate(links).astype(np.int32),
             n_links=sum(map(len, links)),
-            n_bundles=len(links) - 1,
         )
 
-    def _add_sparse_tiles(self, members: np.ndarray, n_threads: int) -> None:
-        features, n_rows = self.features, self.bins.n_rows
-        stored = self.bins.columns[features["number"][members]]
-        features["implied_bin"][members] = stored["default_bin"]
-        per_row = int(stored["length"].sum()) // n_rows + 1
-        self.row_work += 2 * per_row
-        # Each tile costs every row an offset, so there must be enough entries to share out.
-        n_tiles = min(per_row // 32, features["n_bins"][members].sum() // SPARSE_TILE_CELLS)
-        n_tiles = max(1, min(n_tiles // n_threads * n_threads or n_tiles, len(members)))
-        work = np.cumsum(stored["length"] + 1)
-        cuts = np.searchsorted(work, np.arange(1, n_tiles) * work[-1] // n_tiles)
-        parts = [part for part in np.split(members, cuts) if len(part)]
+    def _add_sparse_tile(self, members: np.ndarray, implied: np.ndarray, per_row: float) -> None:
+        # Cell 0 takes every row, which gives the total that implies the commonest bins.
+        sources = 1 + segment_offsets(self.features["n_bins"][members])
+        self.features["source"][members] = sources[:-1]
+        self.features["implied_bin"][members] = implied
+        # Rows are filled a block at a time, in cache, unless finding each column's part costs more.
+        block_rows = max(4096, int(32 * len(members) / (per_row + 1e-3)))
+        starts, cells = kernels.pack_sparse_tile(
+            self.bins, self.features[members], block_rows, self._n_threads
+        )
+        work = int(SPARSE_ROW_COST + SPARSE_ENTRY_COST * per_row)
+        self._add_tile(
+            members, work, codes=cells, starts=starts, n_cells=sources[-1], total_cells=1
+        )
 
-        def by_rows(part: np.ndarray) -> sparse.csr_array:
-            # Cell 0 takes every row, which gives the total that implies the default bins.
-            sources = features["source"][part] = 1 + segment_offsets(features["n_bins"][part])[:-1]
-            lengths = self.bins.columns["length"][features["number"][part]]
-            rows, codes = self._stored_entries(features["number"][part])
-            cells = np.repeat(sources.astype(np.uint32), lengths) + codes
-            shape = n_rows, len(part)
-            return sparse.csc_array((cells, rows, segment_offsets(lengths)), shape).tocsr()
-
-        for part, rows in zip(parts, kernels.map_threads(by_rows, parts, n_threads), strict=True):
-            n_cells = 1 + int(features["n_bins"][part].sum())
-            starts = rows.indptr.astype(np.int64)
-            self._add_tile(part, codes=rows.data, starts=starts, n_cells=n_cells, total_cells=1)
-
-    def _make_runs(self, outputs: np.ndarray) -> None:
+    def _make_runs(self, outputs: np.ndarray, has_missing: np.ndarray) -> None:
         features = self.features
         alike = np.stack([self._tile_of, features["monotone"], features["cell"] // RUN_CELLS])
         alone = features["categorical"] != 0
@@ -171,6 +181,7 @@ class Layout:
         self.runs = runs = np.zeros(len(first), kernels.RUN)
         runs["first"], runs["stop"], runs["output"] = first, stop, outputs[first]
         runs["cell"] = features["cell"][first]
+        runs["has_missing"] = np.logical_or.reduceat(has_missing, bounds[:-1])[order]
         runs["n_cells"] = np.append(features["cell"], self.n_cells)[stop] - runs["cell"]
         work = (runs["n_cells"] + 16) * np.where(alone[first], 8, 1) * (runs["output"] <= 0)
         runs["work"] = np.cumsum(work) - work + work // 2
@@ -179,6 +190,38 @@ class Layout:
             self._tile_of[first], return_index=True, return_counts=True
         )
         self.tiles["first_run"][tiles], self.tiles["stop_run"][tiles] = starts, starts + counts
+
+
+def _part_off_skewed(
+    lanes: list[Lane], shares: np.ndarray, implied: np.ndarray, has_sparse_tile: bool
+) -> tuple[list[Lane], np.ndarray]:
+    """The lanes that stay, and the features that are quicker in a sparse tile.
+
+    For these, it sets the commonest bin in `implied`, and the share of other rows in `shares`.
+    """
+    cost = 0 if has_sparse_tile else SPARSE_ROW_COST
+    skewed = set()
+    for lane in lanes if len(lanes) > cost else ():
+        if len(lane.features) == 1 and len(lane.codes):
+            j, counts = lane.features[0], np.bincount(lane.codes[:: len(lane.codes) // 500 + 1])
+            share = 1 - counts.max() / counts.sum()
+            if SPARSE_ENTRY_COST * share < 1:
+                skewed.add(j)
+                shares[j], implied[j] = share, counts.argmax()
+                cost -= 1 - SPARSE_ENTRY_COST * share
+    skewed = skewed if cost < 0 else set()
+    return [lane for lane in lanes if lane.features[0] not in skewed], np.fromiter(skewed, np.int64)
+
+
+def _deal(
+    ids: np.ndarray, shares: np.ndarray, n_bins: np.ndarray, n_workers: int
+) -> list[np.ndarray]:
+    """Each sparse tile's features, dealt out so that both entries and cells are even."""
+    most = int(shares[ids].sum() * SPARSE_ENTRY_COST) // (2 * SPARSE_ROW_COST)
+    n_tiles = min(most, max(n_workers, n_bins[ids].sum() // SPARSE_TILE_CELLS))
+    n_tiles = min(n_tiles // n_workers * n_workers or n_tiles or 1, len(ids))
+    dealt = ids[np.argsort(shares[ids], kind="stable")]
+    return [np.sort(dealt[t::n_tiles]) for t in range(n_tiles)]
 
 
 def _both_directions(groups: list[set[int]], n_columns: int) -> list[np.ndarray]:

@@ -52,7 +52,10 @@ max_leaf_value : float or None, default=None
     The largest size of a leaf's value, before the learning rate. None is 10 under log loss, whose
     Newton step for a rare class is about 1 / its share, and otherwise no limit.
 subsample : float, default=1.0
-    The chance that a row takes part in a stage.
+    The share of the rows that each tree is grown on.
+sampling : {"uniform", "gradient"}, default="uniform"
+    How `subsample` draws them. "gradient" favours rows with large gradients, and then sets the
+    leaves from all rows. On large tables it is much faster, at almost the same loss.
 max_features, max_features_per_tree : float, default=1.0
     The share of the columns that each node, and each tree, may split on.
 monotonic_cst : array-like, dict or None, default=None
@@ -89,6 +92,7 @@ class HistGradientBoosting(Booster):
     min_hessian: float | None = None
     max_leaf_value: float | None = None
     subsample: float = 1.0
+    sampling: str = "uniform"
     max_features: float = 1.0
     max_features_per_tree: float = 1.0
     monotonic_cst: Any = None
@@ -113,6 +117,7 @@ class HistGradientBoosting(Booster):
         "min_hessian": [at_least(Real, 0), None],
         "max_leaf_value": [above_zero(), None],
         "subsample": [share()],
+        "sampling": [StrOptions({"uniform", "gradient"})],
         "max_features": [Interval(RealNotInt, 0, 1, closed="right")],
         "max_features_per_tree": [share()],
         "monotonic_cst": ["array-like", dict, None],
@@ -198,7 +203,8 @@ class HistGradientBoosting(Booster):
                 "monotonic constraints are not supported for multiclass classification."
             )
         scored = bool(self.verbose) or (training.stops_early and self.scoring == "loss")
-        rule = NewtonRule(sample, self.learning_rate, self._loss, self.subsample, scored)
+        uniform_share = self.subsample if self.sampling == "uniform" else 1.0
+        rule = NewtonRule(sample, self.learning_rate, self._loss, uniform_share, scored)
         rule.regularisation = Regularisation(
             self.l1_regularization,
             self.l2_regularization,
@@ -221,6 +227,7 @@ class HistGradientBoosting(Booster):
             min_gain=self.min_split_gain,
             l1=self.l1_regularization,
             l2=self.l2_regularization,
+            gradient_share=self.subsample if self.sampling == "gradient" else 1.0,
             node_column_share=self.max_features,
             tree_column_share=self.max_features_per_tree,
             split_without_gain=False,

@@ -20,7 +20,8 @@ MAX_CLASSES = 10_000
 
 def _distinct(labels: np.ndarray) -> np.ndarray:
     if labels.dtype.kind != "O":
-        return np.unique(labels)
+        common = np.unique(labels[:: len(labels) // 1000 + 1])  # far quicker than sorting all
+        return np.union1d(common, labels[_positions(labels, common) < 0]) if len(common) else common
     try:
         values = sorted(set(labels.tolist()))
     except TypeError:
@@ -30,7 +31,8 @@ def _distinct(labels: np.ndarray) -> np.ndarray:
 
 def _positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Each label's position among the classes, or -1."""
-    if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
+    kinds = {labels.dtype.kind, classes.dtype.kind}
+    if kinds <= set("biuf") or kinds == {"U"}:
         if len(classes) == 2:
             return (2 * (labels == classes[1]).view(np.int8) + (labels == classes[0]) - 1).astype(
                 np.int32

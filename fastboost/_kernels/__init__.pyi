@@ -78,6 +78,9 @@ def bin_segments(
 ) -> ndarray: ...
 def observed_pairs(first: ndarray, second: ndarray, n_threads: int) -> ndarray: ...
 def join_codes(first: ndarray, second: ndarray, table: ndarray, n_threads: int) -> ndarray: ...
+def pack_sparse_tile(
+    binned: Any, features: ndarray, block_rows: int, n_threads: int
+) -> tuple[ndarray, ndarray]: ...
 def pack_tile(lanes: list[ndarray], row_size: int, n_threads: int) -> ndarray: ...
 
 # tree, predict, predictor and shap
@@ -260,6 +263,7 @@ class Grower:
         limits: dict[str, float],
         n_classes: int,
         n_trees: int,
+        n_apart: int,
         shards: Shards,
         max_threads: int,
         pool_bytes: int,
@@ -269,6 +273,7 @@ class Grower:
         self,
         stats: ndarray,
         row_mask: ndarray | None,
+        odds: ndarray | None,
         column_mask: ndarray | None,
         seed: int,
         n_threads: int,

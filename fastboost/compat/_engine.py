@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from .._boosting.gradient import LossRule, NewtonRule
+from .._boosting.gradient import NewtonRule
 from .._boosting.loop import Stage
 from .._boosting.losses import BaseLoss
 from .._boosting.trees import TreeSettings
@@ -36,7 +36,7 @@ class Recipe:
     learning_rate: float  # callbacks may change it
     params: dict[str, Any]  # of our estimator
     settings: dict[str, Any]  # of TreeSettings, where our estimator has no parameter
-    sampler: Callable[[LossRule, int, int], np.ndarray | None] | None = None
+    bag_rounds: int = 1  # for which a uniform sample of rows is kept
     measures: list[Measure] = field(default_factory=list)
     offset_replaces_start: bool = False
 
@@ -103,14 +103,14 @@ class Fit:
 
 class _Rule(NewtonRule):
     def __init__(self, ours: Any, recipe: Recipe) -> None:
-        super().__init__(ours.sample, ours.learning_rate, ours.loss)
+        super().__init__(ours.sample, ours.learning_rate, ours.loss, ours.subsample)
         self.regularisation, self.recipe = ours.regularisation, recipe
         self.gains: list[np.ndarray] = []
         self.hessians: list[np.ndarray] = []
 
     def choose_rows(self, seed: int) -> np.ndarray | None:
-        sampler = self.recipe.sampler
-        return None if sampler is None else sampler(self, len(self.gains), seed)
+        keeps_bag = len(self.gains) % self.recipe.bag_rounds
+        return self.mask if keeps_bag else super().choose_rows(seed)
 
     def set_leaves(self, stage: Stage) -> bool:
         unit, scale = self.sample.weight_unit, self.recipe.objective.curvature

@@ -16,7 +16,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import xlogy
 
+from fastboost import _kernels as kernels
 from fastboost._boosting import trees
+from fastboost._boosting.sampling import sampling_odds
 from fastboost._boosting.trees import TreeLearner, TreeSettings
 from fastboost._data.sample import Sample
 from fastboost._data.schema import Schema
@@ -252,11 +254,13 @@ def test_hundreds_of_categories_are_parted_by_their_means():
 
 @pytest.mark.parametrize("criterion, n_classes", [("least_squares", 0), ("gini", 3)])
 @pytest.mark.parametrize("n_threads", [1, 3])
-@pytest.mark.parametrize("shape", ["bundles", "many tiles", "sparse", "wide bins"])
+@pytest.mark.parametrize("shape", ["bundles", "many tiles", "sparse", "skewed", "wide bins"])
 def test_wide_tables(shape, n_threads, criterion, n_classes):
     rng = np.random.default_rng(0)
     if shape == "bundles":
         X = np.c_[np.eye(20)[rng.integers(20, size=8000)], make_table(rng, 8000, [3] * 12, 0.05)]
+    elif shape == "skewed":  # mostly zeros or mostly missing, among other columns
+        X = make_table(rng, 3000, [200] * 60, np.tile([0, 0.9, 0], 20), np.tile([0.1, 1, 1], 20))
     elif shape == "sparse":
         X = make_table(rng, 2000, [255] * 300, 0.002, 0.22)
     else:
@@ -267,6 +271,31 @@ def test_wide_tables(shape, n_threads, criterion, n_classes):
     Case(
         X, make_stats(rng, X, n_classes), limits, n_classes, None, (), container, n_threads
     ).check()
+
+
+def chances_and_draws(stats, odds, seed):
+    x = (np.arange(len(stats)) + kernels.derive_seed(seed, 0) % 2**32).astype(np.uint32)
+    x = (x ^ x >> 16) * np.uint32(0x7FEB352D)
+    x = (x ^ x >> 15) * np.uint32(0x846CA68B)
+    chances = np.minimum(np.sqrt(((stats * odds) ** 2).sum(axis=1)), 1)
+    return chances, (x >> 8 | 1) / 2**24 < chances
+
+
+@settings(quick, max_examples=40)
+@given(rngs, st.sampled_from([5, 700, 12_000]), st.sampled_from([0.05, 0.4]), st.integers(1, 3))
+def test_sampling_by_gradient(rng, n, share, n_threads):
+    """The splits are those of the reweighted sample, and the totals are those of all rows."""
+    X = make_table(rng, n, [3, 60, 255], 0.05)
+    stats, limits = make_stats(rng, X), {"max_leaf_nodes": rng.choice([6, 90])}
+    case = Case(X, stats, limited(gradient_share=share, **limits), n_threads=n_threads).grow()
+    odds = sampling_odds(stats[None], Sample(np.zeros(n), 0, None, 1.0, Team(1)), share, 0)
+    chances, drawn = chances_and_draws(stats, odds[0], 0)
+    assert chances.mean() == pytest.approx(share, rel=0.03)
+    assert abs(drawn.sum() - chances.sum()) < 4 * np.sqrt(n * share)
+    by_hand = Case(X, stats * (1 / chances[:, None]), limited(**limits), mask=drawn).grow()
+    assert_array_equal(case.model.forest.splits, by_hand.model.forest.splits)
+    totals = np.array([np.bincount(case.leaves(X), channel) for channel in case.channels.T]).T
+    assert_allclose(case.stage.totals, totals, 0, 1e-8)
 
 
 @pytest.mark.parametrize("n_threads", [1, 2])

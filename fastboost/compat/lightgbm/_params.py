@@ -10,7 +10,6 @@ from .._data import Reader
 from .._engine import Recipe
 from .._objectives import Objective
 from .._options import Options, alias_table
-from .._sampling import Bagging, OneSide
 
 ALIASES = alias_table("""
     bagging_fraction bagging sub_row subsample;
@@ -122,22 +121,22 @@ def make_recipe(options: Options, objective: Objective, reader: Reader, categori
     }
     n_estimators = options.integer("n_estimators", 100, 1)
     n_rounds = options.integer("num_iterations", n_estimators, 1)
-    return Recipe(objective, n_rounds, rate, params, settings, _sampler(options, rate))
+    period = max(0, options.integer("bagging_freq", 0, -math.inf))
+    params |= _sampling(options, bags=period > 0)
+    return Recipe(objective, n_rounds, rate, params, settings, bag_rounds=period or 1)
 
 
-def _sampler(options: Options, learning_rate: float) -> Bagging | OneSide | None:
+def _sampling(options: Options, bags: bool) -> dict[str, Any]:
     share = options.positive("bagging_fraction", 1, 1)
-    period = options.integer("bagging_freq", 0, -math.inf)
-    bagging = Bagging(share, period) if share < 1 and period > 0 else None
     boosting = options.choice("boosting", "gbdt", "gbrt", "goss")
     if "goss" not in (options.choice("data_sample_strategy", "bagging", "goss"), boosting):
-        return bagging
-    if bagging:
+        return {"subsample": share if bags else 1.0}
+    if bags and share < 1:
         raise options.error("bagging_fraction", "cannot be combined with GOSS.")
-    top, other = options.positive("top_rate", 0.2, 1), options.positive("other_rate", 0.1, 1)
-    if top + other > 1:
+    share = options.positive("top_rate", 0.2, 1) + options.positive("other_rate", 0.1, 1)
+    if share > 1:
         raise ValueError("top_rate and other_rate must add up to at most 1.")
-    return OneSide(top, other, int(1 / learning_rate))
+    return {"sampling": "gradient", "subsample": share}
 
 
 def _interactions(options: Options, n_columns: int) -> list[Any] | None:

@@ -12,7 +12,6 @@ from .._data import Data, Reader
 from .._engine import Recipe
 from .._objectives import Objective
 from .._options import Options, alias_table
-from .._sampling import Bagging, MinimalVariance
 
 ALIASES = alias_table("""
     gamma min_split_loss; learning_rate eta; n_jobs nthread; random_state seed; reg_alpha alpha;
@@ -49,6 +48,7 @@ def make_recipe(options: Options, objective: Objective, reader: Reader, data: Da
     depthwise = options.choice("grow_policy", "depthwise", "lossguide") == "depthwise"
     max_bin = options.integer("max_bin", 256, 2, 65535)
     step = 0.7 if objective.params.get("loss") == "poisson" else 0
+    uniform = options.choice("sampling_method", "uniform", "gradient_based") == "uniform"
     params = {
         "max_depth": options.integer("max_depth", 6) or None,
         "max_leaf_nodes": options.integer("max_leaves", 0) or None,
@@ -59,6 +59,8 @@ def make_recipe(options: Options, objective: Objective, reader: Reader, data: Da
         "l1_regularization": options.number("reg_alpha", 0),
         "l2_regularization": options.number("reg_lambda", 1),
         "max_leaf_value": options.number("max_delta_step", step) or None,
+        "subsample": options.positive("subsample", 1, 1),
+        "sampling": "uniform" if uniform else "gradient",
         "max_features_per_tree": counts[1] / counts[0],
         "max_features": counts[3] / counts[2],
         # With the bin for missing values, 255 is the most that fit in a byte.
@@ -75,11 +77,8 @@ def make_recipe(options: Options, objective: Objective, reader: Reader, data: Da
         "one_hot_levels": options.integer("max_cat_to_onehot", 4, 1) - 1,
         "max_left_levels": options.integer("max_cat_threshold", 64, 1),
     }
-    uniform = options.choice("sampling_method", "uniform", "gradient_based") == "uniform"
-    share = options.positive("subsample", 1, 1)
-    sampler = None if share == 1 else Bagging(share) if uniform else MinimalVariance(share)
     n_rounds, rate = options.integer("n_estimators", 100, 1), options.positive("learning_rate", 0.3)
-    return Recipe(objective, n_rounds, rate, params, settings, sampler, offset_replaces_start=True)
+    return Recipe(objective, n_rounds, rate, params, settings, offset_replaces_start=True)
 
 
 def _parsed(options: Options, name: str) -> Any:

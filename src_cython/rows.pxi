@@ -1,0 +1,198 @@
+# The passes over a tree's rows: listing and measuring them, partitioning, and labelling.
+
+cdef enum:
+    # A leaf's gradient, Hessian and count are summed in several copies, so that neighbouring rows
+    # do not wait for each other.
+    LEAF_COPIES = 4
+    LEAF_WORDS = 4
+
+
+cdef inline bint takes_all_rows(const Growth* g) noexcept nogil:
+    return g.row_mask == NULL and g.quantiser.sampler.odds == NULL
+
+
+cdef uint32_t* list_rows(const Growth* g, int64_t start, int64_t n, uint32_t* listed) noexcept nogil:
+    """Append those of up to BLOCK rows that the tree is grown on, and return the list's new end."""
+    cdef uint32_t[BLOCK] block
+    cdef uint8_t[BLOCK] drawn
+    cdef uint32_t* rows = listed if takes_all_rows(g) else &block[0]
+    cdef int64_t i
+    for i in range(n):
+        rows[i] = <uint32_t> start + <uint32_t> i
+    if takes_all_rows(g):
+        return listed + n
+    if g.row_mask == NULL:
+        draw_rows(&g.quantiser.sampler, g.quantiser.stats, start, n, drawn)
+    append_by_flag(block, &drawn[0] if g.row_mask == NULL else g.row_mask + start, n, &rows, &listed)
+    return listed
+
+
+cdef void measure_rows(const Growth* g, Worker* me, const uint32_t* rows, int64_t n) noexcept nogil:
+    cdef float[2 * BLOCK] buffer
+    cdef double[BLOCK] gradients, hessians
+    cdef const float* stats = load_stats(&g.quantiser, rows, n, buffer)
+    cdef int64_t i, least = bits_of(me.least_hessian)
+    for i in range(n):
+        gradients[i], hessians[i] = fabs(stats[2 * i]), fabs(stats[2 * i + 1])
+        least = min(least, bits_of(hessians[i]))
+    if g.layout.n_classes == 0:
+        me.largest[0] = max(me.largest[0], add_terms(me.sums, gradients, n))
+    me.largest[1] = max(me.largest[1], add_terms(me.sums + 1, hessians, n))
+    me.least_hessian = from_bits(least)
+
+
+cdef void measure_task(Growth* g, int worker) noexcept nogil:
+    """List the root's rows, and sum the sizes of their statistics."""
+    cdef Worker* me = g.workers + worker
+    cdef int64_t n, start = share(g.bins.n_rows, worker, g.team)
+    cdef int64_t stop = share(g.bins.n_rows, worker + 1, g.team)
+    cdef uint32_t* listed = g.rows + start
+    cdef uint32_t* measured = listed
+    memset(me.sums, 0, sizeof(me.sums))
+    me.largest[0], me.largest[1], me.least_hessian = 0, 0, INFINITY
+    g.segments[worker].start = start
+    while start < stop or measured < listed:
+        while start < stop and listed - measured < BLOCK:
+            listed = list_rows(g, start, min(BLOCK, stop - start), listed)
+            start += BLOCK
+        n = min(BLOCK, listed - measured)
+        if n:
+            measure_rows(g, me, measured, n)
+        measured += n
+    g.segments[worker].stop = listed - g.rows
+
+
+cdef void choose_wide_scales(Growth* g, double gradients, double hessians) noexcept nogil:
+    cdef const Worker* measured = g.workers
+    cdef Quantiser* q = &g.quantiser
+    q.gradient_scale = ldexp(1, SUM_BITS - exponent_of(gradients))
+    q.hessian_scale = ldexp(1, SUM_BITS - exponent_of(hessians))
+    # How rows are packed does not change their sums, so each shard chooses for itself.
+    cdef double heaviest = measured.largest[1] * q.hessian_scale
+    if g.layout.n_classes == 0 and measured.least_hessian == measured.largest[1]:
+        q.constant_hessian = quantise_weight(measured.largest[1], q.hessian_scale)
+        heaviest = measured.largest[0] * q.gradient_scale
+    # Any row must fit in a cell. Beyond that, let counts and sums fill up equally fast.
+    q.count_bits = max(11, min(
+        62 - exponent_of(heaviest + 1), (exponent_of(g.bins.n_rows) + 63 - SUM_BITS) // 2))
+    q.mass_bits = 62 - q.count_bits
+
+
+cdef int choose_scales(Growth* g) noexcept nogil:
+    """Measure the rows, and fit the quantiser to them."""
+    cdef Worker* first = g.workers
+    cdef Quantiser* q = &g.quantiser
+    cdef int worker, i
+    run(g, measure_task, g.bins.n_rows)
+    for worker in range(1, g.team):
+        first.least_hessian = min(first.least_hessian, g.workers[worker].least_hessian)
+        for i in range(2):
+            merge_sums(first.sums + i, g.workers[worker].sums + i)
+            first.largest[i] = max(first.largest[i], g.workers[worker].largest[i])
+    if g.sum_shards != NULL and g.sum_shards(g.owner, first.sums, 2 * SUM_WORDS):
+        return SHARDS_FAILED
+    cdef double gradients = value_of(first.sums), hessians = value_of(first.sums + 1)
+    if not gradients + hessians < INFINITY:
+        return NOT_FINITE
+    g.bounds[0], g.bounds[1] = gradients, hessians
+    for i in range(2 if q.sampler.odds != NULL else 0):  # a row above 1 / odds is always drawn
+        g.bounds[i] += <double> g.limits.total_rows / q.sampler.odds[i]
+    # Narrow cells change the rounding, so all shards must agree on them.
+    cdef int64_t rows = local_rows(g, 0), outliers
+    q.narrow = False
+    if g.limits.may_narrow:
+        if g.sum_shards != NULL and g.sum_shards(g.owner, &rows, 1):
+            return SHARDS_FAILED
+        q.gradient_scale = ldexp(1, NARROW_ROW_BITS - exponent_of(gradients / max(rows, 1)))
+        q.hessian_scale = ldexp(1, NARROW_ROW_BITS - exponent_of(hessians / max(rows, 1)))
+        outliers = max(first.largest[0] * q.gradient_scale, first.largest[1] * q.hessian_scale) > (
+            2.0 ** (NARROW_SUM_BITS - 3))
+        if g.sum_shards != NULL and g.sum_shards(g.owner, &outliers, 1):
+            return SHARDS_FAILED
+        q.narrow = outliers == 0
+    q.constant_hessian = 0
+    if q.narrow:
+        q.count_bits, q.mass_bits = NARROW_COUNT_BITS, NARROW_SUM_BITS - 1
+    else:
+        choose_wide_scales(g, gradients, hessians)
+    return GROWN
+
+
+cdef void partition_task(Growth* g, int worker) noexcept nogil:
+    cdef const Split* split = g.splits + g.n_splits - 1
+    cdef Segment* left = segments_of(g, split.leaf) + worker
+    cdef Segment* right = segments_of(g, g.n_splits) + worker
+    right.stop = left.stop
+    left.stop = left.start + partition_rows(
+        &g.bins, split, g.rows + left.start, left.stop - left.start,
+        <uint32_t*> g.row_leaves + left.start, g.marks)
+    right.start = left.stop
+
+
+cdef inline bint labels_by_replay(const Growth* g) noexcept nogil:
+    """Small trees are quicker to replay, and only that reaches rows outside a sample."""
+    return not takes_all_rows(g) or g.limits.max_leaves <= 64
+
+
+cdef inline double whole_scale(const Growth* g, int statistic) noexcept nogil:
+    return ldexp(1, SUM_BITS - exponent_of(g.bounds[statistic]))
+
+
+cdef void sum_leaves(const Growth* g, int64_t start, int64_t stop, int64_t* sums) noexcept nogil:
+    cdef Pair[BLOCK] values
+    cdef int64_t* words = <int64_t*> values
+    cdef int64_t* cell
+    cdef const float* stats
+    cdef const int32_t* leaves
+    cdef double gradient_scale = whole_scale(g, 0), hessian_scale = whole_scale(g, 1)
+    cdef int64_t i, n
+    while start < stop:
+        stats, leaves, n = g.quantiser.stats + 2 * start, g.row_leaves + start, min(BLOCK, stop - start)
+        for i in range(n):
+            words[2 * i] = to_integer(stats[2 * i] * gradient_scale)
+            words[2 * i + 1] = quantise_weight(stats[2 * i + 1], hessian_scale)
+        for i in range(n):
+            cell = sums + (leaves[i] * <int64_t> LEAF_COPIES + (i & (LEAF_COPIES - 1))) * LEAF_WORDS
+            (<Pair*> cell)[0] = pair_add((<Pair*> cell)[0], values[i])
+            cell[2] += 1
+        start += n
+
+
+cdef void label_task(Growth* g, int worker) noexcept nogil:
+    cdef int64_t leaf, i, start = share(g.bins.n_rows, worker, g.team)
+    cdef int64_t stop = share(g.bins.n_rows, worker + 1, g.team)
+    cdef int64_t* sums = g.workers[worker].leaf_sums
+    if sums != NULL:
+        memset(sums, 0, 8 * LEAF_COPIES * LEAF_WORDS * (g.n_splits + 1))
+    if labels_by_replay(g):
+        while start < stop:
+            find_leaves(&g.bins, g.splits, g.n_splits, start, min(SPAN, stop - start),
+                        g.row_leaves + start)
+            if sums != NULL:
+                sum_leaves(g, start, min(start + SPAN, stop), sums)
+            start += SPAN
+        return
+    for leaf in range(g.n_splits + 1):
+        for i in range(segments_of(g, leaf)[worker].start, segments_of(g, leaf)[worker].stop):
+            g.row_leaves[g.rows[i]] = leaf
+
+
+cdef int total_all_rows(Growth* g) noexcept nogil:
+    """Replace the leaves' totals, which come from a sample, by what labelling has summed."""
+    cdef int64_t* totals = g.workers.leaf_sums
+    cdef int64_t leaf, worker, i, n_leaves = g.n_splits + 1
+    cdef int64_t[LEAF_WORDS] total
+    for leaf in range(n_leaves):
+        memset(total, 0, sizeof(total))
+        for worker in range(g.team):
+            for i in range(LEAF_COPIES * LEAF_WORDS):
+                total[i % LEAF_WORDS] += g.workers[worker].leaf_sums[leaf * LEAF_COPIES * LEAF_WORDS + i]
+        memcpy(totals + leaf * LEAF_WORDS, total, sizeof(total))
+    if g.sum_shards != NULL and g.sum_shards(g.owner, totals, n_leaves * LEAF_WORDS):
+        return SHARDS_FAILED
+    for leaf in range(n_leaves):
+        totals_of(g, leaf)[GRADIENT] = totals[leaf * LEAF_WORDS]
+        totals_of(g, leaf)[HESSIAN] = totals[leaf * LEAF_WORDS + 1]
+        totals_of(g, leaf)[COUNT] = totals[leaf * LEAF_WORDS + 2]
+    g.quantiser.gradient_scale, g.quantiser.hessian_scale = whole_scale(g, 0), whole_scale(g, 1)
+    return GROWN

@@ -1,0 +1,40 @@
+# Gradient-based sampling. A row's chance is the length of (odds[0] g, odds[1] h), up to 1. Dividing
+# the statistics of the rows that are drawn by their chances keeps every sum unbiased.
+
+cdef struct Sampler:
+    const float* odds  # NULL if every row is taken as it is
+    uint64_t seed
+    int64_t first_row  # this shard's, among all
+
+
+cdef inline float squared_chance(const float* stats, float gradient_odds, float hessian_odds) noexcept nogil:
+    cdef float a = stats[0] * gradient_odds, b = stats[1] * hessian_odds
+    return a * a + b * b
+
+
+cdef inline float uniform(uint32_t x) noexcept nogil:
+    """A hash, between 0 and 1. It multiplies 32 bits at a time, which vectorises everywhere."""
+    x = (x ^ x >> 16) * 0x7FEB352DU
+    x = (x ^ x >> 15) * 0x846CA68BU
+    return <float> <int32_t> (x >> 8 | 1) * <float> (2.0 ** -24)
+
+
+cdef inline void draw_rows(
+    const Sampler* sampler, const float* stats, int64_t start, int64_t n, uint8_t* flags
+) noexcept nogil:
+    cdef float point, gradient_odds = sampler.odds[0], hessian_odds = sampler.odds[1]
+    cdef uint32_t i, first = sampler.seed + sampler.first_row + start
+    stats += 2 * start
+    for i in range(<uint32_t> n):
+        point = uniform(first + i)
+        # Put so that NaN is drawn, and then found.
+        flags[i] = not squared_chance(stats + 2 * <int64_t> i, gradient_odds, hessian_odds) <= point * point
+
+
+cdef inline void divide_by_chances(const Sampler* sampler, float* stats, int64_t n) noexcept nogil:
+    cdef float weight, one = 1, gradient_odds = sampler.odds[0], hessian_odds = sampler.odds[1]
+    cdef int64_t i
+    for i in range(n):
+        weight = one / sqrtf(min(one, squared_chance(stats + 2 * i, gradient_odds, hessian_odds)))
+        stats[2 * i] *= weight
+        stats[2 * i + 1] *= weight
