@@ -42,18 +42,20 @@ def thread_count(n_jobs: int | None, work: float = math.inf) -> int:
 class Team:
     """The threads and shards that share one fit.
 
-    The thread count cannot change a model. So when the threads are not getting their cores, the
-    team tries half as many for a moment, and keeps whichever count finishes stages sooner.
+    The thread count cannot change a model. So when the threads are not getting their cores, or
+    are so many that keeping them in step may cost more than they give, the team tries half as
+    many for a moment, and keeps whichever count finishes stages sooner.
     """
 
     WINDOW_SECONDS = 0.02
     MAX_PATIENCE = 256  # windows between trials
+    MANY = 8
 
     def __init__(self, n_threads: int, shards: Shards | None = None) -> None:
         self.n_threads = self.max_threads = n_threads
         self.shards = shards or Shards()
         self._before_trial: tuple[int, float] | None = None
-        self._patience, self._windows_to_wait = 12, 0
+        self._patience, self._windows_to_wait, self._falling = 12, 0, False
         self.start_window()
 
     def start_window(self) -> None:
@@ -75,11 +77,11 @@ class Team:
             if stage_seconds > 0.9 * seconds:
                 self.n_threads = threads
                 self._patience = min(2 * self._patience, self.MAX_PATIENCE)
-            on_the_way_down = starved and self.n_threads < threads
-            self._windows_to_wait = 0 if on_the_way_down else self._patience
+            self._falling = (starved or self.n_threads > self.MANY) and self.n_threads < threads
+            self._windows_to_wait = 0 if self._falling else self._patience
         elif self._windows_to_wait > 0:
             self._windows_to_wait -= 1
-        elif starved:
+        elif starved or self.n_threads == self.max_threads > self.MANY or self._falling:
             self._before_trial = self.n_threads, stage_seconds
             self.n_threads //= 2
         elif self.n_threads < self.max_threads:

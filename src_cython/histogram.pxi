@@ -196,7 +196,7 @@ cdef void add_dense(
     cdef cell_t* lanes
     cdef cell_t value
     for i in range(n):
-        prefetch(codes + rows[i + STEP] * row_size)  # row lists are padded
+        prefetch(codes + rows[i + STEP] * row_size)
         prefetch(stats + 2 * <int64_t> rows[i + STATS_AHEAD])
         row, value, lanes = codes + rows[i] * row_size, values[i], cells
         if cell_t is int64_t:
@@ -209,10 +209,9 @@ cdef void add_dense(
 
 
 cdef void add_sparse(
-    const Tile* tile, const float* stats, const uint32_t* rows, int64_t n, int64_t n_listed,
-    const cell_t* values, const int32_t* planes, cell_t* cells,
+    const Tile* tile, const float* stats, const uint32_t* rows, int64_t n, const cell_t* values,
+    const int32_t* planes, cell_t* cells,
 ) noexcept nogil:
-    """Add the first n of the listed rows."""
     cdef const uint32_t* codes = <const uint32_t*> tile.codes
     cdef const uint32_t* ahead
     cdef const int64_t* starts = tile.starts
@@ -222,7 +221,7 @@ cdef void add_sparse(
     for i in range(n):
         prefetch(stats + 2 * <int64_t> rows[i + STATS_AHEAD])
         prefetch(starts + rows[i + STEP])
-        ahead = codes + starts[rows[min(i + 8, n_listed - 1)]]
+        ahead = codes + starts[rows[i + 8]]
         for j in range(4):
             prefetch(ahead + 16 * j)
         value, plane = values[i], cells
@@ -338,38 +337,64 @@ cdef struct RowRange:
     int64_t stop
 
 
+cdef inline void prefetch_row(const Tile* tile, int64_t code_size, int64_t row) noexcept nogil:
+    if tile.starts != NULL:
+        prefetch(tile.starts + row)
+    else:
+        prefetch(<const char*> tile.codes + row * tile.row_size * code_size)
+
+
+cdef const uint32_t* next_rows(const RowRange* node, int64_t first, uint32_t* buffer) noexcept nogil:
+    """A span of rows from a position on, and more to prefetch. Copied if they cross segments."""
+    cdef int64_t s, size, count, wanted = min(SPAN + STATS_AHEAD, node.stop - first)
+    cdef uint32_t* out = buffer
+    for s in range(node.n_segments):
+        size = node.segments[s].stop - node.segments[s].start
+        count = min(size - first, wanted)
+        if count == SPAN + STATS_AHEAD:
+            return node.rows + node.segments[s].start + first
+        if count > 0:
+            memcpy(out, node.rows + node.segments[s].start + first, 4 * count)
+            out, wanted = out + count, wanted - count
+        first = max(first - size, 0)
+    memset(out, 0, 4 * min(buffer + SPAN + STATS_AHEAD - out, STATS_AHEAD))
+    return buffer
+
+
 cdef void accumulate(
     const Accumulator* acc, const Tile* tile, const RowRange* node, cell_t* cells
 ) noexcept nogil:
     """Set one tile's part of the histogram to the sums over a range of rows."""
     cdef cell_t[STEP] values
     cdef int32_t[STEP] planes
+    cdef uint32_t[SPAN + STATS_AHEAD] span
     cdef const Quantiser* q = acc.quantiser
-    cdef const uint32_t* rows
-    cdef int64_t s, n, start, stop, mass, skipped = 0, held_rows = 0, held_mass = 0
+    cdef const uint32_t* rows = span
+    cdef int64_t n, mass, at = node.first, left = 0, held_rows = 0, held_mass = 0
     cdef bint flushed = False
     memset(planes, 0, sizeof(planes))
-    for s in range(node.n_segments):
-        n = node.segments[s].stop - node.segments[s].start
-        start, stop = max(node.first - skipped, 0), min(node.stop - skipped, n)
-        skipped += n
-        while start < stop:
-            rows, n = node.rows + node.segments[s].start + start, min(STEP, stop - start)
-            while True:
-                mass = quantise(q, acc.layout.n_classes > 0, rows, n, tile.n_cells, &values[0], planes)
-                if mass >> q.mass_bits == 0:
-                    break
-                n //= 2  # any one row fits
-            if (held_rows + n) >> q.count_bits or (held_mass + mass) >> q.mass_bits:
-                flush(acc, tile, cells, flushed)
-                flushed, held_rows, held_mass = True, 0, 0
-            if tile.starts != NULL:
-                add_sparse(tile, q.stats, rows, n, stop - start, &values[0], planes, cells)
-            elif acc.layout.code_size == 1:
-                add_dense(tile, <const uint8_t*> tile.codes, q.stats, rows, n, &values[0], planes, cells)
-            else:
-                add_dense(tile, <const uint16_t*> tile.codes, q.stats, rows, n, &values[0], planes, cells)
-            start, held_rows, held_mass = start + n, held_rows + n, held_mass + mass
+    while at < node.stop:
+        if left == 0:
+            rows, left = next_rows(node, at, span), min(SPAN, node.stop - at)
+        if at == node.first:
+            for n in range(min(STEP, left)):
+                prefetch_row(tile, acc.layout.code_size, rows[n])
+        n = min(STEP, left)
+        while True:
+            mass = quantise(q, acc.layout.n_classes > 0, rows, n, tile.n_cells, &values[0], planes)
+            if mass >> q.mass_bits == 0:
+                break
+            n //= 2  # any one row fits
+        if (held_rows + n) >> q.count_bits or (held_mass + mass) >> q.mass_bits:
+            flush(acc, tile, cells, flushed)
+            flushed, held_rows, held_mass = True, 0, 0
+        if tile.starts != NULL:
+            add_sparse(tile, q.stats, rows, n, &values[0], planes, cells)
+        elif acc.layout.code_size == 1:
+            add_dense(tile, <const uint8_t*> tile.codes, q.stats, rows, n, &values[0], planes, cells)
+        else:
+            add_dense(tile, <const uint16_t*> tile.codes, q.stats, rows, n, &values[0], planes, cells)
+        at, rows, left, held_rows, held_mass = at + n, rows + n, left - n, held_rows + n, held_mass + mass
     flush(acc, tile, cells, flushed)
 
 

@@ -33,10 +33,12 @@ cdef void arrange_workers(Growth* g, int64_t n_rows) noexcept nogil:
     """Choose a grid of row groups by tile groups. Each row group costs a histogram to merge."""
     cdef int64_t rows, tiles, n_tiles = tiles_in_use(g)
     cdef double flush_rows = 2. * g.layout.n_cells * max(g.layout.n_classes, 1) / g.row_work
-    cdef double cost, least = INFINITY
+    cdef double merge_rows = flush_rows * n_tiles / min(g.team, g.layout.n_runs)  # for each group
+    cdef double each, cost, least = INFINITY
     for tiles in range(1, min(g.team, n_tiles) + 1):
-        rows = max(1, min(g.team // tiles, g.n_partials + 1, <int64_t> (n_rows / flush_rows)))
-        cost = blocks_in(n_tiles, tiles) * (n_rows / <double> rows + flush_rows * min(rows, 2))
+        each = blocks_in(n_tiles, tiles)
+        rows = max(1, min(g.team // tiles, g.n_partials + 1, <int64_t> sqrt(each * n_rows / merge_rows)))
+        cost = each * (n_rows / <double> rows + flush_rows) + merge_rows * rows * (rows > 1)
         if cost < least:
             least, g.row_groups, g.tile_groups = cost, rows, tiles
 
@@ -46,7 +48,7 @@ cdef void build_tiles(Growth* g, int worker, bint then_scan) noexcept nogil:
     cdef int64_t row_group = worker // g.tile_groups, tile_group = worker % g.tile_groups
     if row_group >= g.row_groups:
         return
-    cdef int64_t t, r, seen = 0, n = local_rows(g, g.leaf), n_tiles = tiles_in_use(g)
+    cdef int64_t t, r, seen = 0, n = local_rows(g, g.leaf)
     cdef const Tile* tile
     cdef RowRange node = RowRange(
         g.rows, segments_of(g, g.leaf), g.team, share(n, row_group, g.row_groups),
@@ -58,7 +60,7 @@ cdef void build_tiles(Growth* g, int worker, bint then_scan) noexcept nogil:
         tile = g.layout.tiles + t
         if not in_use(g, g.layout.runs + tile.first_run):
             continue
-        if seen * g.tile_groups // n_tiles == tile_group:
+        if seen % g.tile_groups == tile_group:
             accumulate_tile(&acc, tile, &node)
             for r in range(tile.first_run, tile.stop_run if then_scan else 0):
                 finish_run(g, worker, g.layout.runs + r)
@@ -232,8 +234,8 @@ cdef void find_splits(Growth* g, int64_t built, int64_t sibling) noexcept nogil:
         leaf = sibling if i else built
         if leaf >= 0:
             allow_columns(g, leaf, g.allowed + i * g.n_columns)
-    run(g, scan_task,
-        g.scan_work * g.layout.n_channels + g.scan_builds * local_rows(g, built) * g.row_work)
+    run(g, scan_task, g.scan_work * g.layout.n_channels * g.row_groups
+        + g.scan_builds * local_rows(g, built) * g.row_work)
     for i in range(2 if sibling >= 0 else 1):
         leaf, scan = sibling if i else built, g.workers[0].scans + i
         for worker in range(1, g.team):

@@ -122,7 +122,7 @@ cdef class Grower:
             g.segments = <Segment*> self.reserve(capacity * team, sizeof(Segment))
             g.queue = <int64_t*> self.reserve(capacity, 8)
             g.searches = <Search*> self.reserve(capacity, sizeof(Search))
-            g.rows = <uint32_t*> self.reserve(g.bins.n_rows + STATS_AHEAD, 4)
+            g.rows = <uint32_t*> self.reserve(g.bins.n_rows, 4)
             g.marks = <uint8_t*> self.reserve(g.bins.n_rows, 1)
             g.pool = <double*> self.reserve(g.n_slots * size, 8)
             g.free_slots = <int64_t*> self.reserve(g.n_slots, 8)

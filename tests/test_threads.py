@@ -239,6 +239,15 @@ def test_a_team_backs_off_from_taken_cores_and_returns(threads, free_cores):
     assert counts[-1] == counts.max() == threads
 
 
+@pytest.mark.parametrize("best", [8, 16, 64])
+def test_a_large_team_finds_the_count_beyond_which_waiting_outweighs_work(best):
+    team, counts = Team(64), []
+    for _ in range(400):
+        counts.append(n := team.n_threads)
+        team.adapt(best / n + n / best, cores_used=n)
+    assert np.mean(np.array(counts) == best) > 0.95
+
+
 def test_idle_threads_are_kept_if_fewer_are_no_faster():
     team, counts = Team(4), []
     for _ in range(400):

@@ -165,7 +165,7 @@ class TreeLearner(Learner):
             return 0
         # Whole trees need no merging, which pays for some idle threads in the last round of them.
         last = self.n_trees % threads
-        return self.n_trees - (last if last < (0.8 if n_rows > 20_000 else 0.55) * threads else 0)
+        return self.n_trees - (last if last < (0.8 if n_rows > 50_000 else 0.4) * threads else 0)
 
     def _feature_info(self, has_missing: np.ndarray) -> FeatureInfo:
         schema, monotone = self.schema, self.settings.monotone

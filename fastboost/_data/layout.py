@@ -10,13 +10,14 @@ from .binning import Bins
 from .bundling import Lane, make_lanes
 from .features import address, segment_offsets
 
-RUN_CELLS = 512
+RUN_CELLS = 512  # or fewer, to give each worker a run
 TILE_BYTES = 32
-MIN_TILE_LANES = 4
+MIN_TILE_LANES = 8  # since each tile costs a row two cache lines, however narrow it is
 MERGE_ROWS = 4096  # a worker needs so many of a node's rows to outweigh a histogram of its own
 # A sparse tile lists each row's bins, except every feature's commonest.
 SPARSE_TILE_CELLS = 16384  # whose packed cells stay in the second-level cache
 SPARSE_ENTRY_COST = 3  # in updates of a dense lane
+CELL_COST = 6  # of flushing, subtracting and scanning it
 SPARSE_ROW_COST = 16  # for the row's offset, and its unpredictable length
 
 
@@ -82,7 +83,7 @@ class Layout:
         if -1 in groups:
             groups[-1], skewed = _part_off_skewed(groups[-1], shares, implied, len(listed) > 0)
             listed = np.union1d(listed, skewed)
-        parts = _deal(listed, shares, info.n_bins, load.n_workers)
+        parts = _deal(listed, shares, info.n_bins, load)
         ids = np.concatenate([dense, *(np.setdiff1d(part, dense) for part in parts)])
         self._set_features(ids, info)
 
@@ -99,7 +100,7 @@ class Layout:
         for part in parts:
             self._add_sparse_tile(self._positions[part], implied[part], shares[part].sum())
         self.tiles = np.stack(self._tiles)
-        self._make_runs(info.outputs[ids], info.has_missing[ids])
+        self._make_runs(info.outputs[ids], info.has_missing[ids], load.n_workers)
 
     def _set_features(self, ids: np.ndarray, info: FeatureInfo) -> None:
         cells = segment_offsets(info.n_bins[ids])
@@ -170,9 +171,9 @@ class Layout:
             members, work, codes=cells, starts=starts, n_cells=sources[-1], total_cells=1
         )
 
-    def _make_runs(self, outputs: np.ndarray, has_missing: np.ndarray) -> None:
-        features = self.features
-        alike = np.stack([self._tile_of, features["monotone"], features["cell"] // RUN_CELLS])
+    def _make_runs(self, outputs: np.ndarray, has_missing: np.ndarray, n_workers: int) -> None:
+        features, size = self.features, min(RUN_CELLS, self.n_cells // n_workers + 1)
+        alike = np.stack([self._tile_of, features["monotone"], features["cell"] // size])
         alone = features["categorical"] != 0
         breaks = (alike[:, 1:] != alike[:, :-1]).any(axis=0) | alone[1:] | alone[:-1]
         bounds = np.concatenate([[0], np.flatnonzero(breaks) + 1, [len(features)]])
@@ -213,13 +214,15 @@ def _part_off_skewed(
     return [lane for lane in lanes if lane.features[0] not in skewed], np.fromiter(skewed, np.int64)
 
 
-def _deal(
-    ids: np.ndarray, shares: np.ndarray, n_bins: np.ndarray, n_workers: int
-) -> list[np.ndarray]:
+def _deal(ids: np.ndarray, shares: np.ndarray, n_bins: np.ndarray, load: Load) -> list[np.ndarray]:
     """Each sparse tile's features, dealt out so that both entries and cells are even."""
-    most = int(shares[ids].sum() * SPARSE_ENTRY_COST) // (2 * SPARSE_ROW_COST)
-    n_tiles = min(most, max(n_workers, n_bins[ids].sum() // SPARSE_TILE_CELLS))
-    n_tiles = min(n_tiles // n_workers * n_workers or n_tiles or 1, len(ids))
+    cells = int(n_bins[ids].sum()) * load.n_planes
+    # Every tile has a cost for each row, which must stay small beside the work that is shared out.
+    work = SPARSE_ENTRY_COST * shares[ids].sum() + CELL_COST * cells / max(load.rows, 1)
+    n_tiles = min(
+        int(work) // (3 * SPARSE_ROW_COST), max(load.n_workers, cells // SPARSE_TILE_CELLS)
+    )
+    n_tiles = min(n_tiles // load.n_workers * load.n_workers or n_tiles or 1, len(ids))
     dealt = ids[np.argsort(shares[ids], kind="stable")]
     return [np.sort(dealt[t::n_tiles]) for t in range(n_tiles)]
 
