@@ -42,7 +42,7 @@ def main():
     parser.add_argument("--peer-stages", type=int, default=2)
     options = parser.parse_args()
     print("| Table | Estimator | ms a stage | scikit-learn | Ratio |\n|---|---|--:|--:|--:|")
-    for table in options.tables or ["rare_100k_75"]:
+    for table in options.tables:
         X, labels = load(table, options.folder)
         X, _, labels, _ = train_test_split(X, labels, test_size=0.2, random_state=0)
         X, noisy = (

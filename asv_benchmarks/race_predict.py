@@ -47,11 +47,12 @@ def predictor(library, model, options):
 
 
 def run(library, case, options):
-    options.trees, options.leaves, classes = CASES[case]
+    trees, leaves, classes = CASES[case]
     n_rows = max(TRAIN_ROWS, *options.rows)
     X, y = categorical(n_rows, classes) if case == "categorical" else dense(n_rows, 28, classes)
     trainer = "lightgbm" if library in ("onedal", "pylignum") else library
-    model = make_model(trainer, True, options).fit(X[:TRAIN_ROWS], y[:TRAIN_ROWS])
+    model = make_model(trainer, True, trees=trees, leaves=leaves, threads=options.threads)
+    model.fit(X[:TRAIN_ROWS], y[:TRAIN_ROWS])
     predict, seconds = predictor(library, model, options), []
     for n in options.rows:
         call = partial(predict, X[:n])

@@ -33,12 +33,18 @@ def whole(n_rows):
     return X, y
 
 
+def classifier(library, options):
+    return make_model(
+        library, True, trees=options.trees, leaves=options.leaves, threads=options.threads
+    )
+
+
 def memory_bytes(field):
     return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def fit_in_memory(library, options):
-    model, (X, y) = make_model(library, True, options), whole(options.rows)
+    model, (X, y) = classifier(library, options), whole(options.rows)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = memory_bytes("VmRSS")
     seconds = timed(model.fit, X, y)
@@ -60,7 +66,7 @@ def write_parquet(folder, n_rows):
 def fit_from_parquet(folder, options):
     import fastboost
 
-    model = make_model("fastboost", True, options)
+    model = classifier("fastboost", options)
     seconds = timed(lambda: model.fit(fastboost.Dataset.from_parquet(folder, target="y")))
     raw = 4 * COLUMNS * options.rows
     return (
@@ -76,7 +82,7 @@ def fit_on_dask(library, options):
     parts = [dask.delayed(part, nout=2)(number) for number in range(options.rows // PART_ROWS)]
     X = da.concatenate([da.from_delayed(X, (PART_ROWS, COLUMNS), np.float32) for X, _ in parts])
     y = da.concatenate([da.from_delayed(y, (PART_ROWS,), np.int8) for _, y in parts])
-    model = make_model(library, True, options).set_params(n_jobs=1)
+    model = classifier(library, options).set_params(n_jobs=1)
     if library == "lightgbm":
         import lightgbm.dask
 
@@ -106,7 +112,7 @@ def count_traffic(options):
         totals = []
         for trees in 1, 11:  # the difference leaves out what a fit sends once
             sizes = []
-            model = make_model("fastboost", True, options).set_params(max_iter=trees, **shape)
+            model = classifier("fastboost", options).set_params(max_iter=trees, **shape)
             model._fit(X, y, None, shards=Counted())
             totals.append([len(sizes), sum(sizes)])
         exchanges, size = np.diff(totals, axis=0)[0] / 10

@@ -76,8 +76,9 @@ cdef int plant_root(Growth* g) noexcept nogil:
     g.searches[0], g.n_searches = Search(0, -1), 0
     if g.sum_shards != NULL and g.sum_shards(g.owner, NULL, 1):
         return SHARDS_FAILED
+    cdef const Feature* first = layout.features + layout.runs.first
     for i in range(layout.n_channels):
-        g.totals[i] = histogram_of(g, 0)[i * layout.n_cells + layout.runs.cell + layout.runs.n_cells - 1]
+        g.totals[i] = histogram_of(g, 0)[i * layout.n_cells + first.cell + first.n_bins - 1]
     cdef double weight = weight_of(layout, g.totals)
     g.scorer = Scorer(
         layout, limits.criterion, limits.min_leaf_rows,

@@ -1,94 +1,10 @@
-# Histograms of integers.
-#
-# Each tree scales its rows' statistics so that they sum to about 2^50, and rounds them. Sums are
-# then exact, whatever their order. A worker adds one tile's rows into packed cells, which hold the
-# row count in their low bits, and flushes these before they can overflow.
-#
-# A node's histogram has one channel of doubles for each statistic: the count, then the Hessian
-# and the gradient, or one weight for each class. Doubles hold these integers exactly. Each cell is
-# the sum of its feature's bins up to its own, which is what the split scan needs; a sibling's
-# histogram follows by subtraction all the same.
+# Building a histogram. A worker adds one tile's rows into packed cells, and flushes these into the
+# node's histogram before they can overflow.
 
 cdef enum:
-    COUNT = 0
-    HESSIAN = 1
-    GRADIENT = 2
-    FIRST_CLASS = 1
-    SUM_BITS = 50
-    STEP = 64  # rows converted together, and how far ahead their bins are prefetched
-    STATS_AHEAD = 2 * STEP  # since a step reads all of its statistics first
-    # Not 256: every lane's commonest bin would compete for one cache set.
-    LANE_CELLS = 260
-    # A narrow cell holds the gradient, the Hessian and the count in one word, which is a quarter
-    # quicker to update. An average row then keeps 10 bits, so it serves only many, similar rows.
-    NARROW_ROW_BITS = 10
-    NARROW_SUM_BITS = 25
-    NARROW_COUNT_BITS = 14
-
-BYTE_LANE_CELLS = LANE_CELLS
-
-cdef struct Feature:
-    int64_t number  # in the table of bins
-    int64_t column  # the user's column that it comes from
-    int64_t cell  # its first cell in a node's histogram
-    int64_t n_bins
-    int64_t source  # its first packed cell
-    int64_t implied_bin  # a bin that no row is added to, since the total implies it; or -1
-    int64_t categorical
-    int64_t monotone
-
-FEATURE = int64_record("number column cell n_bins source implied_bin categorical monotone")
-
-# Consecutive features of one tile, handled in one loop however few bins each has.
-cdef struct Run:
-    int64_t first
-    int64_t stop
-    int64_t cell
-    int64_t n_cells
-    int64_t output  # the only tree of a stage that may use it, or -1
-    int64_t work  # of scanning the runs before it, and half of itself
-    int64_t has_missing
-
-RUN = int64_record("first stop cell n_cells output work has_missing")
-
-cdef struct Tile:
-    const void* codes  # dense: rows of row_size codes; sparse: the packed cells of each row
-    const int64_t* starts  # NULL if dense
-    int64_t width
-    int64_t row_size
-    int64_t lane_cells
-    int64_t n_cells
-    int64_t total_cells  # this many leading cells sum to the total
-    const int32_t* links  # pairs of a bundle's cell and the feature's cell that it counts toward
-    int64_t n_links
-    int64_t first_run
-    int64_t stop_run
-
-TILE = int64_record(
-    "codes starts width row_size lane_cells n_cells total_cells links n_links first_run stop_run")
-
-cdef struct Layout:
-    const Feature* features
-    const Run* runs
-    const Tile* tiles
-    int64_t n_runs, n_tiles, n_cells, n_channels, code_size
-    int64_t n_classes  # 0 for gradients
-
-# A packed cell is a pair for (gradient, Hessian). It is one word for a class weight, for a gradient
-# when all Hessians are equal, or if it is narrow.
-ctypedef fused cell_t:
-    int64_t
-    Pair
-
-cdef struct Quantiser:
-    const float* stats  # for each row: (gradient, Hessian) or (class, weight)
-    Sampler sampler
-    double gradient_scale
-    double hessian_scale
-    double constant_hessian  # scaled, or 0 if they differ
-    bint narrow
-    int64_t count_bits
-    int64_t mass_bits  # that the sizes of a cell's rows may sum to
+    # How far ahead statistics are prefetched. Bins need only one step, but a step reads all of its
+    # statistics first.
+    STATS_AHEAD = 2 * STEP
 
 cdef struct Accumulator:
     const Layout* layout
@@ -97,81 +13,7 @@ cdef struct Accumulator:
     void* cells  # all zero between uses
     void* prefix  # room for the longest run
     double* histogram
-
-
-cdef inline cell_t plus(cell_t a, cell_t b) noexcept nogil:
-    if cell_t is Pair:
-        return pair_add(a, b)
-    else:
-        return a + b
-
-
-cdef inline cell_t minus(cell_t a, cell_t b) noexcept nogil:
-    if cell_t is Pair:
-        return pair_subtract(a, b)
-    else:
-        return a - b
-
-
-cdef inline bint holds(const Layout* layout, const double* totals, int64_t channel) noexcept nogil:
-    """Whether a node's histogram keeps the channel. Those of absent classes are left stale."""
-    return layout.n_classes == 0 or totals[channel] > 0
-
-
-cdef inline int64_t quantise_weight(double weight, double scale) noexcept nogil:
-    # At least 1, so that a side with rows always has weight.
-    return to_integer(max(weight * scale, 1.))
-
-
-cdef inline const float* load_stats(
-    const Quantiser* q, const uint32_t* rows, int64_t n, float* buffer
-) noexcept nogil:
-    """The statistics of some ascending rows, side by side."""
-    cdef const float* stats = q.stats
-    cdef int64_t i
-    if rows[n - 1] - rows[0] == n - 1 and q.sampler.odds == NULL:
-        return stats + 2 * <int64_t> rows[0]
-    for i in range(n):
-        memcpy(buffer + 2 * i, stats + 2 * <int64_t> rows[i], 8)
-    if q.sampler.odds != NULL:
-        divide_by_chances(&q.sampler, buffer, n)
-    return buffer
-
-
-cdef inline int64_t quantise(
-    const Quantiser* q, bint by_class, const uint32_t* rows, int64_t n, int64_t plane_cells,
-    cell_t* values, int32_t* planes,
-) noexcept nogil:
-    """Each row's packed value and the plane that it goes to. Returns the room that they take."""
-    cdef float[2 * STEP] gathered
-    cdef const float* stats = load_stats(q, rows, n, gathered)
-    cdef int64_t* words = <int64_t*> values
-    cdef int64_t i, x, y, mass = 0, bits = q.count_bits
-    cdef double gradient_scale = q.gradient_scale, hessian_scale = q.hessian_scale
-    if cell_t is Pair:
-        for i in range(n):
-            x = quantise_weight(stats[2 * i + 1], hessian_scale)
-            words[2 * i] = to_integer(stats[2 * i] * gradient_scale)
-            words[2 * i + 1] = (x << bits) + 1
-            mass += x
-    elif q.narrow:
-        for i in range(n):
-            x = to_integer(stats[2 * i] * gradient_scale)
-            y = quantise_weight(stats[2 * i + 1], hessian_scale)
-            words[i] = <int64_t> (((<uint64_t> x << NARROW_SUM_BITS) + y) << NARROW_COUNT_BITS) + 1
-            mass += max(max(x, -x), y)
-    elif by_class:
-        for i in range(n):
-            x = quantise_weight(stats[2 * i + 1], hessian_scale)
-            words[i] = (x << bits) + 1
-            planes[i] = <int32_t> stats[2 * i] * <int32_t> plane_cells
-            mass += x
-    else:
-        for i in range(n):
-            x = to_integer(stats[2 * i] * gradient_scale)
-            words[i] = <int64_t> (<uint64_t> x << bits) + 1
-            mass += max(x, -x)
-    return mass
+    const uint8_t* column_mask  # the tree's, or NULL; the cells of other columns hold anything
 
 
 cdef inline void add_lanes(
@@ -186,11 +28,17 @@ cdef inline void add_lanes(
         cells[j * lane_cells + codes[j]] = plus(cells[j * lane_cells + codes[j]], value)
 
 
-cdef void add_dense(
+# Some of a tile's lanes. Each update then needs two more loads.
+cdef struct Picks:
+    int64_t count
+    int64_t[TILE_LANES] lanes
+
+
+cdef inline void add_dense(
     const Tile* tile, const code_t* codes, const float* stats, const uint32_t* rows, int64_t n,
-    const cell_t* values, const int32_t* planes, cell_t* cells,
+    const cell_t* values, const int32_t* planes, cell_t* cells, const Picks* picks,
 ) noexcept nogil:
-    cdef int64_t i, width = tile.width, row_size = tile.row_size
+    cdef int64_t i, j, cell, width = tile.width, row_size = tile.row_size
     cdef int64_t lane_cells = LANE_CELLS if code_t is uint8_t else tile.lane_cells
     cdef const code_t* row
     cdef cell_t* lanes
@@ -201,7 +49,11 @@ cdef void add_dense(
         row, value, lanes = codes + rows[i] * row_size, values[i], cells
         if cell_t is int64_t:
             lanes += planes[i]
-        if width > 16:
+        if picks != NULL:
+            for j in range(picks.count):
+                cell = picks.lanes[j] * lane_cells + row[picks.lanes[j]]
+                lanes[cell] = plus(lanes[cell], value)
+        elif width > 16:
             add_lanes(lanes, row, 16, lane_cells, value)
             add_lanes(lanes + 16 * lane_cells, row + 16, width - 16, lane_cells, value)
         else:
@@ -295,6 +147,24 @@ cdef inline void unpack(
             weights[i] = counts[i] * constant
 
 
+cdef const Picks* pick_lanes(const Accumulator* acc, const Tile* tile, Picks* picks) noexcept nogil:
+    """The lanes that the tree needs, or NULL if adding to all is as quick."""
+    cdef const Layout* layout = acc.layout
+    cdef uint64_t unused = 0
+    cdef int64_t r, f, lane
+    if acc.column_mask == NULL or tile.starts != NULL:
+        return NULL
+    for r in range(tile.first_run, tile.stop_run):
+        for f in range(layout.runs[r].first, layout.runs[r].stop):
+            if layout.features[f].implied_bin < 0 and not needs(layout, acc.column_mask, f):
+                unused |= <uint64_t> 1 << (layout.features[f].source // tile.lane_cells)
+    picks.count = 0
+    for lane in range(tile.width):
+        picks.lanes[picks.count] = lane
+        picks.count += not unused >> lane & 1
+    return picks if 4 * picks.count <= 3 * tile.width else NULL
+
+
 cdef void flush(const Accumulator* acc, const Tile* tile, cell_t* planes, bint again) noexcept nogil:
     """Move the packed cells into the node's histogram; `again` adds to what it holds."""
     cdef const Layout* layout = acc.layout
@@ -316,6 +186,8 @@ cdef void flush(const Accumulator* acc, const Tile* tile, cell_t* planes, bint a
             cells[tile.links[2 * i + 1]] = plus(cells[tile.links[2 * i + 1]], cells[tile.links[2 * i]])
         for i in range(tile.first_run, tile.stop_run):
             run = layout.runs + i
+            if not needs_run(layout, acc.column_mask, run):
+                continue
             for f in range(run.first, run.stop):
                 running_sums(layout.features + f, cells, total,
                              prefix + layout.features[f].cell - run.cell)
@@ -372,6 +244,9 @@ cdef void accumulate(
     cdef const uint32_t* rows = span
     cdef int64_t n, mass, at = node.first, left = 0, held_rows = 0, held_mass = 0
     cdef bint flushed = False
+    cdef Picks some
+    cdef const Picks* picks = pick_lanes(acc, tile, &some)
+    cdef const uint8_t* codes = <const uint8_t*> tile.codes
     memset(planes, 0, sizeof(planes))
     while at < node.stop:
         if left == 0:
@@ -390,10 +265,12 @@ cdef void accumulate(
             flushed, held_rows, held_mass = True, 0, 0
         if tile.starts != NULL:
             add_sparse(tile, q.stats, rows, n, &values[0], planes, cells)
-        elif acc.layout.code_size == 1:
-            add_dense(tile, <const uint8_t*> tile.codes, q.stats, rows, n, &values[0], planes, cells)
-        else:
-            add_dense(tile, <const uint16_t*> tile.codes, q.stats, rows, n, &values[0], planes, cells)
+        elif acc.layout.code_size > 1:
+            add_dense(tile, <const uint16_t*> codes, q.stats, rows, n, &values[0], planes, cells, picks)
+        elif picks != NULL:
+            add_dense(tile, codes, q.stats, rows, n, &values[0], planes, cells, picks)
+        else:  # the usual case gets a loop of its own
+            add_dense(tile, codes, q.stats, rows, n, &values[0], planes, cells, <const Picks*> NULL)
         at, rows, left, held_rows, held_mass = at + n, rows + n, left - n, held_rows + n, held_mass + mass
     flush(acc, tile, cells, flushed)
 

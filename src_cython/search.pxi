@@ -55,7 +55,7 @@ cdef void build_tiles(Growth* g, int worker, bint then_scan) noexcept nogil:
         share(n, row_group + 1, g.row_groups))
     cdef Accumulator acc = Accumulator(
         &g.layout, &g.quantiser, totals_of(g, g.leaf), g.workers[worker].cells,
-        g.workers[worker].prefix, partial_of(g, row_group))
+        g.workers[worker].prefix, partial_of(g, row_group), g.column_mask)
     for t in range(g.layout.n_tiles):
         tile = g.layout.tiles + t
         if not in_use(g, g.layout.runs + tile.first_run):
@@ -179,6 +179,8 @@ cdef void finish_run(Growth* g, int worker, const Run* run) noexcept nogil:
     """Finish one run of both histograms, and scan it while it is in cache."""
     cdef Scan* scans = g.workers[worker].scans
     cdef int64_t i
+    if not needs_run(&g.layout, g.column_mask, run):
+        return
     merge_run(g, run)
     if scans[1].histogram != NULL:
         combine(&g.layout, run, totals_of(g, g.leaf), histogram_of(g, g.sibling),

@@ -1,4 +1,4 @@
-# Columns of bins to the row-major tiles that histograms read, and the joint codes of bundles.
+# Columns of bins to the dense and sparse tiles that histograms read, and the joint codes of bundles.
 
 
 def observed_pairs(first, second, int n_threads):
@@ -39,8 +39,8 @@ cdef inline void interleave(
 def pack_tile(list lanes, int64_t row_size, int n_threads):
     """The columns side by side, each row padded to row_size codes."""
     cdef int64_t j, start, width = len(lanes), n = len(lanes[0]), code_size = lanes[0].itemsize
-    cdef size_t[32] lane
-    if not width <= row_size <= 32:
+    cdef size_t[TILE_LANES] lane
+    if not width <= row_size <= TILE_LANES:
         raise ValueError(f"Cannot pack {width} lanes into rows of {row_size}.")
     for j in range(width):
         lane[j] = <size_t> data_of(lanes[j], code_size, n)

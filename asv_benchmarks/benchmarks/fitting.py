@@ -40,6 +40,8 @@ LOSSES = {
 OPTIONS = {
     "early stopping": {"early_stopping": True},
     "row sampling": {"subsample": 0.5},
+    "gradient sampling": {"subsample": 0.2, "sampling": "gradient"},
+    "columns for each tree": {"max_features_per_tree": 0.3},
     "column sampling": {"max_features": 0.5},
     "monotone": {"monotonic_cst": [1, -1] + [0] * (COLUMNS - 2)},
     "interactions": {"interaction_cst": "pairwise"},
@@ -61,6 +63,7 @@ CONTAINERS = {
 TABLES = {
     "categorical": tables.categorical,
     "word counts": lambda n_rows: tables.word_counts(n_rows, 10_000, per_row=20),
+    "mostly zero": lambda n_rows: tables.mostly_zero(n_rows, 100),
     "wide": lambda n_rows: tables.dense(n_rows, 200),
 }
 

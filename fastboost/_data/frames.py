@@ -44,8 +44,10 @@ def _factorise(series: nw.Series[Any]) -> tuple[np.ndarray, list[Any]]:
     """Codes, -1 where null, and the values that they stand for. narwhals has no call for this."""
     native = series.to_native()
     if series.implementation.is_pandas_like():
-        if hasattr(native.dtype, "categories"):
-            return native.array.codes, native.dtype.categories.tolist()
+        declared = getattr(native.dtype, "categories", None)
+        # A few rows should not pay for thousands of levels that they do not use.
+        if declared is not None and len(declared) <= max(256, len(native)):
+            return native.array.codes, declared.tolist()
         codes, distinct = native.factorize()
         return codes, distinct.tolist()
     if series.implementation.is_polars():

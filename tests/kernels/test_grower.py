@@ -273,6 +273,23 @@ def test_wide_tables(shape, n_threads, criterion, n_classes):
     ).check()
 
 
+@pytest.mark.parametrize("share", [0.05, 0.5])
+@pytest.mark.parametrize("criterion, n_classes", [("least_squares", 0), ("gini", 3)])
+@pytest.mark.parametrize("max_bins, n_threads", [(255, 1), (255, 3), (300, 2)])
+def test_a_tree_on_some_columns_is_that_of_the_others_left_out(
+    max_bins, n_threads, criterion, n_classes, share, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    X = make_table(rng, 5000, [max_bins, 3, 90, 200] * 25, 0.02, np.tile([1, 1, 1, 0.05], 25))
+    chosen, stats = np.r_[False, rng.random(99) < share], make_stats(rng, X, n_classes)
+    limits = limited(criterion=criterion, max_leaf_nodes=9, max_bins=max_bins)
+    expected = Case(np.where(chosen, X, 0), stats, limits, n_classes).grow()
+    monkeypatch.setattr(TreeLearner, "_choose_columns", lambda *_: chosen[None])
+    case = Case(X, stats, limits, n_classes, n_threads=n_threads).grow()
+    assert len(case.stage.totals) == 9
+    assert_array_equal(case.model.forest.splits, expected.model.forest.splits)
+
+
 def chances_and_draws(stats, odds, seed):
     x = (np.arange(len(stats)) + kernels.derive_seed(seed, 0) % 2**32).astype(np.uint32)
     x = (x ^ x >> 16) * np.uint32(0x7FEB352D)

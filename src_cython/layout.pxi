@@ -1,0 +1,81 @@
+# Where each feature lies, in the tiles that rows are read from and in a node's histogram.
+#
+# A histogram has one channel of doubles for each statistic: the count, then the Hessian and the
+# gradient, or one weight for each class. Doubles hold these integers exactly. Each cell is the sum
+# of its feature's bins up to its own, which is what the split scan needs; a sibling's histogram
+# follows by subtraction all the same.
+
+cdef enum:
+    COUNT = 0
+    HESSIAN = 1
+    GRADIENT = 2
+    FIRST_CLASS = 1
+    TILE_LANES = 32  # at most
+    LANE_CELLS = 260  # not 256: every lane's commonest bin would compete for one cache set
+
+BYTE_LANE_CELLS = LANE_CELLS
+
+cdef struct Feature:
+    int64_t number  # in the table of bins
+    int64_t column  # the user's column that it comes from
+    int64_t cell  # its first cell in a node's histogram
+    int64_t n_bins
+    int64_t source  # its first packed cell
+    int64_t implied_bin  # a bin that no row is added to, since the total implies it; or -1
+    int64_t categorical
+    int64_t monotone
+
+FEATURE = int64_record("number column cell n_bins source implied_bin categorical monotone")
+
+# Consecutive features of one tile, handled in one loop however few bins each has.
+cdef struct Run:
+    int64_t first
+    int64_t stop
+    int64_t cell
+    int64_t n_cells
+    int64_t output  # the only tree of a stage that may use it, or -1
+    int64_t work  # of scanning the runs before it, and half of itself
+    int64_t has_missing
+
+RUN = int64_record("first stop cell n_cells output work has_missing")
+
+cdef struct Tile:
+    const void* codes  # dense: rows of row_size codes; sparse: the packed cells of each row
+    const int64_t* starts  # NULL if dense
+    int64_t width
+    int64_t row_size
+    int64_t lane_cells
+    int64_t n_cells
+    int64_t total_cells  # this many leading cells sum to the total
+    const int32_t* links  # pairs of a bundle's cell and the feature's cell that it counts toward
+    int64_t n_links
+    int64_t first_run
+    int64_t stop_run
+
+TILE = int64_record(
+    "codes starts width row_size lane_cells n_cells total_cells links n_links first_run stop_run")
+
+cdef struct Layout:
+    const Feature* features
+    const Run* runs
+    const Tile* tiles
+    int64_t n_runs, n_tiles, n_cells, n_channels, code_size
+    int64_t n_classes  # 0 for gradients
+
+
+cdef inline bint holds(const Layout* layout, const double* totals, int64_t channel) noexcept nogil:
+    """Whether a node's histogram keeps the channel. Those of absent classes are left stale."""
+    return layout.n_classes == 0 or totals[channel] > 0
+
+
+cdef inline bint needs(const Layout* layout, const uint8_t* column_mask, int64_t f) noexcept nogil:
+    """Whether a tree needs a feature's histogram. The first run's first gives the root's totals."""
+    return column_mask == NULL or column_mask[layout.features[f].column] or f == layout.runs.first
+
+
+cdef inline bint needs_run(const Layout* layout, const uint8_t* column_mask, const Run* run) noexcept nogil:
+    cdef int64_t f
+    for f in range(run.first, run.stop):
+        if needs(layout, column_mask, f):
+            return True
+    return False
