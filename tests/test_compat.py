@@ -135,7 +135,7 @@ def test_lightgbm_subsample_needs_a_frequency():
 def test_a_bag_lasts_for_its_period():
     X = np.random.default_rng(0).normal(size=(2000, 2))
     model = LGBMRegressor(n_estimators=5, subsample=0.5, subsample_freq=2).fit(X, X[:, 0])
-    forest = model.booster_._trees().forest
+    forest = model.estimator_._trees().forest
     a, b, c, d, e = np.bincount(forest.leaf_trees, forest.counts)
     assert a == b != c == d != e
 
@@ -148,7 +148,7 @@ def test_feature_weights_steer_column_sampling(name):
 
 def test_a_level_shares_its_columns():
     model = XGBRegressor(n_estimators=8, max_depth=2, colsample_bylevel=0.1).fit(X, y)
-    forest = model.get_booster()._trees().forest
+    forest = model.estimator_._trees().forest
     levels = [set(forest[t : t + 1].splits["feature"][1:]) for t in range(8)]
     assert {len(columns) for columns in levels} == {1} and len(set.union(*levels)) > 1
 
@@ -168,12 +168,12 @@ def test_limits_on_categorical_splits(kind, params, smaller_side):
 def test_ways_to_declare_categories():
     codes = np.column_stack([X[:, 0], grades])
     models = [
-        LGBMRegressor(n_estimators=1).fit(codes, y, categorical_feature=[1]).booster_,
-        LGBMRegressor(n_estimators=1, cat_feature="1").fit(codes, y).booster_,
+        LGBMRegressor(n_estimators=1).fit(codes, y, categorical_feature=[1]).estimator_,
+        LGBMRegressor(n_estimators=1, cat_feature="1").fit(codes, y).estimator_,
         LGBMRegressor(n_estimators=1)
         .fit(codes, y, feature_name=["x", "grade"], categorical_feature=["grade"])
-        .booster_,
-        XGBRegressor(n_estimators=1, feature_types=["q", "c"]).fit(codes, y).get_booster(),
+        .estimator_,
+        XGBRegressor(n_estimators=1, feature_types=["q", "c"]).fit(codes, y).estimator_,
     ]
     assert [model.is_categorical_.tolist() for model in models] == [[False, True]] * 4
     with pytest.raises(ValueError, match="enable_categorical"):
@@ -260,7 +260,7 @@ def test_class_labels_and_metrics():
     loss = metrics.log_loss(words[400:], model.predict_proba(X[400:]), sample_weight=weights)
     expected = {"multi_error": 1 - accuracy, "multi_logloss": loss}
     assert model.best_score_["held"] == pytest.approx(expected)
-    assert_array_equal(model.booster_.predict(X), model.predict(X))
+    assert_array_equal(model.estimator_.predict(X), model.predict(X))
 
 
 def test_contributions_add_up():
@@ -325,9 +325,9 @@ def test_extra_keywords_and_subclasses_in_a_search():
             self.eta = eta
             super().__init__(max_depth=2, n_estimators=5, eta=eta)
 
-    assert clone(Shallow(0.2)).fit(X, y).get_booster().learning_rate == 0.2
+    assert clone(Shallow(0.2)).fit(X, y).estimator_.learning_rate == 0.2
     search = GridSearchCV(LGBMRegressor(n_estimators=10), {"max_bin": [2, 64]}, cv=2).fit(X, y)
-    assert search.best_estimator_.booster_.max_bins == 64
+    assert search.best_estimator_.estimator_.max_bins == 64
 
 
 @pytest.mark.parametrize("objective", ["lambdarank", "rank_xendcg", "regression"])
@@ -357,3 +357,23 @@ def test_xgboost_ranker():
         model.fit(X, grades, qid=qid[::-1])
     with pytest.raises(ValueError, match="one weight for each query"):
         model.fit(X, grades, qid=qid, sample_weight=np.ones(len(X)))
+
+
+def test_estimator_has_the_rounds_that_predict_uses():
+    noise = np.random.default_rng(0).random(len(X)) < 0.5
+    model = XGBClassifier(early_stopping_rounds=8)
+    model.fit(X[:400], noise[:400], eval_set=[(X[400:], noise[400:])], verbose=False)
+    assert model.get_booster().num_boosted_rounds() == model.estimator_.n_iter_ + 8
+    assert_allclose(model.estimator_.predict_proba(X), model.predict_proba(X))
+    with pytest.raises(AttributeError, match=r"no 'dump_model'.*estimator_"):
+        model.get_booster().dump_model("trees.txt")
+    with pytest.raises(TypeError, match="estimator_"):
+        fastboost.to_onnx(model)
+
+
+def test_columns_in_another_order_are_refused():
+    frame = pd.DataFrame(X).add_prefix("x")
+    model = LGBMRegressor(n_estimators=2).fit(frame, y)
+    assert_array_equal(model.predict(frame.add_prefix("other ")), model.predict(frame))
+    with pytest.raises(ValueError, match="feature_names mismatch"):
+        model.predict(frame.iloc[:, ::-1])

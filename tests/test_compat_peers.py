@@ -236,7 +236,25 @@ def test_xgboost_s_own_callbacks(xgb, save_best):
     )
     assert_same(ours, theirs)
     assert ours.best_iteration == theirs.best_iteration < 50
-    assert ours.get_booster().n_iter_ == theirs.get_booster().num_boosted_rounds()
+    assert ours.get_booster().num_boosted_rounds() == theirs.get_booster().num_boosted_rounds()
+
+
+def test_boosters(lgb, xgb):
+    ours, theirs = (model.booster_ for model in fit_both(lgb, "LGBMClassifier", Y["binary"], {}))
+    assert_allclose(ours.predict(X, num_iteration=3), theirs.predict(X, num_iteration=3), 1e-3)
+    assert_allclose(ours.feature_importance("gain"), theirs.feature_importance("gain"), 0.01)
+    for name in "feature_name", "num_feature", "num_trees", "current_iteration":
+        assert getattr(ours, name)() == getattr(theirs, name)()
+    ours, theirs = (
+        model.get_booster() for model in fit_both(xgb, "XGBClassifier", Y["binary"], {})
+    )
+    assert ours.get_fscore() == theirs.get_fscore()
+    assert (ours.feature_names, ours.num_features()) == (
+        theirs.feature_names,
+        theirs.num_features(),
+    )
+    gains = theirs.get_score(importance_type="gain")
+    assert ours.get_score(importance_type="gain") == pytest.approx(gains, rel=0.01)
 
 
 def test_continued_training(lgb, xgb):

@@ -82,6 +82,12 @@ class Categories:
         pairs = ((spelled_number(level), self._numbers[level]) for level in longest_first)
         return {value: number for value, number in pairs if isinstance(value, int | float)}
 
+    @cached_property
+    def _trimmed(self) -> dict[str, int]:
+        """Likewise for text without the blanks around it."""
+        words = sorted((x for x in self.levels if isinstance(x, str)), key=len, reverse=True)
+        return {word.strip(): self._numbers[word] for word in words}
+
     def __getstate__(self) -> dict[str, object]:
         return {"levels": self.levels, "features": self.features}
 
@@ -97,7 +103,9 @@ class Categories:
         misfits = []
         for code in np.flatnonzero(numbers[:-1] < 0).tolist():
             level = column.levels[code]
-            if level is not None and (only_numbers or not isinstance(level, str)):
+            if isinstance(level, str) and not only_numbers:
+                numbers[code] = self._trimmed.get(level.strip(), -1)
+            elif level is not None:
                 level = spelled_number(level)
                 numbers[code] = self._spelled.get(level, -1)
                 if isinstance(level, str) or (level is not None and not self._spelled):

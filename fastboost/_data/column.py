@@ -20,6 +20,7 @@ class Column:
     values: np.ndarray  # numbers, datetime64 or timedelta64; or positions in `levels`, -1 for none
     missing: np.ndarray | None = None
     levels: list[Level | None] | None = None
+    declared: bool = False  # whether its type says that it is categorical
 
     @property
     def has_text(self) -> bool:
@@ -127,7 +128,7 @@ def from_codes(codes: np.ndarray, distinct: list[Any], name: object, declared: b
             times = np.full(len(distinct) + 1, np.iinfo(np.int64).min).view(known.dtype)  # NaT
             times[:-1][[not is_missing(v) for v in distinct]] = known
             return Column(times[codes])
-    column = Column(codes, levels=as_levels(distinct))
+    column = Column(codes, levels=as_levels(distinct), declared=declared)
     return column if declared or column.has_text else as_numbers(column) or column
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .column import Column, from_array, from_codes, from_objects
+from .column import Column, as_levels, from_array, from_codes, from_objects
 
 
 def read_series(series: nw.Series[Any], name: object) -> Column:
@@ -26,7 +26,9 @@ def read_series(series: nw.Series[Any], name: object) -> Column:
             codes, distinct = _factorise(series)
         except TypeError:
             return from_objects(series.to_list(), name)
-        return from_codes(codes, distinct, name, declared=dtype == nw.String)
+        if dtype == nw.String:
+            return Column(codes, levels=as_levels(distinct))
+        return from_codes(codes, distinct, name, declared=False)
     if dtype == nw.Decimal or dtype in (nw.Int128, nw.UInt128):
         return from_objects(series.to_list(), name)
     if dtype == nw.Date:

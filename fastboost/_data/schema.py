@@ -11,10 +11,11 @@ from .. import _kernels as kernels
 from .._shards import Shards
 from .binned_table import BinnedTable
 from .categories import Categories, Encoded
-from .column import Column, as_array, as_categories, as_numbers
+from .column import Column, as_array, as_categories, as_levels, as_numbers
 from .features import Features
 from .sample import Sample
 from .table import Table
+from .text import as_times, interpret, spelled_time
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
@@ -115,9 +116,10 @@ def read_types(table: Table, categorical: Any, shards: Shards) -> tuple[Schema, 
     schema, categories = Schema(np.zeros(table.n_columns, np.int8), {}, {}), []
     for j in sorted(declared or ()) if table.is_plain else range(table.n_columns):
         column = table.column(j)
-        if table.matrix is not None and j not in (declared or ()):
+        if j not in (declared or ()):
             # As in scikit-learn, an array's text is numbers if it all spells them.
-            column = as_numbers(column) or column
+            numbers = as_numbers(column) if table.matrix is not None else None
+            column = numbers or interpret(column, table.name(j))
         if column.has_text or (column.levels is not None if declared is None else j in declared):
             categories.append(j)
         elif column.values.dtype.kind in "Mm":
@@ -139,6 +141,10 @@ def _read_categories(
     encodings: dict[int, Encoded],
     training: Sample | None,
 ) -> None:
+    if column.values.dtype.kind == "M" and categories.levels and not column.absent.all():
+        last = categories.levels[-1]
+        if as_levels([spelled_time(last)]) != [last]:  # as levels that were times are spelled
+            raise ValueError(f"Column {name!r} did not hold datetimes during fit, but now does.")
     column = as_categories(column)
     numbers = categories.match(column, name)
     folded = training and categories.training_means(column, features.rows, training)
@@ -170,12 +176,15 @@ def _time_dtype(times: np.ndarray) -> str:
 
 def _times(column: Column, dtype: str, name: object) -> Column:
     """Ticks of the given dtype. Times beyond its range stop at its ends."""
+    column = as_times(column, name) or column
     times = column.values
     if times.dtype.kind != dtype[0]:
         if column.absent.all():
             return Column(np.full(len(times), np.nan))
-        kind = "datetimes" if dtype[0] == "M" else "durations"
-        raise ValueError(f"Column {name!r} held {kind} during fit, but now does not.")
+        kind, hint = (
+            ("datetimes", " Text must be ISO 8601.") if dtype[0] == "M" else ("durations", "")
+        )
+        raise ValueError(f"Column {name!r} held {kind} during fit, but now does not.{hint}")
     unit, step = np.datetime_data(times.dtype)
     if unit not in _NANOSECONDS or step != 1 or not times.dtype.isnative:
         unit = "ns" if unit in ("ns", "ps", "fs", "as") else "us"

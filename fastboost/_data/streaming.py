@@ -58,6 +58,8 @@ class _Survey:
             raise ValueError(
                 f"Column {table.name(j)!r} holds {_TYPES[other.types[j]]} in {batch}, but "
                 f"{_TYPES[self.types[j]]} before it."
+                + " If it is categorical, list it in categorical_features."
+                * (4 in (self.types[j], other.types[j]))
             )
         self.kinds = np.maximum(self.kinds * (self.types > 0), other.kinds * (other.types > 0))
         self.types = np.maximum(self.types, other.types)

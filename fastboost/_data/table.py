@@ -122,6 +122,8 @@ def _is_sparse_frame(X: Any) -> bool:
 
 
 def _as_matrix(X: Any) -> np.ndarray:
+    if isinstance(X[0] if isinstance(X, list | tuple) and X else X, dict):
+        raise ValueError("X is a dict, or a list of them. Make a data frame of it first.")
     array = as_array(X, "X")
     if array.dtype.names or (array.ndim == 0 and array.dtype.kind == "O"):
         given = "a structured array" if array.dtype.names else f"a {type(X).__name__}"

@@ -65,7 +65,10 @@ def to_onnx(model: Booster, *, dtype: Any = np.float32) -> "onnx.ModelProto":
 
 def _exportable_trees(model: Any) -> TreeEnsemble:
     if not isinstance(model, Booster):
-        raise TypeError(f"to_onnx takes a fastboost estimator, not a {type(model).__name__}.")
+        raise TypeError(
+            f"to_onnx takes a fastboost estimator, not a {type(model).__name__}. For a model from "
+            "fastboost.compat, pass its estimator_."
+        )
     trees = model._fitted()
     if not isinstance(trees, TreeEnsemble):
         problem = f"its base learner, estimator={model.estimator_!r}, is not fastboost's trees"

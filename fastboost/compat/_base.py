@@ -114,7 +114,9 @@ class Facade(BaseEstimator):
                 f"X has {table.n_columns} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        if check_names and names is not None and table.names not in (None, names):
+        differ = names is not None and table.names not in (None, names)
+        # The same names in another order are a mistake even where names are not checked.
+        if differ and (check_names or set(names or ()) == set(table.names or ())):
             raise ValueError(f"feature_names mismatch: expected {names}, got {table.names}.")
         return table
 

@@ -13,6 +13,7 @@ from ..._data.sample import read_weights
 from ..._estimators.tasks import by_row
 from ..._model.shap import expected_raw, raw_shap_values
 from .._base import Facade, class_columns
+from .._boosters import LightGBMBooster
 from .._data import Data, Reader, read_group, read_offset, shape_of
 from .._engine import train
 from .._options import Options
@@ -26,7 +27,7 @@ class LGBMModel(Facade):
     """LightGBM's parameters, defaults and attributes, trained by `HistGradientBoosting*`.
 
     Extra keywords are LightGBM's other parameters and their aliases. `fit` raises a ValueError for
-    one that fastboost lacks. `booster_` is the fitted fastboost estimator.
+    one that fastboost lacks. `estimator_` is the fitted fastboost estimator.
     """
 
     objective: Any
@@ -103,7 +104,7 @@ class LGBMModel(Facade):
         self.objective_, self.fitted_ = chosen, True
         self.evals_result_, self.best_score_ = session.history, session.best_score
         self.best_iteration_ = session.best_iteration
-        self.n_iter_ = self.n_estimators_ = self.booster_.n_iter_
+        self.n_iter_ = self.n_estimators_ = fit.booster.n_iter_
         self.n_features_ = reader.n_columns
         self.feature_name_ = [
             str(name) for name in reader.names or [f"Column_{j}" for j in range(reader.n_columns)]
@@ -111,17 +112,26 @@ class LGBMModel(Facade):
         return self
 
     @property
-    def booster_(self) -> Any:
+    def estimator_(self) -> Any:
         """The fitted `HistGradientBoosting*` estimator."""
         return self._fitted().booster
 
     @property
+    def booster_(self) -> LightGBMBooster:
+        """A stand-in for LightGBM's `Booster`, which predicts and gives importances and names."""
+        self._fitted()
+        return LightGBMBooster(self)
+
+    @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's number of splits, or their total gain, by `importance_type`."""
+        return self._importances(self.importance_type)
+
+    def _importances(self, kind: str) -> np.ndarray:
         fit = self._fitted()
-        if self.importance_type not in ("split", "gain"):
-            raise ValueError(f"importance_type={self.importance_type!r} is not 'split' or 'gain'.")
-        return fit.by_column(fit.gains if self.importance_type == "gain" else None)
+        if kind not in ("split", "gain"):
+            raise ValueError(f"importance_type={kind!r} is not 'split' or 'gain'.")
+        return fit.by_column(fit.gains if kind == "gain" else None)
 
     def predict(
         self,

@@ -1,6 +1,5 @@
 """XGBoost's scikit-learn estimators."""
 
-import copy
 import math
 import os
 from typing import Any, Self
@@ -17,6 +16,7 @@ from ..._estimators.saving import load
 from ..._estimators.tasks import by_row
 from ..._runtime import Team
 from .._base import Facade, class_columns
+from .._boosters import XGBoostBooster
 from .._data import Data, Reader, names_of, read_group, read_offset, shape_of
 from .._engine import Fit, train
 from .._metrics import Scored
@@ -41,7 +41,7 @@ class XGBModel(Facade):
     """XGBoost's parameters, defaults and attributes, trained by `HistGradientBoosting*`.
 
     Extra keywords are XGBoost's other parameters and their aliases. `fit` raises a ValueError for
-    one that fastboost lacks. `get_booster()` is the fitted fastboost estimator.
+    one that fastboost lacks. `estimator_` is the fitted fastboost estimator.
     """
 
     objective: Any
@@ -170,18 +170,25 @@ class XGBModel(Facade):
             self.evals_result_ = session.history
         return self
 
-    def get_booster(self) -> Any:
-        """The fitted `HistGradientBoosting*` estimator, with all rounds that were kept."""
-        return self._fitted().booster
-
-    def save_model(self, fname: str | os.PathLike[str]) -> None:
-        """Write the rounds that `predict` uses, in fastboost's format whatever the file's name."""
-        booster = copy.copy(self.get_booster())
-        if self._link is not link_of(booster) or is_classifier(self) != is_classifier(booster):
-            raise ValueError("A model file cannot hold this model's objective. Use pickle.")
+    @property
+    def estimator_(self) -> Any:
+        """The fitted `HistGradientBoosting*` estimator, with the rounds that `predict` uses."""
+        booster = self._fitted().booster._snapshot()
         booster._model = self._fit.part(self._rounds(None))
         booster.n_iter_ = booster._model.n_stages
         booster._stage_scales = booster._stage_scales[: booster.n_iter_]
+        return booster
+
+    def get_booster(self) -> XGBoostBooster:
+        """A stand-in for XGBoost's `Booster`, which gives importances and names."""
+        self._fitted()
+        return XGBoostBooster(self)
+
+    def save_model(self, fname: str | os.PathLike[str]) -> None:
+        """Write `estimator_`, in fastboost's format whatever the file's name."""
+        booster = self.estimator_
+        if self._link is not link_of(booster) or is_classifier(self) != is_classifier(booster):
+            raise ValueError("A model file cannot hold this model's objective. Use pickle.")
         booster.save(fname)
 
     def load_model(self, fname: str | os.PathLike[str]) -> None:
@@ -238,22 +245,26 @@ class XGBModel(Facade):
     @property
     def intercept_(self) -> np.ndarray:
         """The `base_score` in use."""
-        return to_base_score(self.get_booster()._trees().baseline, self._link)
+        return to_base_score(self._fitted().booster._trees().baseline, self._link)
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the total, by `importance_type`."""
-        fit, kind = self._fitted(), self.importance_type or "gain"
+        scores = self._importances(self.importance_type or "gain")
+        return scores / (scores.sum() or 1)
+
+    def _importances(self, kind: str) -> np.ndarray:
+        fit = self._fitted()
         if kind not in IMPORTANCES:
             raise ValueError(f"importance_type={kind!r} is not one of {IMPORTANCES}.")
         scores = counts = fit.by_column()
         if kind != "weight":
             scores = fit.by_column(fit.gains if kind.endswith("gain") else fit.covers())
             scores = scores if kind.startswith("total") else scores / np.maximum(counts, 1)
-        return scores / (scores.sum() or 1)
+        return scores
 
     def _rounds(self, iteration_range: Any) -> range:
-        n_rounds = self.get_booster().n_iter_
+        n_rounds = self._fitted().booster.n_iter_
         if iteration_range is None or iteration_range[1] == 0:
             return range(getattr(self, "best_iteration", n_rounds - 1) + 1)
         if not 0 <= iteration_range[0] <= iteration_range[1] <= n_rounds:

@@ -1,0 +1,71 @@
+"""The few calls of the other libraries' `Booster`s that scripts make on a fitted estimator."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from .lightgbm import LGBMModel
+    from .xgboost import XGBModel
+
+
+class _Partial:
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"fastboost's stand-in for a Booster has no {name!r}. The model's estimator_ is a "
+            "fastboost estimator, with save, shap_values, trees_to_table and so on."
+        )
+
+
+class LightGBMBooster(_Partial):
+    def __init__(self, model: "LGBMModel") -> None:
+        self._model, self.best_iteration = model, model.best_iteration_
+
+    def predict(
+        self, data: Any, start_iteration: int = 0, num_iteration: int | None = None, **kwargs: Any
+    ) -> Any:
+        """For a classifier too, numbers and not labels."""
+        from .lightgbm import LGBMModel
+
+        rounds = {"start_iteration": start_iteration, "num_iteration": num_iteration}
+        return LGBMModel.predict(self._model, data, **rounds, **kwargs)
+
+    def feature_importance(self, importance_type: str = "split") -> np.ndarray:
+        return self._model._importances(importance_type)
+
+    def feature_name(self) -> list[str]:
+        return self._model.feature_name_
+
+    def num_feature(self) -> int:
+        return self._model.n_features_in_
+
+    def current_iteration(self) -> int:
+        return self._model.n_iter_
+
+    def num_trees(self) -> int:
+        return len(self._model._fit.booster._trees().forest)
+
+
+class XGBoostBooster(_Partial):
+    def __init__(self, model: "XGBModel") -> None:
+        names = model._reader.names
+        self._model, self.feature_names = model, names and [*map(str, names)]
+
+    @property
+    def best_iteration(self) -> int:
+        return self._model.best_iteration
+
+    def get_score(self, *, importance_type: str = "weight") -> dict[str, float]:
+        """For each column that is split on."""
+        names = self.feature_names or [f"f{j}" for j in range(self.num_features())]
+        scores, counts = self._model._importances(importance_type), self._model._fit.by_column()
+        return {names[j]: float(scores[j]) for j in np.flatnonzero(counts)}
+
+    def get_fscore(self) -> dict[str, float]:
+        return self.get_score()
+
+    def num_features(self) -> int:
+        return self._model.n_features_in_
+
+    def num_boosted_rounds(self) -> int:
+        return self._model._fit.booster.n_iter_
