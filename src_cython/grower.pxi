@@ -126,7 +126,7 @@ cdef int64_t record_split(Growth* g, int64_t left) noexcept nogil:
     for i in range(n):
         totals_of(g, right)[i] = totals[i] - totals[n + i]
         totals[i] = totals[n + i]
-    if feature.monotone:
+    if feature.monotone and split.threshold > 0:
         bound_children(g, left, right, feature.monotone)
     return right
 

@@ -252,11 +252,15 @@ cdef void scan_ordered(Scan* scan, int64_t first, int64_t stop, bint has_missing
         n = features[f].n_bins
         if scan.histogram[features[f].cell] == 0 or not may_beat(scan, features[f].cell, n, False):
             continue
+        if features[f].monotone:  # missing values have no order, so they may be parted off anyway
+            cell = best_cell(scan, scan.histogram + features[f].cell, layout.n_cells, 1, 0, &gain)
+            propose(scan, gain, f, cell, True)
         for channel in range(layout.n_channels):
             sums = scan.histogram + channel * layout.n_cells + features[f].cell
             for i in range(n if holds(layout, scan.totals, channel) else 0):
                 shifted[channel * scan.room + i] = sums[i] - sums[0]
-        cell = best_cell(scan, shifted, scan.room, n, features[f].monotone, &gain)
+        # The last bin has no edge to be a threshold.
+        cell = best_cell(scan, shifted, scan.room, n - 1, features[f].monotone, &gain)
         propose(scan, gain, f, cell, False)
 
 

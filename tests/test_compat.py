@@ -377,3 +377,27 @@ def test_columns_in_another_order_are_refused():
     assert_array_equal(model.predict(frame.add_prefix("other ")), model.predict(frame))
     with pytest.raises(ValueError, match="feature_names mismatch"):
         model.predict(frame.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize(
+    ("model", "target"),
+    [
+        (LGBMClassifier(objective="multiclassova", scale_pos_weight=2), grades),
+        (XGBRegressor(objective="reg:gamma", scale_pos_weight=2), grades + 1),
+        (XGBRegressor(scale_pos_weight=2), X[:, :2]),
+    ],
+)
+def test_a_class_weight_that_would_not_be_applied_is_refused(model, target):
+    with pytest.raises(ValueError, match="scale_pos_weight"):
+        model.fit(X, target)
+
+
+def test_a_missing_marker_in_sparse_float32():
+    marked = np.where(X > 1, -999.9, X).astype(np.float32)
+    model = XGBRegressor(n_estimators=3, missing=-999.9).fit(marked, y)
+    assert_array_equal(model.predict(sparse.csc_array(marked)), model.predict(marked))
+
+
+def test_the_base_model_fits():
+    models = lgb.LGBMModel(objective="regression"), LGBMRegressor()
+    assert_array_equal(*(model.fit(X, y).predict(X) for model in models))

@@ -351,3 +351,28 @@ def test_partial_dependence_numbers_the_users_columns(kind):
     )
     assert rising[-1] - rising[0] > 0.4
     assert np.ptp(flat) < 0.05 * np.ptp(rising)
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("jump", [10, -10])
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error"])
+def test_a_monotone_column_leaves_its_missing_values_free(direction, jump, loss):
+    x = np.tile([0, 1, 2, np.nan], 100)
+    y = np.nan_to_num(direction * x, nan=jump)
+    model = fb.HistGradientBoostingRegressor(loss, monotonic_cst=[direction]).fit(x[:, None], y)
+    assert_allclose(model.predict(x[:, None]), y, 0, 0.2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_monotone_columns_with_gaps(seed):
+    """The model is monotone, and predicts the scores that it was trained to."""
+    rng = np.random.default_rng(seed)
+    X = np.where(rng.random((2000, 3)) < 0.2, np.nan, rng.normal(size=(2000, 3)).round(1))
+    y = np.sin(2 * np.nan_to_num(X, nan=rng.normal(size=3))).sum(axis=1) + 3 * np.isnan(X[:, 0])
+    model = fb.HistGradientBoostingRegressor(
+        monotonic_cst=[1, -1, 0], early_stopping=True, validation_fraction=None
+    ).fit(X, y)
+    assert np.mean((model.predict(X) - y) ** 2) / 2 == pytest.approx(-model.train_score_[-1])
+    for step in [0.3, 0, 0], [0, -0.3, 0], [9, -9, 0]:
+        assert (model.predict(X + step) >= model.predict(X) - 1e-12).all()
+        assert (model.predict(X - step) <= model.predict(X) + 1e-12).all()

@@ -192,5 +192,14 @@ def test_equal_columns_tie_the_same_way_in_any_tiles(container):
         assert model._model.forest.splits["feature"].max() < 70
 
 
+@pytest.mark.parametrize("n_jobs", [1, 4])
+def test_a_sparse_column_wins_its_tie_with_a_later_dense_one(n_jobs):
+    rng = np.random.default_rng(0)
+    flag = rng.random(5000) < 0.1
+    X = sparse.csr_array(np.c_[flag, ~flag, rng.random(5000) < 0.1] * 1.0)
+    model = fb.HistGradientBoostingRegressor(max_iter=1, max_leaf_nodes=2, n_jobs=n_jobs)
+    assert model.fit(X, flag + rng.random(5000) / 9).feature_importances_.tolist() == [1, 0, 0]
+
+
 if __name__ == "__main__":
     print(json.dumps([kernels.LEVEL, all_digests()]))

@@ -22,8 +22,9 @@ def enforce_monotone(
             sizes[left] += sizes[right]
         low, high = [-np.inf], [np.inf]
         # Features past the last column encode categories, which are never constrained.
-        signs = np.append(directions, 0).take(splits["feature"], mode="clip").tolist()
-        for left, direction in zip(sources, signs, strict=True):
+        signs = np.append(directions, 0).take(splits["feature"], mode="clip")
+        signs *= splits["threshold"] > 0  # nor is a split of the missing values from the rest
+        for left, direction in zip(sources, signs.tolist(), strict=True):
             middle = sum(min(max(side, low[left]), high[left]) for side in sides.pop()) / 2
             low.append(middle if direction > 0 else low[left])
             high.append(middle if direction < 0 else high[left])

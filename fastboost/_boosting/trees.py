@@ -144,7 +144,7 @@ class TreeLearner(Learner):
         limits = settings.limits(sample, rule.gradient_unit)
         varies = self.edges.n_bins + has_missing > 2
         node_rows = int(2 * sample.n_rows * settings.gradient_share // limits["max_leaves"])
-        apart = self._trees_apart(sample.n_rows)
+        apart = self._trees_apart(table.n_cells)
         layout = Layout(
             bins,
             self._feature_info(has_missing),
@@ -158,14 +158,16 @@ class TreeLearner(Learner):
             self.team.shards, self.team.max_threads, POOL_BYTES, settings.column_weights,
         )  # fmt: skip
 
-    def _trees_apart(self, n_rows: int) -> int:
+    def _trees_apart(self, n_cells: int) -> int:
         """How many of a stage's trees go to one thread each. The team shares each of the others."""
         threads = self.team.max_threads
-        if not self.team.shards.alone or threads == 1:
+        if not self.team.shards.alone or threads == 1 or self.n_trees == 1:
             return 0
         # Whole trees need no merging, which pays for some idle threads in the last round of them.
         last = self.n_trees % threads
-        return self.n_trees - (last if last < (0.8 if n_rows > 50_000 else 0.4) * threads else 0)
+        return self.n_trees - (
+            last if last < (0.8 if n_cells > 1_000_000 else 0.4) * threads else 0
+        )
 
     def _feature_info(self, has_missing: np.ndarray) -> FeatureInfo:
         schema, monotone = self.schema, self.settings.monotone

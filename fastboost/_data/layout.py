@@ -80,9 +80,10 @@ class Layout:
             columns = {j: bins.densify(j) for j in dense[info.outputs[dense] == output].tolist()}
             max_codes = load.max_codes if bins.code_size == 1 else 0
             groups[output] = make_lanes(columns, info.n_bins, max_codes, n_threads)
-        if -1 in groups:
-            groups[-1], skewed = _part_off_skewed(groups[-1], shares, implied, len(listed) > 0)
-            listed = np.union1d(listed, skewed)
+        if skewed := _skewed(groups.get(-1, []), has_sparse_tile=len(listed) > 0):
+            groups[-1] = [lane for lane in groups[-1] if lane.features[0] not in skewed]
+            implied[list(skewed)], shares[list(skewed)] = zip(*skewed.values(), strict=True)
+            listed = np.union1d(listed, list(skewed))
         parts = _deal(listed, shares, info.n_bins, load)
         ids = np.concatenate([dense, *(np.setdiff1d(part, dense) for part in parts)])
         self._set_features(ids, info)
@@ -176,6 +177,7 @@ class Layout:
         alike = np.stack([self._tile_of, features["monotone"], features["cell"] // size])
         alone = features["categorical"] != 0
         breaks = (alike[:, 1:] != alike[:, :-1]).any(axis=0) | alone[1:] | alone[:-1]
+        breaks |= np.diff(features["number"]) < 0  # within a run, the first of equal splits wins
         bounds = np.concatenate([[0], np.flatnonzero(breaks) + 1, [len(features)]])
         order = np.lexsort([self._tile_of[bounds[:-1]], outputs[bounds[:-1]]])
         first, stop = bounds[:-1][order], bounds[1:][order]
@@ -193,25 +195,18 @@ class Layout:
         self.tiles["first_run"][tiles], self.tiles["stop_run"][tiles] = starts, starts + counts
 
 
-def _part_off_skewed(
-    lanes: list[Lane], shares: np.ndarray, implied: np.ndarray, has_sparse_tile: bool
-) -> tuple[list[Lane], np.ndarray]:
-    """The lanes that stay, and the features that are quicker in a sparse tile.
-
-    For these, it sets the commonest bin in `implied`, and the share of other rows in `shares`.
-    """
+def _skewed(lanes: list[Lane], has_sparse_tile: bool) -> dict[int, tuple[int, float]]:
+    """Features that are quicker in a sparse tile: the commonest bin, and the share outside it."""
     cost = 0 if has_sparse_tile else SPARSE_ROW_COST
-    skewed = set()
+    found = {}
     for lane in lanes if len(lanes) > cost else ():
         if len(lane.features) == 1 and len(lane.codes):
-            j, counts = lane.features[0], np.bincount(lane.codes[:: len(lane.codes) // 500 + 1])
+            counts = np.bincount(lane.codes[:: len(lane.codes) // 500 + 1])
             share = 1 - counts.max() / counts.sum()
             if SPARSE_ENTRY_COST * share < 1:
-                skewed.add(j)
-                shares[j], implied[j] = share, counts.argmax()
+                found[lane.features[0]] = int(counts.argmax()), share
                 cost -= 1 - SPARSE_ENTRY_COST * share
-    skewed = skewed if cost < 0 else set()
-    return [lane for lane in lanes if lane.features[0] not in skewed], np.fromiter(skewed, np.int64)
+    return found if cost < 0 else {}
 
 
 def _deal(ids: np.ndarray, shares: np.ndarray, n_bins: np.ndarray, load: Load) -> list[np.ndarray]:

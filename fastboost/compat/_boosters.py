@@ -27,8 +27,8 @@ class LightGBMBooster(_Partial):
         """For a classifier too, numbers and not labels."""
         from .lightgbm import LGBMModel
 
-        rounds = {"start_iteration": start_iteration, "num_iteration": num_iteration}
-        return LGBMModel.predict(self._model, data, **rounds, **kwargs)
+        kwargs |= {"start_iteration": start_iteration, "num_iteration": num_iteration}
+        return LGBMModel.predict(self._model, data, **kwargs)
 
     def feature_importance(self, importance_type: str = "split") -> np.ndarray:
         return self._model._importances(importance_type)

@@ -125,8 +125,8 @@ def mark_missing(X: Any, value: float) -> Any:
     if np.isnan(value):
         return X
     if sparse.issparse(X) and value != 0:
-        X = X.tocsc().astype(float)
-        X.data[X.data == value] = np.nan
+        X = X.tocsc(copy=True)
+        X.data = np.where(X.data == value, np.nan, X.data)
         return X
     if nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)

@@ -23,6 +23,7 @@ from .._model.ensemble import TreeEnsemble
 from ._data import Data
 from ._metrics import Measure, Scored
 from ._objectives import Objective
+from ._options import Options
 
 Results = dict[str, list[tuple[str, float, bool]]]  # each set's metrics: name, value, maximise
 
@@ -39,6 +40,11 @@ class Recipe:
     bag_rounds: int = 1  # for which a uniform sample of rows is kept
     measures: list[Measure] = field(default_factory=list)
     offset_replaces_start: bool = False
+
+    def change(self, options: Options) -> None:
+        """What a callback may change during training."""
+        self.learning_rate = options.number("learning_rate", self.learning_rate)
+        options.refuse_rest((), {})
 
     def our_params(self) -> dict[str, Any]:
         """Multiplying every Hessian by a constant is the same as rescaling these parameters."""
@@ -172,6 +178,14 @@ class _Regressor(_Hooks, HistGradientBoostingRegressor): ...
 class _Ranker(_Hooks, HistGradientBoostingRanker): ...
 
 
+# Each task's estimator with the hooks, and without.
+_KINDS: dict[str, tuple[Any, Any]] = {
+    "classify": (_Classifier, HistGradientBoostingClassifier),
+    "regress": (_Regressor, HistGradientBoostingRegressor),
+    "rank": (_Ranker, HistGradientBoostingRanker),
+}
+
+
 def _fitted_state(booster: Any) -> dict[str, Any]:
     skipped = {*booster.get_params(deep=False), "_recipe", "_rule", "_first_score"}
     state = {name: value for name, value in vars(booster).items() if name not in skipped}
@@ -187,7 +201,7 @@ def train(
 ) -> Fit:
     """`after_round` ends training by returning True."""
     objective, ranks = recipe.objective, data.group is not None
-    kind: Any = _Ranker if ranks else _Classifier if objective.n_classes else _Regressor
+    kind, plain = _KINDS["rank" if ranks else "classify" if objective.n_classes else "regress"]
     n_earlier = 0 if earlier is None else earlier.booster.n_iter_
     params = {**recipe.our_params(), "max_iter": n_earlier + recipe.n_rounds}
     engine = kind(**params, early_stopping=False, warm_start=earlier is not None)
@@ -213,7 +227,7 @@ def train(
 
     # What is kept is a plain estimator, with no hooks and none of the user's functions. Under a
     # loss that fastboost lacks, that is a regressor of the raw scores.
-    state, plain = _fitted_state(engine), kind.__bases__[1]
+    state = _fitted_state(engine)
     if objective.loss is not None:
         plain = plain if ranks else HistGradientBoostingRegressor
         state["_loss"] = plain()._make_loss(np.empty((engine._rule.n_outputs, 0)))

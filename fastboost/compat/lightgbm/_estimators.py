@@ -61,10 +61,32 @@ class LGBMModel(Facade):
         self._store(locals(), kwargs)
 
     def _default_objective(self, n_classes: int) -> str:
-        raise NotImplementedError
+        return "regression"
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        init_score: Any = None,
+        eval_set: Any = None,
+        eval_names: Any = None,
+        eval_sample_weight: Any = None,
+        eval_init_score: Any = None,
+        eval_metric: Any = None,
+        feature_name: Any = "auto",
+        categorical_feature: Any = "auto",
+        callbacks: Any = None,
+        init_model: Any = None,
+        *,
+        eval_X: Any = None,
+        eval_y: Any = None,
+    ) -> Self:
+        """Fit the model. The arguments are LightGBM's."""
+        return self._train(locals())
 
     def _train(self, given: dict[str, Any]) -> Self:
-        """From the arguments of a subclass's `fit`."""
+        """From the arguments of `fit`."""
         params = self._all_params()
         options = Options(params, ALIASES, self._extras)
         options.choice("importance_type", "split", "gain")
@@ -90,7 +112,7 @@ class LGBMModel(Facade):
         stopping = early_stopping(
             options.integer("early_stopping_round", 0, -math.inf),
             options.flag("first_metric_only", False),
-            options.get("verbosity", 1) > 0,
+            options.integer("verbosity", 1, -math.inf) > 0,
             options.get("early_stopping_min_delta", 0.0),
         )
         options.refuse_rest(HARMLESS, ONLY_DEFAULTS)
@@ -228,31 +250,6 @@ def _read_eval_sets(
 class LGBMRegressor(RegressorMixin, LGBMModel):
     """In place of `lightgbm.LGBMRegressor`. See `LGBMModel`."""
 
-    def _default_objective(self, n_classes: int) -> str:
-        return "regression"
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        init_score: Any = None,
-        eval_set: Any = None,
-        eval_names: Any = None,
-        eval_sample_weight: Any = None,
-        eval_init_score: Any = None,
-        eval_metric: Any = None,
-        feature_name: Any = "auto",
-        categorical_feature: Any = "auto",
-        callbacks: Any = None,
-        init_model: Any = None,
-        *,
-        eval_X: Any = None,
-        eval_y: Any = None,
-    ) -> Self:
-        """Fit the model. The arguments are LightGBM's."""
-        return self._train(locals())
-
 
 class LGBMClassifier(ClassifierMixin, LGBMModel):
     """In place of `lightgbm.LGBMClassifier`. See `LGBMModel`."""
@@ -260,7 +257,7 @@ class LGBMClassifier(ClassifierMixin, LGBMModel):
     def _default_objective(self, n_classes: int) -> str:
         return "multiclass" if n_classes > 2 else "binary"
 
-    def fit(
+    def fit(  # type: ignore[override]
         self,
         X: Any,
         y: Any,
@@ -333,7 +330,7 @@ class LGBMRanker(LGBMModel):
     def _default_objective(self, n_classes: int) -> str:
         return "lambdarank"
 
-    def fit(
+    def fit(  # type: ignore[override]
         self,
         X: Any,
         y: Any,

@@ -54,7 +54,10 @@ def make_objective(options: Options, given: Any, data: Data, n_classes: int) -> 
         if n_outputs < 2:
             raise ValueError(f"objective={given!r} needs more than two classes, or num_class.")
         objective = objectives.multinomial(data, n_outputs, n_outputs / (n_outputs - 1))
-        objective = objective if name == "multiclass" else _one_against_all(data, n_outputs)
+        if name == "multiclassova":
+            options.choice("is_unbalance", False)
+            options.choice("scale_pos_weight", 1)
+            objective = _one_against_all(data, n_outputs)
     elif n_outputs > 1:
         raise ValueError(f"objective={given!r} is not multiclass, but num_class is {n_outputs}.")
     elif data.group is not None and name in ("lambdarank", "rank_xendcg"):

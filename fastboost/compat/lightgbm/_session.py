@@ -45,9 +45,7 @@ class Session:
         return self._round
 
     def reset_parameter(self, params: dict[str, Any]) -> None:
-        options = Options(params, ALIASES, params)
-        self._recipe.learning_rate = options.number("learning_rate", self._recipe.learning_rate)
-        options.refuse_rest((), {})
+        self._recipe.change(Options(params, ALIASES, params))
         self.params.update(params)
 
     def _call(self, results: list[EvalResult] | None) -> None:

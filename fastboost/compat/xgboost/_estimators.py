@@ -164,6 +164,7 @@ class XGBModel(Facade):
         session = Session(recipe, callbacks, 0 if earlier is None else earlier.booster.n_iter_)
         fit = train(recipe, data, eval_sets, session.after_round, earlier)
         self._keep(fit, objective.link, reader)
+        self._predicts_class = self.objective == "multi:softmax"
         self._best = {name: session.attr(name) for name in BEST}
         self.__dict__.pop("evals_result_", None)
         if session.history:
@@ -206,7 +207,7 @@ class XGBModel(Facade):
         reader = Reader(booster.n_features_in_, names, missing)
         reader.encoder = booster if is_classifier(booster) else None
         self._keep(Fit.of(booster), link_of(booster), reader)
-        self._best = dict.fromkeys(BEST)
+        self._best, self._predicts_class = dict.fromkeys(BEST), False
         self.__dict__.pop("evals_result_", None)
 
     def get_num_boosting_rounds(self) -> int:
@@ -286,7 +287,7 @@ class XGBModel(Facade):
         return model.raw(table, self._threads(table), margins)
 
     def _decide(self, predictions: np.ndarray) -> np.ndarray:
-        if self.objective == "multi:softmax":
+        if self._predicts_class:
             return predictions.argmax(axis=0).astype(float)
         return by_row(predictions)
 

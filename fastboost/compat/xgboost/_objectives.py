@@ -58,7 +58,9 @@ def _pointwise(options: Options, name: Any, data: Data) -> tuple[Objective, str]
     match name:
         case "reg:squarederror" | "reg:linear":
             objective = Objective({"loss": "squared_error"})
-            if positive_weight != 1 and data.y.ndim == 1:
+            if data.y.ndim > 1:
+                options.choice("scale_pos_weight", 1)
+            elif positive_weight != 1:
                 objective.row_factors = np.where(data.y == 1, positive_weight, 1)
             return objective, "rmse"
         case "reg:absoluteerror":
@@ -76,6 +78,7 @@ def _pointwise(options: Options, name: Any, data: Data) -> tuple[Objective, str]
             damping = math.exp(options.number("max_delta_step", 0.7, 0, 100))
             return objectives.log_linear("poisson", curvature=damping), "poisson-nloglik"
         case "reg:gamma":
+            options.choice("scale_pos_weight", 1)
             return objectives.log_linear("gamma"), "gamma-deviance"
         case "reg:tweedie":
             power = options.number("tweedie_variance_power", 1.5, 1, 2)

@@ -47,9 +47,7 @@ class Session:
 
     def set_param(self, params: Any, value: Any = None) -> None:
         params = {params: value} if isinstance(params, str) else dict(params)
-        options = Options(params, ALIASES, params)
-        self._recipe.learning_rate = options.number("learning_rate", self._recipe.learning_rate)
-        options.refuse_rest((), {})
+        self._recipe.change(Options(params, ALIASES, params))
 
     def __getitem__(self, rounds: slice) -> Self:
         """Keep only the first rounds."""
