@@ -5,6 +5,7 @@ cdef enum:
     # How far ahead statistics are prefetched. Bins need only one step, but a step reads all of its
     # statistics first.
     STATS_AHEAD = 2 * STEP
+    MOST_PICKS = 16  # that compilers unroll
 
 cdef struct Accumulator:
     const Layout* layout
@@ -32,6 +33,7 @@ cdef inline void add_lanes(
 cdef struct Picks:
     int64_t count
     int64_t[TILE_LANES] lanes
+    int64_t[TILE_LANES] cells  # where each starts
 
 
 cdef inline void add_dense(
@@ -40,6 +42,7 @@ cdef inline void add_dense(
 ) noexcept nogil:
     cdef int64_t i, j, cell, width = tile.width, row_size = tile.row_size
     cdef int64_t lane_cells = LANE_CELLS if code_t is uint8_t else tile.lane_cells
+    cdef int64_t n_picks = picks.count if picks != NULL else 0
     cdef const code_t* row
     cdef cell_t* lanes
     cdef cell_t value
@@ -50,8 +53,10 @@ cdef inline void add_dense(
         if cell_t is int64_t:
             lanes += planes[i]
         if picks != NULL:
-            for j in range(picks.count):
-                cell = picks.lanes[j] * lane_cells + row[picks.lanes[j]]
+            for j in range(MOST_PICKS):
+                if j == n_picks:
+                    break
+                cell = picks.cells[j] + row[picks.lanes[j]]
                 lanes[cell] = plus(lanes[cell], value)
         elif width > 16:
             add_lanes(lanes, row, 16, lane_cells, value)
@@ -160,9 +165,9 @@ cdef const Picks* pick_lanes(const Accumulator* acc, const Tile* tile, Picks* pi
                 unused |= <uint64_t> 1 << (layout.features[f].source // tile.lane_cells)
     picks.count = 0
     for lane in range(tile.width):
-        picks.lanes[picks.count] = lane
+        picks.lanes[picks.count], picks.cells[picks.count] = lane, lane * tile.lane_cells
         picks.count += not unused >> lane & 1
-    return picks if 4 * picks.count <= 3 * tile.width else NULL
+    return picks if picks.count <= min(2 * tile.width // 3, MOST_PICKS) else NULL
 
 
 cdef void flush(const Accumulator* acc, const Tile* tile, cell_t* planes, bint again) noexcept nogil:

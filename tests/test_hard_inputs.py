@@ -355,12 +355,12 @@ def test_partial_dependence_numbers_the_users_columns(kind):
 
 @pytest.mark.parametrize("direction", [1, -1])
 @pytest.mark.parametrize("jump", [10, -10])
-@pytest.mark.parametrize("loss", ["squared_error", "absolute_error"])
+@pytest.mark.parametrize("loss", ["squared_error", "huber"])
 def test_a_monotone_column_leaves_its_missing_values_free(direction, jump, loss):
     x = np.tile([0, 1, 2, np.nan], 100)
     y = np.nan_to_num(direction * x, nan=jump)
     model = fb.HistGradientBoostingRegressor(loss, monotonic_cst=[direction]).fit(x[:, None], y)
-    assert_allclose(model.predict(x[:, None]), y, 0, 0.2)
+    assert_allclose(model.predict(x[:, None]), y, 0, 0.01)
 
 
 @pytest.mark.parametrize("seed", range(5))
