@@ -6,9 +6,10 @@ from cpython.buffer cimport (
     PyBUF_C_CONTIGUOUS, PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 )
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, NAN, ceil, fabs, frexp, ldexp, sqrt, sqrtf
+from libc.math cimport INFINITY, NAN, ceil, fabs, fabsf, frexp, ldexp, sqrt, sqrtf
 from libc.stdint cimport (
-    INT64_MAX, INT64_MIN, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+    INT32_MAX, INT64_MAX, INT64_MIN, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t,
+    uint64_t,
 )
 from libc.string cimport memcpy, memmove, memset
 

@@ -28,6 +28,14 @@ cdef inline int64_t to_integer(double x) noexcept nogil:
     return bits_of(x + ROUNDER) - ROUNDER_BITS
 
 
+cdef inline int32_t round_small(float x) noexcept nogil:
+    """Likewise for |x| <= 2^22, with twice as many to a vector."""
+    cdef int32_t bits
+    x += <float> 12582912
+    memcpy(&bits, &x, 4)
+    return bits - 0x4B400000
+
+
 cdef inline double to_double(int64_t x) noexcept nogil:
     """For |x| < 2^51."""
     return from_bits(x + ROUNDER_BITS) - ROUNDER

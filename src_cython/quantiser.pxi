@@ -71,7 +71,8 @@ cdef inline int64_t quantise(
     cdef float[2 * STEP] gathered
     cdef const float* stats = load_stats(q, rows, n, gathered)
     cdef int64_t* words = <int64_t*> values
-    cdef int64_t i, x, y, mass = 0, bits = q.count_bits
+    cdef int64_t i, x, mass = 0, bits = q.count_bits
+    cdef int32_t a, b, narrow_mass = 0
     cdef double gradient_scale = q.gradient_scale, hessian_scale = q.hessian_scale
     if cell_t is Pair:
         for i in range(n):
@@ -81,10 +82,12 @@ cdef inline int64_t quantise(
             mass += x
     elif q.narrow:
         for i in range(n):
-            x = to_integer(stats[2 * i] * gradient_scale)
-            y = quantise_weight(stats[2 * i + 1], hessian_scale)
-            words[i] = <int64_t> (((<uint64_t> x << NARROW_SUM_BITS) + y) << NARROW_COUNT_BITS) + 1
-            mass += max(max(x, -x), y)
+            a = round_small(stats[2 * i] * <float> gradient_scale)
+            b = max(round_small(stats[2 * i + 1] * <float> hessian_scale), 1)
+            words[i] = <int64_t> (((<uint64_t> <int64_t> a << NARROW_SUM_BITS) + <uint32_t> b)
+                                  << NARROW_COUNT_BITS) + 1
+            narrow_mass += max(max(a, -a), b)
+        mass = narrow_mass
     elif by_class:
         for i in range(n):
             x = quantise_weight(stats[2 * i + 1], hessian_scale)

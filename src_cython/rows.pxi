@@ -27,18 +27,31 @@ cdef uint32_t* list_rows(const Growth* g, int64_t start, int64_t n, uint32_t* li
     return listed
 
 
+cdef inline double float_at(int32_t bits) noexcept nogil:
+    cdef float x
+    memcpy(&x, &bits, 4)
+    return x
+
+
 cdef void measure_rows(const Growth* g, Worker* me, const uint32_t* rows, int64_t n) noexcept nogil:
     cdef float[2 * BLOCK] buffer
     cdef double[BLOCK] gradients, hessians
     cdef const float* stats = load_stats(&g.quantiser, rows, n, buffer)
-    cdef int64_t i, least = bits_of(me.least_hessian)
+    # The bits of floats order as their sizes do, and NaN is above all.
+    cdef const int32_t* bits = <const int32_t*> stats
+    cdef int32_t gradient = 0, hessian = 0, least = INT32_MAX
+    cdef int64_t i
     for i in range(n):
-        gradients[i], hessians[i] = fabs(stats[2 * i]), fabs(stats[2 * i + 1])
-        least = min(least, bits_of(hessians[i]))
+        gradient = max(gradient, bits[2 * i] & INT32_MAX)
+        hessian = max(hessian, bits[2 * i + 1] & INT32_MAX)
+        least = min(least, bits[2 * i + 1] & INT32_MAX)
+        gradients[i], hessians[i] = fabsf(stats[2 * i]), fabsf(stats[2 * i + 1])
     if g.layout.n_classes == 0:
-        me.largest[0] = max(me.largest[0], add_terms(me.sums, gradients, n))
-    me.largest[1] = max(me.largest[1], add_terms(me.sums + 1, hessians, n))
-    me.least_hessian = from_bits(least)
+        add_terms(me.sums, gradients, n, bits_of(float_at(gradient)))
+        me.largest[0] = max(me.largest[0], float_at(gradient))
+    add_terms(me.sums + 1, hessians, n, bits_of(float_at(hessian)))
+    me.largest[1] = max(me.largest[1], float_at(hessian))
+    me.least_hessian = min(me.least_hessian, float_at(least))
 
 
 cdef void measure_task(Growth* g, int worker) noexcept nogil:
@@ -106,7 +119,7 @@ cdef int choose_scales(Growth* g) noexcept nogil:
         q.gradient_scale = ldexp(1, NARROW_ROW_BITS - exponent_of(gradients / max(rows, 1)))
         q.hessian_scale = ldexp(1, NARROW_ROW_BITS - exponent_of(hessians / max(rows, 1)))
         outliers = max(first.largest[0] * q.gradient_scale, first.largest[1] * q.hessian_scale) > (
-            2.0 ** (NARROW_SUM_BITS - 3))
+            2.0 ** (NARROW_SUM_BITS - 3)) or max(q.gradient_scale, q.hessian_scale) > 1e38  # a float
         if g.sum_shards != NULL and g.sum_shards(g.owner, &outliers, 1):
             return SHARDS_FAILED
         q.narrow = outliers == 0

@@ -16,19 +16,24 @@ cdef struct ExactSum:
     int64_t[7] padding  # keeps threads' sums on separate cache lines
 
 
-cdef inline double add_terms(ExactSum* total, const double* terms, int64_t n) noexcept nogil:
-    """Add the terms, and return the largest magnitude among them."""
+cdef inline int64_t largest_term(const double* x, const double* w, int64_t n) noexcept nogil:
+    """The bits of the largest magnitude, which as integers compare faster."""
     cdef int64_t i, largest = 0
+    for i in range(n):
+        largest = max(largest, bits_of(x[i] * w[i] if w != NULL else x[i]) & INT64_MAX)
+    return largest
+
+
+cdef inline void add_terms(ExactSum* total, const double* terms, int64_t n, int64_t largest) noexcept nogil:
     cdef uint64_t high = 0, middle = 0, low = 0
     cdef double rest, rounded
-    for i in range(n):
-        largest = max(largest, bits_of(terms[i]) & INT64_MAX)
+    cdef int64_t i
     if largest == 0:
-        return 0
+        return
     cdef int64_t top = max(2, ((largest >> 52) - 1022 - LOWEST_UNIT) // 32)
     if top >= LIMBS:
         total.overflowed += 1
-        return INFINITY
+        return
     cdef double high_rounder = ROUNDER * from_bits((32 * top + LOWEST_UNIT + 1023) << 52)
     cdef double middle_rounder = high_rounder * 2.0 ** -32
     cdef double low_rounder = middle_rounder * 2.0 ** -32
@@ -44,7 +49,6 @@ cdef inline double add_terms(ExactSum* total, const double* terms, int64_t n) no
     total.limbs[top - 1] += <int64_t> (middle - n * <uint64_t> bits_of(middle_rounder))
     total.limbs[top - 2] += <int64_t> (low - n * <uint64_t> bits_of(low_rounder))
     total.reached[top] += 1
-    return from_bits(largest)
 
 
 cdef void merge_sums(ExactSum* total, const ExactSum* part) noexcept nogil:
@@ -93,11 +97,11 @@ cdef inline void add_weighted(
     cdef double[BLOCK] terms
     cdef int64_t i
     if weights == NULL:
-        add_terms(total, values, n)
+        add_terms(total, values, n, largest_term(values, NULL, n))
         return
     for i in range(n):
         terms[i] = values[i] * weights[i]
-    add_terms(total, terms, n)
+    add_terms(total, terms, n, largest_term(terms, NULL, n))
 
 
 cdef inline const double* advanced(const double* optional, int64_t start) noexcept nogil:
@@ -132,13 +136,6 @@ cdef inline void add_by_group(
         parts[2 * i + 1] = to_integer((term - to_double(parts[2 * i])) * 2.0 ** 31)
     for i in range(n):
         (<Pair*> totals)[group[i]] = pair_add((<Pair*> totals)[group[i]], (<Pair*> parts)[i])
-
-
-cdef inline int64_t largest_term(const double* x, const double* w, int64_t n) noexcept nogil:
-    cdef int64_t i, largest = 0
-    for i in range(n):
-        largest = max(largest, bits_of(x[i] * w[i] if w != NULL else x[i]) & INT64_MAX)
-    return largest
 
 
 def group_sums(values, weights, groups, mask, int64_t n_groups, shards, int n_threads):

@@ -31,7 +31,7 @@ cdef void error_block(
     cdef double[BLOCK] missed
     find_misses(labels, leaves, classes, n_leaves, n, missed)
     add_weighted(sums, missed, w, n)
-    add_terms(sums + 1, w, n)
+    add_weighted(sums + 1, w, NULL, n)
 
 
 def weighted_error(weights, labels, leaves, leaf_classes, shards, int n_threads):
@@ -132,7 +132,7 @@ cdef inline void relative_losses(
     for i in range(n if loss == EXPONENTIAL_LOSS else 0):
         errors[i] = 1 - exp(-errors[i])
     add_weighted(sums, errors, w, n)
-    add_terms(sums + 1, w, n)
+    add_weighted(sums + 1, w, NULL, n)
 
 
 def regression_error(

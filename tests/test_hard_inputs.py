@@ -376,3 +376,15 @@ def test_monotone_columns_with_gaps(seed):
     for step in [0.3, 0, 0], [0, -0.3, 0], [9, -9, 0]:
         assert (model.predict(X + step) >= model.predict(X) - 1e-12).all()
         assert (model.predict(X - step) <= model.predict(X) + 1e-12).all()
+
+
+@pytest.mark.parametrize("lightest", [0.05, 1e-6])
+def test_light_rows_of_a_large_table_keep_their_digits(lightest):
+    rng = np.random.default_rng(0)
+    group = rng.integers(8, size=60_000)
+    y, w = np.sin(group) + rng.normal(size=60_000), np.where(group < 4, lightest, 1)
+    model = fb.HistGradientBoostingRegressor(
+        max_iter=1, learning_rate=1, min_hessian=0, early_stopping=False
+    ).fit(group[:, None], y, w)
+    means = np.bincount(group, y) / np.bincount(group)
+    assert_allclose(model.predict(np.arange(8)[:, None]), means, 0, 0.01)

@@ -41,6 +41,7 @@ MODELS = {
     "hist multiclass": hist(4, max_features=0.5, max_features_per_tree=0.8, max_bins=1000),
     "hist squared": hist("real", max_leaf_nodes=150, monotonic_cst=[1, 0, 0, 0, 0, 0]),
     "hist sampled": hist("real", subsample=0.2, sampling="gradient", max_leaf_nodes=300),
+    "hist class weights": hist(2, class_weight={0: 1, 1: 3}),
     "hist sampled multiclass": hist(4, subsample=0.3, sampling="gradient"),
     "hist huber": hist("real", loss="huber", subsample=0.7),
     "hist quantiles": hist("real", loss="quantile", quantile=[0.1, 0.9], grow_policy="depthwise"),

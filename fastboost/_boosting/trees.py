@@ -24,6 +24,7 @@ POOL_BYTES = 1 << 29  # for the histograms of leaves that wait to be split
 MAX_CATEGORY_ROWS = 10
 MAX_LEVEL_LEAVES = 256  # beyond which a whole level's histograms are too many to hold
 NARROW_ROWS = 50_000  # from which rounding errors average out, and an outlier stands out
+NARROW_SPREAD = 16  # so that the lightest rows lose at most 4 of their 10 bits
 
 
 @dataclass
@@ -95,7 +96,10 @@ class TreeSettings:
             "split_without_gain": self.split_without_gain,
             # A sample's statistics are of similar sizes, and far noisier than any rounding.
             "may_narrow": sample.total_rows >= NARROW_ROWS
-            and (self.gradient_share < 1 or (self.may_narrow and sample.weights is None)),
+            and (
+                self.gradient_share < 1
+                or (self.may_narrow and sample.weights_within(NARROW_SPREAD))
+            ),
             "criterion": kernels.Criterion[self.criterion.upper()],
         }
 

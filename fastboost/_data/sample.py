@@ -56,6 +56,11 @@ class Sample:
         weights = self.weights if weighted else None
         return kernels.exact_sum(values, weights, self.team.shards, self.team.n_threads)
 
+    def weights_within(self, factor: float) -> bool:
+        """Whether no row's weight is so many times below the mean."""
+        lightest = 1.0 if self.weights is None else self.weights.min(initial=np.inf)
+        return -self.team.shards.max(-lightest) * factor >= self.total_weight / self.total_rows
+
     def mean(self, values: np.ndarray) -> float:
         return self.sum(values) / self.total_weight
 

@@ -232,7 +232,8 @@ class HistGradientBoosting(Booster):
             tree_column_share=self.max_features_per_tree,
             split_without_gain=False,
             # Equal Hessians fit in one word without rounding.
-            may_narrow=isinstance(self._loss, losses.Binomial | losses.Tweedie),
+            may_narrow=isinstance(self._loss, losses.Binomial | losses.Tweedie)
+            or (isinstance(self._loss, losses.SquaredError) and sample.weights is not None),
             monotone=self._monotone,
             interactions=interaction_groups(self),
         )
