@@ -21,7 +21,6 @@ from .pruning import prune
 from .sampling import sampling_odds
 
 POOL_BYTES = 1 << 29  # for the histograms of leaves that wait to be split
-MAX_CATEGORY_ROWS = 10
 MAX_LEVEL_LEAVES = 256  # beyond which a whole level's histograms are too many to hold
 NARROW_ROWS = 50_000  # from which rounding errors average out, and an outlier stands out
 NARROW_SPREAD = 16  # so that the lightest rows lose at most 4 of their 10 bits
@@ -82,7 +81,8 @@ class TreeSettings:
             "max_depth": depth,
             "min_leaf_rows": leaf_rows,
             "min_split_rows": rows(self.min_samples_split),
-            "category_rows": min(leaf_rows, MAX_CATEGORY_ROWS),
+            # Larger tables have more levels whose mean is noise.
+            "category_rows": min(leaf_rows, 10 if sample.total_rows < 20_000 else 20),
             "one_hot_bins": self.one_hot_levels + 1,
             "max_left_levels": self.max_left_levels,
             "min_weight": self.min_hessian / weight_unit,
