@@ -138,17 +138,18 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     libraries, ratios = [options.ours, *options.peers], []
-    print("| Case |", " | ".join(libraries), "| Ratio | Loss |")
-    print("|---" * (len(libraries) + 1) + "|--:|--:|")
+    columns = ["Case", *libraries, *(["Ratio", "Loss"] if options.peers else [])]
+    print("|", " | ".join(columns), "|\n" + "|---" * len(columns) + "|")
     for case in options.tables:
         results = np.array([in_own_process(run, library, case, options) for library in libraries])
-        ratio, loss = results[1:].min(axis=0, initial=np.inf) / results[0]
-        cells = " | ".join(f"{seconds:.3g} s / {loss:.4g}" for seconds, loss in results)
-        ratios.append(ratio)
-        if options.peers:
-            cells += f" | {ratio:.1f}x | {1 / loss - 1:+.1%}"
-        print(f"| {case} | {cells} |", flush=True)
-    print(f"\nGeometric mean of the ratios: {np.exp(np.log(ratios).mean()):.2f}x")
+        cells = [case, *(f"{seconds:.3g} s / {loss:.4g}" for seconds, loss in results)]
+        if options.peers:  # against the fastest of them, and the most accurate
+            ratio, loss = results[1:].min(axis=0) / results[0]
+            ratios.append(ratio)
+            cells += [f"{ratio:.1f}x", f"{1 / loss - 1:+.1%}"]
+        print("|", " | ".join(cells), "|", flush=True)
+    if ratios:
+        print(f"\nGeometric mean of the ratios: {np.exp(np.log(ratios).mean()):.2f}x")
 
 
 if __name__ == "__main__":
