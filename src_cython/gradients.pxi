@@ -127,7 +127,7 @@ cdef struct RowPass:
 
 
 cdef inline float to_float(double x) noexcept nogil:
-    return <float> clip(x, -1e38, 1e38)
+    return <float> clip(x, -LARGEST_FLOAT, LARGEST_FLOAT)
 
 
 cdef void write_stats(

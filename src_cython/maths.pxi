@@ -10,6 +10,9 @@ cdef extern from *:
     const double ROUNDER "FB_ROUNDER"
     const int64_t ROUNDER_BITS "FB_ROUNDER_BITS"
 
+# Variables, since GCC clips to constants by slow comparisons and blends.
+cdef double LARGEST_POWER = 708, LARGEST_FLOAT = 1e38
+
 
 cdef inline int64_t bits_of(double x) noexcept nogil:
     cdef int64_t bits
@@ -55,7 +58,7 @@ cdef inline int exponent_of(double x) noexcept nogil:
 
 cdef inline double exp(double x) noexcept nogil:
     """Saturates at e^-708 and e^708."""
-    x = clip(x, -708, 708)
+    x = clip(x, -LARGEST_POWER, LARGEST_POWER)
     cdef double shifted = x * 1.4426950408889634 + ROUNDER
     cdef double k = shifted - ROUNDER
     # ln 2 in two parts, the first short enough that its product with k is exact.

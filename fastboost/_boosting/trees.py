@@ -149,12 +149,13 @@ class TreeLearner(Learner):
         varies = self.edges.n_bins + has_missing > 2
         node_rows = int(2 * sample.n_rows * settings.gradient_share // limits["max_leaves"])
         apart = self._trees_apart(table.n_cells)
+        n_workers = 1 if apart else self.team.max_threads
         layout = Layout(
             bins,
             self._feature_info(has_missing),
             varies & (self.team.shards.sum(bins.columns["length"]) >= limits["min_leaf_rows"]),
             settings.interactions,
-            Load(node_rows, max(rule.n_classes, 1), 1 if apart else self.team.max_threads),
+            Load(node_rows, max(rule.n_classes, 1), n_workers, not self.team.shards.alone),
             self.team.n_threads,
         )
         self.grower = kernels.Grower(

@@ -40,6 +40,7 @@ class Load:
     rows: int
     n_planes: int  # packed cells for each bin
     n_workers: int
+    sharded: bool
 
     @property
     def max_codes(self) -> int:
@@ -70,7 +71,6 @@ class Layout:
         # The root's totals are read from a feature that every tree uses, so one must remain.
         ids = np.flatnonzero(usable) if (usable & (info.outputs < 0)).any() else None
         ids = np.union1d(0, np.flatnonzero(usable)) if ids is None else ids
-        # Every shard has the features of dense columns in this order, whatever its own tiles.
         shares = bins.columns["length"] / max(bins.n_rows, 1)
         stays_sparse = (bins.columns["rows"][ids] != 0) & (SPARSE_ENTRY_COST * shares[ids] < 1)
         dense, listed = ids[~stays_sparse], ids[stays_sparse]
@@ -85,7 +85,10 @@ class Layout:
             implied[list(skewed)], shares[list(skewed)] = zip(*skewed.values(), strict=True)
             listed = np.union1d(listed, list(skewed))
         parts = _deal(listed, shares, info.n_bins, load)
-        ids = np.concatenate([dense, *(np.setdiff1d(part, dense) for part in parts)])
+        # Shards must agree on the order, whatever their own tiles. Otherwise each sparse tile's
+        # cells lie together, so that workers share no cache lines.
+        if not load.sharded:
+            ids = np.concatenate([np.setdiff1d(dense, listed), *parts])
         self._set_features(ids, info)
 
         self._owners: list[np.ndarray] = []
