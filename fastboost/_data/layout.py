@@ -47,10 +47,12 @@ class Load:
         """A bundle costs each node a few steps for each code, and saves some for each row."""
         return min(256, self.rows // (2 * self.n_planes))
 
-    @property
-    def tile_groups(self) -> int:
-        """Workers that would have too few rows each share out tiles instead."""
-        return -(-self.n_workers // max(1, self.rows // (MERGE_ROWS * self.n_planes)))
+    def dense_tiles(self, n_lanes: int, code_size: int) -> int:
+        """Workers share out tiles if there are plenty, or if they would have too few rows each."""
+        fewest = -(-n_lanes * code_size // TILE_BYTES)
+        row_groups = 1 if fewest > self.n_workers else self.rows // (MERGE_ROWS * self.n_planes)
+        groups = -(-self.n_workers // max(1, row_groups))
+        return min(-(-fewest // groups) * groups, -(-n_lanes // MIN_TILE_LANES))
 
 
 class Layout:
@@ -96,8 +98,7 @@ class Layout:
         self._tile_of = np.zeros(len(ids), np.int64)
         self.row_work = 0
         for output, lanes in groups.items():
-            n_tiles = -(-len(lanes) * bins.code_size // (TILE_BYTES * load.tile_groups))
-            n_tiles = min(n_tiles * load.tile_groups, -(-len(lanes) // MIN_TILE_LANES))
+            n_tiles = load.dense_tiles(len(lanes), bins.code_size)
             for t in range(n_tiles):
                 start, stop = len(lanes) * t // n_tiles, len(lanes) * (t + 1) // n_tiles
                 self._add_dense_tile(lanes[start:stop], counted=output <= 0)
