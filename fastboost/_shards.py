@@ -40,6 +40,9 @@ class Shards:
     def max(self, value: float) -> float:
         return float(self.each(value, np.float64).max())
 
+    def min(self, value: float) -> float:
+        return -self.max(-value)
+
     def gather(self, values: np.ndarray) -> np.ndarray:
         """All shards' int64 values, joined along the last axis."""
         if self.alone:

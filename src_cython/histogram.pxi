@@ -57,6 +57,7 @@ cdef inline void add_dense(
                 if j == n_picks:
                     break
                 cell = picks.cells[j] + row[picks.lanes[j]]
+                check_index(cell, tile.n_cells)
                 lanes[cell] = plus(lanes[cell], value)
         elif width > 16:
             add_lanes(lanes, row, 16, lane_cells, value)

@@ -43,6 +43,11 @@ cdef inline cell_t minus(cell_t a, cell_t b) noexcept nogil:
         return a - b
 
 
+cdef inline double wide_scale(double total) noexcept nogil:
+    """For statistics whose sizes sum to at most `total`."""
+    return ldexp(1, SUM_BITS - exponent_of(total))
+
+
 cdef inline int64_t quantise_weight(double weight, double scale) noexcept nogil:
     # At least 1, so that a side with rows always has weight.
     return to_integer(max(weight * scale, 1.))

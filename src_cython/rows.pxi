@@ -78,8 +78,7 @@ cdef void measure_task(Growth* g, int worker) noexcept nogil:
 cdef void choose_wide_scales(Growth* g, double gradients, double hessians) noexcept nogil:
     cdef const Worker* measured = g.workers
     cdef Quantiser* q = &g.quantiser
-    q.gradient_scale = ldexp(1, SUM_BITS - exponent_of(gradients))
-    q.hessian_scale = ldexp(1, SUM_BITS - exponent_of(hessians))
+    q.gradient_scale, q.hessian_scale = wide_scale(gradients), wide_scale(hessians)
     # How rows are packed does not change their sums, so each shard chooses for itself.
     cdef double heaviest = measured.largest[1] * q.hessian_scale
     if g.layout.n_classes == 0 and measured.least_hessian == measured.largest[1]:
@@ -147,17 +146,13 @@ cdef inline bint labels_by_replay(const Growth* g) noexcept nogil:
     return not takes_all_rows(g) or g.limits.max_leaves <= 64
 
 
-cdef inline double whole_scale(const Growth* g, int statistic) noexcept nogil:
-    return ldexp(1, SUM_BITS - exponent_of(g.bounds[statistic]))
-
-
 cdef void sum_leaves(const Growth* g, int64_t start, int64_t stop, int64_t* sums) noexcept nogil:
     cdef Pair[BLOCK] values
     cdef int64_t* words = <int64_t*> values
     cdef int64_t* cell
     cdef const float* stats
     cdef const int32_t* leaves
-    cdef double gradient_scale = whole_scale(g, 0), hessian_scale = whole_scale(g, 1)
+    cdef double gradient_scale = wide_scale(g.bounds[0]), hessian_scale = wide_scale(g.bounds[1])
     cdef int64_t i, n
     while start < stop:
         stats, leaves, n = g.quantiser.stats + 2 * start, g.row_leaves + start, min(BLOCK, stop - start)
@@ -207,5 +202,5 @@ cdef int total_all_rows(Growth* g) noexcept nogil:
         totals_of(g, leaf)[GRADIENT] = totals[leaf * LEAF_WORDS]
         totals_of(g, leaf)[HESSIAN] = totals[leaf * LEAF_WORDS + 1]
         totals_of(g, leaf)[COUNT] = totals[leaf * LEAF_WORDS + 2]
-    g.quantiser.gradient_scale, g.quantiser.hessian_scale = whole_scale(g, 0), whole_scale(g, 1)
+    g.quantiser.gradient_scale, g.quantiser.hessian_scale = wide_scale(g.bounds[0]), wide_scale(g.bounds[1])
     return GROWN

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._data.sample import Sample, spread_picks
+from .._data.sample import Sample, shard_picks
 
 PROBE_ROWS = 8192  # from which the odds are estimated
 HESSIAN_WEIGHT = 0.1
@@ -11,8 +11,8 @@ HESSIAN_WEIGHT = 0.1
 def sampling_odds(stats: np.ndarray, sample: Sample, share: float, seed: int) -> np.ndarray:
     """For each tree, the (a, b) with which chances of min(1, hypot(a g, b h)) average `share`."""
     count = min(PROBE_ROWS, sample.total_rows)
-    rows = spread_picks(sample.total_rows, count, np.random.default_rng(seed)) - sample.first_row
-    own = stats.take(rows[(rows >= 0) & (rows < sample.n_rows)], axis=1)
+    rows = shard_picks(sample.total_rows, count, sample.first_row, sample.n_rows, seed)
+    own = stats.take(rows, axis=1)
     probe = sample.team.shards.gather(own.view(np.int64)[..., 0]).view(np.float32)
     gradients, hessians = np.abs(probe[:, ::2], dtype=float), probe[:, 1::2].astype(float)
     with np.errstate(all="ignore"):  # the grower reports statistics that are not finite

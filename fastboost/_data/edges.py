@@ -10,7 +10,7 @@ from .. import _kernels as kernels
 from .._runtime import Team
 from .._shards import Shards
 from .features import Features, segment_offsets, segment_positions, sparse_keys
-from .sample import spread_picks
+from .sample import shard_picks
 
 SAMPLE_ROWS = 100_000
 KEYS_PER_BATCH = 1 << 21
@@ -43,10 +43,7 @@ def rows_to_sample(
     """This shard's part of the rows that edges are found from, or None for all."""
     total, first = shards.count(n_rows), shards.offset(n_rows)
     size = size or max(SAMPLE_ROWS, 64 * max_bins)
-    if total <= size:
-        return None
-    rows = spread_picks(total, size, np.random.default_rng(0)) - first
-    return rows[(rows >= 0) & (rows < n_rows)]
+    return None if total <= size else shard_picks(total, size, first, n_rows, 0)
 
 
 @dataclass

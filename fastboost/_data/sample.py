@@ -47,7 +47,7 @@ class Sample:
         if weights is None:
             return cls(y, n_classes, None, 1.0, team)
         heaviest = team.shards.max(weights.max(initial=0))
-        if heaviest == -team.shards.max(-weights.min(initial=np.inf)):
+        if heaviest == team.shards.min(weights.min(initial=np.inf)):
             return cls(y, n_classes, None, heaviest, team)
         unit = power_of_two_above(heaviest)
         return cls(y, n_classes, weights / unit, unit, team)
@@ -59,7 +59,7 @@ class Sample:
     def weights_within(self, factor: float) -> bool:
         """Whether no row's weight is so many times below the mean."""
         lightest = 1.0 if self.weights is None else self.weights.min(initial=np.inf)
-        return -self.team.shards.max(-lightest) * factor >= self.total_weight / self.total_rows
+        return self.team.shards.min(lightest) * factor >= self.total_weight / self.total_rows
 
     def mean(self, values: np.ndarray) -> float:
         return self.sum(values) / self.total_weight
@@ -96,7 +96,7 @@ class Sample:
         """A power of two above the range of the targets."""
         shards = self.team.shards
         high, low = self.y.max(initial=-np.inf), self.y.min(initial=np.inf)
-        return power_of_two_above(shards.max(high) + shards.max(-low))
+        return power_of_two_above(shards.max(high) - shards.min(low))
 
 
 def power_of_two_above(size: float) -> float:
@@ -171,6 +171,12 @@ def spread_picks(n: int, count: int, rng: np.random.Generator) -> np.ndarray:
     """`count` ascending numbers below n, one at random from each of `count` even stretches."""
     bounds = np.arange(count + 1) * n // max(count, 1)
     return bounds[:-1] + (rng.random(count) * np.diff(bounds)).astype(np.int64)
+
+
+def shard_picks(total: int, count: int, first: int, n_rows: int, seed: int) -> np.ndarray:
+    """Of `count` picks spread over all rows, the positions in the shard that starts at `first`."""
+    rows = spread_picks(total, count, np.random.default_rng(seed)) - first
+    return rows[(rows >= 0) & (rows < n_rows)]
 
 
 def hold_out(y: np.ndarray, size: float, n_classes: int, seed: int, shards: Shards) -> np.ndarray:

@@ -55,12 +55,11 @@ class _Survey:
     def merge(self, other: "_Survey", table: Table, batch: str) -> None:
         clash = (self.types != other.types) & (self.types > 0) & (other.types > 0)
         for j in np.flatnonzero(clash)[:1]:
-            raise ValueError(
-                f"Column {table.name(j)!r} holds {_TYPES[other.types[j]]} in {batch}, but "
-                f"{_TYPES[self.types[j]]} before it."
-                + " If it is categorical, list it in categorical_features."
-                * (4 in (self.types[j], other.types[j]))
-            )
+            now, before = _TYPES[other.types[j]], _TYPES[self.types[j]]
+            message = f"Column {table.name(j)!r} holds {now} in {batch}, but {before} before it."
+            if "categories" in (now, before):
+                message += " If it is categorical, list it in categorical_features."
+            raise ValueError(message)
         self.kinds = np.maximum(self.kinds * (self.types > 0), other.kinds * (other.types > 0))
         self.types = np.maximum(self.types, other.types)
         for j, dtype in other.times.items():
