@@ -1,0 +1,186 @@
+"""The fits of the quality race. Each takes a loss and a table, and predicts the test rows.
+
+Libraries are imported only when they run, since each has a process to itself.
+"""
+
+from functools import partial
+from importlib import import_module
+
+import numpy as np
+from awkward_tables import MORE_CLASSES, ROBUST, TWO_CLASSES
+from sklearn.model_selection import train_test_split
+
+CLASS_LOSSES = TWO_CLASSES + MORE_CLASSES
+QUANTILES = {"quantile_low": 0.1, "quantile_high": 0.9}
+TWEEDIE_POWER = 1.5  # the default of every library that has this loss
+
+# HistGradientBoosting's defaults, which LightGBM and XGBoost are set to.
+TREES, LEAVES, RATE, LEAF_ROWS = 100, 31, 0.1, 20
+STOPS_ABOVE_ROWS, VALIDATION_SHARE, PATIENCE = 10_000, 0.1, 10
+
+# Each loss as scikit-learn and fastboost, LightGBM, and XGBoost name it.
+NAMES = {
+    "squared": ("squared_error", "regression", "reg:squarederror"),
+    "absolute": ("absolute_error", "regression_l1", "reg:absoluteerror"),
+    "huber": ("huber", "huber", "reg:pseudohubererror"),
+    "quantile_low": ("quantile", "quantile", "reg:quantileerror"),
+    "quantile_high": ("quantile", "quantile", "reg:quantileerror"),
+    "poisson": ("poisson", "poisson", "count:poisson"),
+    "gamma": ("gamma", "gamma", "reg:gamma"),
+    "tweedie": ("tweedie", "tweedie", "reg:tweedie"),
+    "log_loss": ("log_loss", "binary", "binary:logistic"),
+    "multiclass": ("log_loss", "multiclass", "multi:softprob"),
+}
+
+
+def huber_delta(y):
+    """A typical distance from the median: for the score, and for libraries with a fixed delta."""
+    distances = np.abs(y - np.median(y))
+    return float(np.median(distances[distances > 0]))
+
+
+def estimator(module, prefix, loss, **settings):
+    task = "Classifier" if loss in CLASS_LOSSES else "Regressor"
+    model = getattr(import_module(module), prefix + task)(random_state=0, **settings)
+    return model.set_params(n_jobs=1) if "n_jobs" in model.get_params() else model
+
+
+def fit_and_predict(model, table):
+    model.fit(table.X, table.y, sample_weight=table.weights)
+    return getattr(model, "predict_proba", model.predict)(table.X_test)
+
+
+def with_level_codes(table):
+    """For estimators that take only numbers."""
+
+    def coded(X):
+        return X.apply(lambda column: column.cat.codes if column.dtype == "category" else column)
+
+    return table._replace(X=coded(table.X), X_test=coded(table.X_test))
+
+
+def hist(module, loss, table):
+    settings = {"quantile": QUANTILES[loss]} if loss in QUANTILES else {}
+    model = estimator(module, "HistGradientBoosting", loss, **settings)
+    return fit_and_predict(model.set_params(loss=NAMES[loss][0]), table)
+
+
+def gradient(module, loss, table):
+    settings = {"alpha": QUANTILES[loss]} if loss in QUANTILES else {}
+    model = estimator(module, "GradientBoosting", loss, **settings)
+    return fit_and_predict(model.set_params(loss=NAMES[loss][0]), table)
+
+
+def adaboost(module, loss, table):
+    """Predicts labels, since AdaBoost's probabilities are not meant to be calibrated."""
+    model = estimator(module, "AdaBoost", loss)
+    return model.fit(table.X, table.y, sample_weight=table.weights).predict(table.X_test)
+
+
+def lightgbm_objective(loss, table):
+    alphas = QUANTILES | {"huber": huber_delta(table.y)}
+    settings = {"objective": NAMES[loss][1], "verbose": -1}
+    return settings | ({"alpha": alphas[loss]} if loss in alphas else {})
+
+
+def xgboost_objective(loss, table):
+    settings = {"objective": NAMES[loss][2]}
+    settings |= {"quantile_alpha": QUANTILES[loss]} if loss in QUANTILES else {}
+    return settings | ({"huber_slope": huber_delta(table.y)} if loss == "huber" else {})
+
+
+def lightgbm_defaults(module, loss, table):
+    model = estimator(module, "LGBM", loss, **lightgbm_objective(loss, table))
+    return fit_and_predict(model, table)
+
+
+def xgboost_defaults(module, loss, table):
+    model = estimator(module, "XGB", loss, **xgboost_objective(loss, table))
+    return fit_and_predict(model, table)
+
+
+def training_and_validation(loss, table):
+    """One triple of X, y and weights, or two where early stopping is the default.
+
+    Weights get a mean of 1, because fastboost's least Hessian is relative to their mean.
+    """
+    weights = np.ones(len(table.y)) if table.weights is None else table.weights
+    rows = table.X, table.y, weights / weights.mean()
+    if len(table.y) <= STOPS_ABOVE_ROWS:
+        return [rows]
+    classes = table.y if loss in CLASS_LOSSES else None
+    parts = train_test_split(*rows, test_size=VALIDATION_SHARE, stratify=classes, random_state=0)
+    return [parts[::2], parts[1::2]]
+
+
+def number_of_classes(loss, table):
+    return {"num_class": int(table.y.max()) + 1} if loss in MORE_CLASSES else {}
+
+
+def lightgbm_as_hist(loss, table):
+    import lightgbm
+
+    settings = lightgbm_objective(loss, table) | number_of_classes(loss, table)
+    settings |= {"num_leaves": LEAVES, "learning_rate": RATE, "min_data_in_leaf": LEAF_ROWS}
+    training, *validation = (
+        lightgbm.Dataset(X, y, weight=weights)
+        for X, y, weights in training_and_validation(loss, table)
+    )
+    model = lightgbm.train(
+        settings | {"num_threads": 1},
+        training,
+        TREES,
+        valid_sets=validation,
+        callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)] if validation else [],
+        keep_training_booster=True,  # so that it keeps the stages after the best, as the others do
+    )
+    return model.predict(table.X_test, num_iteration=model.current_iteration(), num_threads=1)
+
+
+def xgboost_as_hist(loss, table):
+    import xgboost
+
+    settings = xgboost_objective(loss, table) | number_of_classes(loss, table)
+    settings |= {"max_leaves": LEAVES, "max_depth": 0, "grow_policy": "lossguide", "eta": RATE}
+    # XGBoost limits only a leaf's Hessian, which counts rows where a row's is about 1.
+    counts_rows = loss in ("squared", "gamma", *ROBUST)
+    settings |= {"min_child_weight": LEAF_ROWS if counts_rows else 1e-3, "lambda": 0}
+    matrix = partial(xgboost.DMatrix, enable_categorical=True, nthread=1)
+    training, *validation = (
+        matrix(X, y, weight=weights) for X, y, weights in training_and_validation(loss, table)
+    )
+    model = xgboost.train(
+        settings | {"max_bin": 255, "nthread": 1},
+        training,
+        TREES,
+        evals=[(rows, "validation") for rows in validation],
+        early_stopping_rounds=PATIENCE if validation else None,
+        verbose_eval=False,
+    )
+    return model.predict(matrix(table.X_test))
+
+
+def classic(fit):
+    return {
+        "fastboost": partial(fit, "fastboost"),
+        "scikit-learn": lambda loss, table: fit("sklearn.ensemble", loss, with_level_codes(table)),
+    }
+
+
+def wrapper(fit, original):
+    return {"fastboost": partial(fit, "fastboost.compat"), original: partial(fit, original)}
+
+
+# For each family of estimators, each library's fit.
+FITS = {
+    "hist": {
+        "fastboost": partial(hist, "fastboost"),
+        "scikit-learn": partial(hist, "sklearn.ensemble"),
+        "lightgbm": lightgbm_as_hist,
+        "xgboost": xgboost_as_hist,
+    },
+    "gradient": classic(gradient),
+    "adaboost": classic(adaboost),
+    "lgbm": wrapper(lightgbm_defaults, "lightgbm"),
+    "xgb": wrapper(xgboost_defaults, "xgboost"),
+}

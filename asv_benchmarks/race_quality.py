@@ -1,0 +1,225 @@
+"""Race held-out loss on awkward data, and print the cells where fastboost is over 10% behind.
+
+    python asv_benchmarks/race_quality.py --cache peers.jsonl
+    python asv_benchmarks/race_quality.py --cache peers.jsonl --only '^hist/.*/poisson/' --all
+
+A cell is named FAMILY/TARGET/LOSS/COLUMNS/WEIGHTS/ROWS. Each family's cells cover every pair of
+the other factors' values that makes sense. A cell that is behind the median of the peers is drawn
+twice more, and the middle result counts. The exit status is 1 if any cell is still behind.
+"""
+
+import argparse
+import itertools
+import json
+import re
+import sys
+import warnings
+import zlib
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from awkward_tables import ANY_SIGN, COLUMNS, TARGETS, WEIGHTS, generate
+from quality_models import CLASS_LOSSES, FITS, NAMES, QUANTILES, TWEEDIE_POWER, huber_delta
+from race import in_own_process
+from scipy.special import huber
+from sklearn import metrics
+from threadpoolctl import threadpool_limits
+
+OURS, PEERS = "fastboost", ["scikit-learn", "lightgbm", "xgboost"]
+MARGIN = 0.1
+DRAWS = 3
+BLOCKS = 5  # of test rows, whose median loss is the score, so that a few wild rows decide nothing
+
+# Each family's losses and sizes. Early stopping starts above 10,000 rows, and the other nine
+# tenths of the largest size are enough for narrow cells, which start at 50,000.
+FAMILIES = {
+    "hist": (NAMES, (1000, 9000, 12_000, 48_000, 60_000)),
+    "gradient": (ANY_SIGN + CLASS_LOSSES, (1000, 4000)),
+    "adaboost": (("squared", *CLASS_LOSSES), (1000, 9000)),
+    "lgbm": (NAMES, (1000, 9000, 52_000)),
+    "xgb": (NAMES, (1000, 9000, 52_000)),
+}
+
+
+class Cell(NamedTuple):
+    family: str
+    target: str
+    loss: str
+    columns: str
+    weights: str
+    rows: int
+
+    def __str__(self):
+        return "/".join(map(str, self))
+
+
+def covering_design(family):
+    """Cells picked one at a time, each for the most pairs of values that no earlier cell has."""
+    losses, sizes = FAMILIES[family]
+    cells = [
+        Cell(family, target, loss, columns, weights, rows)
+        for target, (_, suitable) in TARGETS.items()
+        for loss, columns, weights, rows in itertools.product(suitable, COLUMNS, WEIGHTS, sizes)
+        if loss in losses
+    ]
+    cells = [cells[i] for i in np.random.default_rng(0).permutation(len(cells))]
+    numbers = {}
+    pairs = np.array(
+        [
+            [numbers.setdefault(pair, len(numbers)) for pair in itertools.combinations(factors, 2)]
+            for factors in (enumerate(cell[1:]) for cell in cells)
+        ]
+    )
+    uncovered, chosen = np.ones(len(numbers), bool), []
+    while uncovered.any():
+        best = uncovered[pairs].sum(axis=1).argmax()
+        uncovered[pairs[best]] = False
+        chosen.append(cells[best])
+    return sorted(chosen)
+
+
+def class_log_loss(y, probabilities):
+    if probabilities.ndim == 1:
+        probabilities = np.column_stack([1 - probabilities, probabilities])
+    # The floor is the same for all, though some libraries predict in single precision.
+    return -np.log(np.maximum(probabilities[np.arange(len(y)), y], 1e-7)).mean()
+
+
+def metric(cell, table):
+    """The loss that is fitted, as a function that is 0 for a perfect prediction."""
+    if cell.loss in CLASS_LOSSES:
+        return metrics.zero_one_loss if cell.family == "adaboost" else class_log_loss
+    if cell.loss in QUANTILES:
+        return partial(metrics.mean_pinball_loss, alpha=QUANTILES[cell.loss])
+    if cell.loss == "huber":
+        return lambda y, predicted: huber(huber_delta(table.y), y - predicted).mean()
+    if cell.loss == "absolute":
+        return metrics.mean_absolute_error
+    powers = {"squared": 0, "poisson": 1, "tweedie": TWEEDIE_POWER, "gamma": 2}
+    return partial(metrics.mean_tweedie_deviance, power=powers[cell.loss])
+
+
+def held_out_loss(library, cell, draw):
+    """NaN if a peer lacks the loss, refuses the table or diverges. Infinite if fastboost does."""
+    seed = [zlib.crc32(str(cell).encode()), draw]
+    table = generate(cell.target, cell.columns, cell.weights, cell.rows, seed)
+    try:
+        predicted = FITS[cell.family][library](cell.loss, table).astype(float)
+        blocks = zip(np.split(table.y_test, BLOCKS), np.split(predicted, BLOCKS), strict=True)
+        loss = np.median(list(itertools.starmap(metric(cell, table), blocks)))
+        return float(np.asarray_chkfinite(loss))
+    except ValueError as error:
+        if library != OURS:
+            return np.nan
+        print(f"{cell}: {error}", file=sys.stderr)
+        return np.inf
+
+
+def run_library(library, jobs, cache):
+    """Each job's loss. A peer's is cached at once, so an interrupted race loses nothing."""
+    if library != OURS:
+        warnings.simplefilter("ignore")
+    losses = {}
+    with threadpool_limits(1):
+        for cell, draw in jobs:
+            key = library, str(cell), draw
+            losses[key] = held_out_loss(library, cell, draw)
+            if cache and library != OURS:
+                with cache.open("a") as file:
+                    print(json.dumps([*key, losses[key]]), file=file)
+    return losses
+
+
+class Results:
+    """The held-out losses so far, by library, cell and draw."""
+
+    def __init__(self, cache):
+        lines = cache.read_text().splitlines() if cache and cache.exists() else []
+        self.cache = cache
+        self.losses = {tuple(key): loss for *key, loss in map(json.loads, lines)}
+
+    def run(self, cells, draws):
+        for library in [OURS, *PEERS]:
+            jobs = [
+                (cell, draw)
+                for cell, draw in itertools.product(cells, draws)
+                if library in FITS[cell.family] and (library, str(cell), draw) not in self.losses
+            ]
+            if jobs:
+                self.losses |= in_own_process(run_library, library, jobs, self.cache)
+
+    def row(self, cell, draw):
+        return np.array([self.losses.get((x, str(cell), draw), np.nan) for x in [OURS, *PEERS]])
+
+    def gap(self, cell, draw):
+        """How far fastboost is behind the median of the peers, or NaN if none has a result."""
+        ours, *peers = self.row(cell, draw)
+        peers = [loss for loss in peers if not np.isnan(loss)]
+        if ours == np.inf:
+            return np.inf
+        return ours / np.median(peers) - 1 if peers else np.nan
+
+
+def race(cells, results):
+    """For each cell, the draw that counts."""
+    results.run(cells, [0])
+    suspects = [cell for cell in cells if results.gap(cell, 0) > MARGIN]
+    results.run(suspects, range(1, DRAWS))
+    middle = {
+        cell: sorted(range(DRAWS), key=partial(results.gap, cell))[DRAWS // 2] for cell in suspects
+    }
+    return dict.fromkeys(cells, 0) | middle
+
+
+def print_table(header, rows):
+    for row in [header, ["---"] * len(header), *rows]:
+        print("|", " | ".join(map(str, row)), "|")
+    print()
+
+
+def verdict(gap):
+    if np.isnan(gap):
+        return "No peer"
+    return "Behind" if gap > MARGIN else "Ahead" if gap < -MARGIN else "Level"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", default="", help="a regular expression that cells must match")
+    parser.add_argument("--skip", default="^$", help="one that they must not match")
+    parser.add_argument("--cache", type=Path, help="a file that keeps the peers' results")
+    parser.add_argument("--all", action="store_true", help="also print cells that are not behind")
+    options = parser.parse_args()
+    cells = [
+        cell
+        for family in FAMILIES
+        for cell in covering_design(family)
+        if re.search(options.only, str(cell)) and not re.search(options.skip, str(cell))
+    ]
+    if not cells:
+        parser.error("no cell matches")
+
+    results = Results(options.cache)
+    draws = race(cells, results)
+    gaps = {cell: results.gap(cell, draw) for cell, draw in draws.items()}
+    behind = [cell for cell in cells if gaps[cell] > MARGIN]
+
+    def describe(cell):
+        losses = ("" if np.isnan(x) else f"{x:.4g}" for x in results.row(cell, draws[cell]))
+        return [cell, *losses, "" if np.isnan(gaps[cell]) else f"{gaps[cell]:+.0%}"]
+
+    print_table(["Cell", OURS, *PEERS, "Gap"], map(describe, cells if options.all else behind))
+    counts = Counter((cell.family, verdict(gap)) for cell, gap in gaps.items())
+    verdicts = ["Behind", "Level", "Ahead", "No peer"]
+    families = dict.fromkeys(cell.family for cell in cells)
+    summary = [[family, *(counts[family, x] for x in verdicts)] for family in families]
+    print_table(["Family", *verdicts], summary)
+    print(f"{len(behind)} of {len(cells)} cells are over {MARGIN:.0%} behind the peers' median.")
+    return 1 if behind else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
