@@ -72,9 +72,14 @@ def gradient(module, loss, table):
 
 
 def adaboost(module, loss, table):
-    """Predicts labels, since AdaBoost's probabilities are not meant to be calibrated."""
-    model = estimator(module, "AdaBoost", loss)
-    return model.fit(table.X, table.y, sample_weight=table.weights).predict(table.X_test)
+    return fit_and_predict(estimator(module, "AdaBoost", loss), table)
+
+
+def constant(loss, table):
+    if loss in CLASS_LOSSES:
+        return np.tile(np.bincount(table.y) / len(table.y), (len(table.y_test), 1))
+    value = np.quantile(table.y, QUANTILES.get(loss, 0.5)) if loss in ROBUST else table.y.mean()
+    return np.full(len(table.y_test), value)
 
 
 def lightgbm_objective(loss, table):
@@ -184,3 +189,4 @@ FITS = {
     "lgbm": wrapper(lightgbm_defaults, "lightgbm"),
     "xgb": wrapper(xgboost_defaults, "xgboost"),
 }
+FITS = {family: fits | {"constant": constant} for family, fits in FITS.items()}

@@ -4,8 +4,9 @@
     python asv_benchmarks/race_quality.py --cache peers.jsonl --only '^hist/.*/poisson/' --all
 
 A cell is named FAMILY/TARGET/LOSS/COLUMNS/WEIGHTS/ROWS. Each family's cells cover every pair of
-the other factors' values that makes sense. A cell that is behind the median of the peers is drawn
-twice more, and the middle result counts. The exit status is 1 if any cell is still behind.
+the other factors' values that makes sense. A peer with over twice a constant's loss has failed,
+and is left out of the peers' median. A cell that is behind that median is drawn four times more,
+and the middle result counts. The exit status is 1 if any cell is still behind.
 """
 
 import argparse
@@ -29,8 +30,10 @@ from sklearn import metrics
 from threadpoolctl import threadpool_limits
 
 OURS, PEERS = "fastboost", ["scikit-learn", "lightgbm", "xgboost"]
+LIBRARIES = [OURS, *PEERS, "constant"]
 MARGIN = 0.1
-DRAWS = 3
+DRAWS = 5
+FAILED = 2  # times the loss of a constant
 BLOCKS = 5  # of test rows, whose median loss is the score, so that a few wild rows decide nothing
 
 # Each family's losses and sizes. Early stopping starts above 10,000 rows, and the other nine
@@ -59,10 +62,12 @@ class Cell(NamedTuple):
 def covering_design(family):
     """Cells picked one at a time, each for the most pairs of values that no earlier cell has."""
     losses, sizes = FAMILIES[family]
+    # The wrappers' default penalties outweigh tiny weights, so both sides would fit a constant.
+    weightings = [kind for kind in WEIGHTS if kind != "tiny" or family not in ("lgbm", "xgb")]
     cells = [
         Cell(family, target, loss, columns, weights, rows)
         for target, (_, suitable) in TARGETS.items()
-        for loss, columns, weights, rows in itertools.product(suitable, COLUMNS, WEIGHTS, sizes)
+        for loss, columns, weights, rows in itertools.product(suitable, COLUMNS, weightings, sizes)
         if loss in losses
     ]
     cells = [cells[i] for i in np.random.default_rng(0).permutation(len(cells))]
@@ -78,7 +83,29 @@ def covering_design(family):
         best = uncovered[pairs].sum(axis=1).argmax()
         uncovered[pairs[best]] = False
         chosen.append(cells[best])
-    return sorted(chosen)
+    return chosen
+
+
+def plain_cells():
+    """Cells with one awkward factor, whose fault the noise of the others could hide.
+
+    The classic estimators need a larger table here, for a tail to be much narrower than a bin.
+    """
+    cells = [
+        Cell("hist", target, loss, "plain", "none", 60_000)
+        for target, (_, suitable) in TARGETS.items()
+        for loss in suitable
+    ]
+    return cells + [
+        Cell(family, target, loss, "tail_rules", "none", 30_000)
+        for family in ("gradient", "adaboost")
+        for target, loss in [("amounts", "squared"), ("rare_positives", "log_loss")]
+    ]
+
+
+def all_cells():
+    cells = {*plain_cells(), *itertools.chain(*map(covering_design, FAMILIES))}
+    return sorted(cells, key=lambda cell: (list(FAMILIES).index(cell.family), cell))
 
 
 def class_log_loss(y, probabilities):
@@ -88,10 +115,15 @@ def class_log_loss(y, probabilities):
     return -np.log(np.maximum(probabilities[np.arange(len(y)), y], 1e-7)).mean()
 
 
+def error_rate(y, probabilities):
+    return np.mean(probabilities.argmax(axis=1) != y)
+
+
 def metric(cell, table):
     """The loss that is fitted, as a function that is 0 for a perfect prediction."""
     if cell.loss in CLASS_LOSSES:
-        return metrics.zero_one_loss if cell.family == "adaboost" else class_log_loss
+        # AdaBoost's probabilities are not meant to be calibrated.
+        return error_rate if cell.family == "adaboost" else class_log_loss
     if cell.loss in QUANTILES:
         return partial(metrics.mean_pinball_loss, alpha=QUANTILES[cell.loss])
     if cell.loss == "huber":
@@ -142,7 +174,7 @@ class Results:
         self.losses = {tuple(key): loss for *key, loss in map(json.loads, lines)}
 
     def run(self, cells, draws):
-        for library in [OURS, *PEERS]:
+        for library in LIBRARIES:
             jobs = [
                 (cell, draw)
                 for cell, draw in itertools.product(cells, draws)
@@ -152,15 +184,19 @@ class Results:
                 self.losses |= in_own_process(run_library, library, jobs, self.cache)
 
     def row(self, cell, draw):
-        return np.array([self.losses.get((x, str(cell), draw), np.nan) for x in [OURS, *PEERS]])
+        return np.array([self.losses.get((x, str(cell), draw), np.nan) for x in LIBRARIES])
 
     def gap(self, cell, draw):
-        """How far fastboost is behind the median of the peers, or NaN if none has a result."""
-        ours, *peers = self.row(cell, draw)
-        peers = [loss for loss in peers if not np.isnan(loss)]
+        """How far fastboost is behind the median of the peers, or NaN if all of them failed."""
+        ours, *peers, constant = self.row(cell, draw)
+        peers = [loss for loss in peers if loss <= FAILED * constant]
         if ours == np.inf:
             return np.inf
         return ours / np.median(peers) - 1 if peers else np.nan
+
+    def middle_draw(self, cell):
+        judged = [draw for draw in range(DRAWS) if not np.isnan(self.gap(cell, draw))]
+        return sorted(judged, key=partial(self.gap, cell))[len(judged) // 2]
 
 
 def race(cells, results):
@@ -168,10 +204,7 @@ def race(cells, results):
     results.run(cells, [0])
     suspects = [cell for cell in cells if results.gap(cell, 0) > MARGIN]
     results.run(suspects, range(1, DRAWS))
-    middle = {
-        cell: sorted(range(DRAWS), key=partial(results.gap, cell))[DRAWS // 2] for cell in suspects
-    }
-    return dict.fromkeys(cells, 0) | middle
+    return dict.fromkeys(cells, 0) | {cell: results.middle_draw(cell) for cell in suspects}
 
 
 def print_table(header, rows):
@@ -195,8 +228,7 @@ def main():
     options = parser.parse_args()
     cells = [
         cell
-        for family in FAMILIES
-        for cell in covering_design(family)
+        for cell in all_cells()
         if re.search(options.only, str(cell)) and not re.search(options.skip, str(cell))
     ]
     if not cells:
@@ -211,7 +243,7 @@ def main():
         losses = ("" if np.isnan(x) else f"{x:.4g}" for x in results.row(cell, draws[cell]))
         return [cell, *losses, "" if np.isnan(gaps[cell]) else f"{gaps[cell]:+.0%}"]
 
-    print_table(["Cell", OURS, *PEERS, "Gap"], map(describe, cells if options.all else behind))
+    print_table(["Cell", *LIBRARIES, "Gap"], map(describe, cells if options.all else behind))
     counts = Counter((cell.family, verdict(gap)) for cell, gap in gaps.items())
     verdicts = ["Behind", "Level", "Ahead", "No peer"]
     families = dict.fromkeys(cell.family for cell in cells)
