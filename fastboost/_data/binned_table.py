@@ -49,10 +49,6 @@ class BinnedTable(Table):
             features.binned[feature] = self.codes[at, : self.n_rows], self.edges.of(at)
 
     def fix_edges(self, finder: EdgeFinder) -> None:
-        if finder.max_bins not in (255, self.max_bins):
-            raise ValueError(
-                f"max_bins={finder.max_bins}, but the Dataset was made with {self.max_bins}."
-            )
         finder.fix(self.numeric, self.edges.keys, self.edges.n_bins - 1)
 
     def take(self, rows: Any) -> Self:

@@ -1,6 +1,5 @@
 """A table that is binned once, for many fits or for more rows than memory could hold raw."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from numbers import Integral
@@ -12,10 +11,9 @@ import numpy as np
 from .._runtime import Team, thread_count
 from .._shards import Shards
 from .binned_table import BinnedTable
+from .sample import as_values
 from .streaming import Batch, BatchReader
 from .table import Table
-
-PARQUET_BATCH_CELLS = 1 << 23
 
 
 class Dataset:
@@ -30,9 +28,10 @@ class Dataset:
     y, sample_weight : array-like, optional
     reference : Dataset, optional
         The training Dataset, whose bins a validation or test Dataset must use.
-    max_bins : int, default=255
+    max_bins : int, optional
+        By default 255, or the reference's.
     categorical_features : default="from_dtype"
-        As for the estimators. A reference decides both.
+        As for the estimators. A reference decides it.
     n_jobs : int, optional
     progress : bool, default=True
         Whether a read that takes more than a few seconds shows a progress bar.
@@ -50,13 +49,13 @@ class Dataset:
         sample_weight: Any = None,
         *,
         reference: "Dataset | None" = None,
-        max_bins: int = 255,
+        max_bins: int | None = None,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         progress: bool = True,
     ) -> None:
         source = X if isinstance(X, Source) else Source.of([Batch(Table(X), y, sample_weight)])
-        if not (isinstance(max_bins, Integral) and 2 <= max_bins <= 65535):
+        if max_bins is not None and not (isinstance(max_bins, Integral) and 2 <= max_bins <= 65535):
             raise ValueError(f"max_bins must be an integer from 2 to 65535, got {max_bins!r}.")
         by_dtype = isinstance(categorical_features, str)
         if by_dtype and categorical_features != "from_dtype":
@@ -65,8 +64,11 @@ class Dataset:
             )
         if reference is not None and not isinstance(reference, Dataset):
             raise TypeError(f"reference must be a Dataset, got {type(reference).__name__}.")
-        if reference is not None and (max_bins != 255 or not by_dtype):
-            raise ValueError("With a reference, max_bins and categorical_features come from it.")
+        if reference is not None:
+            reference._check_max_bins(max_bins)
+            if not by_dtype:
+                raise ValueError("With a reference, categorical_features comes from it.")
+        max_bins = max_bins or 255
         reader = BatchReader(source.batches, Team(thread_count(n_jobs), source.shards), progress)
         reader.read(categorical_features, max_bins, None if reference is None else reference._table)
         self._table: BinnedTable = reader.table
@@ -102,9 +104,17 @@ class Dataset:
 
         def read() -> Iterator[Batch]:
             for number, batch in enumerate(batches() if callable(batches) else batches):
-                X, y, weights = (
-                    (*batch, None, None)[:3] if isinstance(batch, tuple) else (batch, None, None)
-                )
+                parts = batch if isinstance(batch, tuple) else (batch,)
+                if not 1 <= len(parts) <= 3:
+                    raise ValueError(f"Batch {number} must be X, (X, y) or (X, y, sample_weight).")
+                X, y, weights = (*parts, None, None)[:3]
+                if (target is not None and y is not None) or (
+                    weight is not None and weights is not None
+                ):
+                    raise ValueError(
+                        f"Batch {number} has its own y or weights, so `target` or `weight` cannot "
+                        "name a column for them."
+                    )
                 if target is not None:
                     X, y = _pop(X, target, number)
                 if weight is not None:
@@ -121,6 +131,7 @@ class Dataset:
         target: str | Sequence[str] | None = None,
         weight: str | None = None,
         columns: Sequence[str] | None = None,
+        filesystem: Any = None,
         **options: Any,
     ) -> Self:
         """From Parquet files or an Arrow dataset, in order. Needs pyarrow.
@@ -128,64 +139,26 @@ class Dataset:
         Parameters
         ----------
         source : path, list of paths or pyarrow.dataset.Dataset
-            A path is a file or a folder of them. Folders named `key=value` become columns.
+            A path or URI is a file, a folder or a glob. Its files are read in natural order, so
+            `part.2` before `part.10`. Folders named `key=value` become columns, if they lie below
+            the folder that all the paths start from.
         target, weight : str, optional
             The columns that hold `y` (a list for several) and `sample_weight`.
         columns : list of str, optional
             The columns of `X`. By default, all others.
+        filesystem : pyarrow or fsspec filesystem, optional
+            Where the paths are.
         **options
             As for `Dataset`.
         """
-        import pyarrow as pa
-        import pyarrow.dataset as ds
+        from .parquet import parquet_batches  # pyarrow is optional
 
-        given = isinstance(source, ds.Dataset)
-        if not given:
-            paths = (
-                os.fspath(source)
-                if isinstance(source, str | os.PathLike)
-                else list(map(os.fspath, source))
-            )
-            source = ds.dataset(paths, format="parquet", partitioning="hive")
-        schema = source.schema
-        labels = [
-            *([target] if isinstance(target, str) else target or ()),
-            *([weight] if weight else ()),
-        ]
-        if columns is None:
-            index = (schema.pandas_metadata or {}).get("index_columns", [])
-            columns = [name for name in schema.names if name not in index]
-        wanted = [name for name in columns if name not in labels] + labels
-        for name in set(wanted) - set(schema.names):
-            raise ValueError(f"The source has no column {name!r}. It has {schema.names}.")
-        # Without these, Arrow reads far ahead of the batch in use.
-        scan = {
-            "batch_size": max(1024, PARQUET_BATCH_CELLS // len(wanted)),
-            "batch_readahead": 0,
-            "fragment_readahead": 0,
-        }
-
-        def read_files() -> Iterator[Any]:
-            for file in source.get_fragments():
-                # Each file with its own types, so that a clash is reported and not cast away.
-                keys = ds.get_partition_keys(file.partition_expression)
-                own = pa.schema(
-                    [
-                        *file.physical_schema,
-                        *(
-                            schema.field(key)
-                            for key in keys
-                            if key not in file.physical_schema.names
-                        ),
-                    ]
-                )
-                for name in [name for name in wanted if name not in own.names][:1]:
-                    raise ValueError(f"Column {name!r} is missing from {file.path}.")
-                options = ds.ParquetFragmentScanOptions(pre_buffer=False)
-                yield from file.to_batches(own, wanted, fragment_scan_options=options, **scan)
-
-        read = (lambda: source.to_batches(columns=wanted, **scan)) if given else read_files
+        read = parquet_batches(source, filesystem, columns, _listed(target) + _listed(weight))
         return cls.from_batches(read, target=target, weight=weight, **options)
+
+    def _check_max_bins(self, max_bins: int | None) -> None:
+        if max_bins not in (None, own := self._table.max_bins):
+            raise ValueError(f"max_bins={max_bins}, but the Dataset was made with {own}.")
 
     def _as_table(self) -> Table:
         table = copy(self._table)
@@ -231,12 +204,19 @@ class Source:
         return cls(lambda: batches, shards)
 
 
+def _listed(names: str | Sequence[str] | None) -> list[str]:
+    return [] if names is None else [names] if isinstance(names, str | int) else list(names)
+
+
 def _pop(X: Any, names: str | Sequence[str], number: int) -> tuple[Any, np.ndarray]:
     """A data frame without some columns, and their values."""
-    frame = nw.from_native(Table(X).source, eager_only=True, pass_through=True)
-    listed = [names] if isinstance(names, str) else list(names)
+    table, listed = Table(X), _listed(names)
     for name in listed:
-        if name not in getattr(frame, "columns", ()):
+        if name not in (table.names or ()):
             raise ValueError(f"Column {name!r} is missing from batch {number}.")
-    values = np.stack([frame.get_column(name).to_numpy() for name in listed], axis=1)
-    return frame.drop(listed).to_native(), values[:, 0] if len(listed) == 1 else values
+    frame = nw.from_native(table.source, eager_only=True)
+    columns = [
+        as_values(frame.get_column(name).to_native(), f"column {name!r} of batch {number}")
+        for name in listed
+    ]
+    return frame.drop(listed).to_native(), columns[0] if len(listed) == 1 else np.stack(columns, 1)

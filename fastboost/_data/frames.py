@@ -42,10 +42,28 @@ def read_series(series: nw.Series[Any], name: object) -> Column:
     return from_array(series.to_numpy(), name)
 
 
+def unwrap_arrow(values: Any) -> Any:
+    """A chunked array in place of an Arrow array, or of pandas' wrapper of a dictionary array."""
+    arrow = nw.dependencies.get_pyarrow()
+    if arrow is None:
+        return values
+    if isinstance(
+        getattr(getattr(values, "dtype", None), "pyarrow_dtype", None), arrow.DictionaryType
+    ):
+        values = arrow.array(values)
+    return arrow.chunked_array([values]) if isinstance(values, arrow.Array) else values
+
+
+def decode_arrow(chunked: Any) -> Any:
+    """A chunked array with its values in place of any dictionary's codes."""
+    is_encoded = nw.dependencies.get_pyarrow().types.is_dictionary(chunked.type)
+    return chunked.cast(chunked.type.value_type) if is_encoded else chunked
+
+
 def _factorise(series: nw.Series[Any]) -> tuple[np.ndarray, list[Any]]:
     """Codes, -1 where null, and the values that they stand for. narwhals has no call for this."""
-    native = series.to_native()
-    if series.implementation.is_pandas_like():
+    native = unwrap_arrow(series.to_native())
+    if nw.dependencies.is_pandas_like_series(native):
         declared = getattr(native.dtype, "categories", None)
         # A few rows should not pay for thousands of levels that they do not use.
         if declared is not None and len(declared) <= max(256, len(native)):
@@ -63,5 +81,9 @@ def _factorise(series: nw.Series[Any]) -> tuple[np.ndarray, list[Any]]:
         values = np.full(int(used.max(initial=0)) + 1, None, object)
         values[used] = distinct.to_list()
         return native.to_physical().cast(polars.Int32).fill_null(-1).to_numpy(), values.tolist()
-    encoded = native.dictionary_encode().combine_chunks()
-    return encoded.indices.cast("int32").fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
+    arrow, encoded = nw.dependencies.get_pyarrow(), native.dictionary_encode()
+    if any(chunk.dictionary.null_count for chunk in encoded.chunks):  # Arrow cannot join these
+        encoded = decode_arrow(encoded).dictionary_encode()
+    # The chunks' levels together may be too many for the chunks' own type of index.
+    encoded = encoded.cast(arrow.dictionary("int32", encoded.type.value_type)).combine_chunks()
+    return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import column_or_1d
@@ -11,6 +12,7 @@ from .. import _kernels as kernels
 from .._runtime import Team
 from .._shards import Shards
 from .column import as_array, is_missing
+from .frames import decode_arrow, unwrap_arrow
 
 MAX_TARGET = 1e100
 
@@ -104,13 +106,34 @@ def power_of_two_above(size: float) -> float:
     return float(np.ldexp(1.0, np.clip(np.frexp(size)[1], -1000, 1023)))
 
 
+def as_values(values: Any, name: str) -> np.ndarray:
+    """Targets, weights or the like from any container, refusing the nulls that NumPy would hide."""
+    values = unwrap_arrow(values)
+    if nw.dependencies.is_pandas_dataframe(values) and values.shape[1]:
+        return np.stack([as_values(column, name) for _, column in values.items()], axis=1)
+    if hasattr(type(values), "column_names") and values.shape[1]:  # an Arrow table or record batch
+        return np.stack([as_values(column, name) for column in values.columns], axis=1)
+    if nw.dependencies.is_pyarrow_chunked_array(values):
+        values = decode_arrow(values)
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    if np.ma.is_masked(values) or (isinstance(series, nw.Series) and series.null_count()):
+        raise ValueError(f"Input {name} contains NaN or missing values.")
+    return as_array(values, name)
+
+
+def label_dtype(labels: Any) -> str:
+    """The type in which to predict 0/1 labels: that of the given ones, if they are numbers."""
+    dtype = as_values(labels, "y").dtype
+    return (dtype if dtype.kind in "biuf" else np.dtype(np.int64)).str
+
+
 def read_vector(values: Any, name: str, n_rows: int, several: bool = False) -> np.ndarray:
     """One value for each row, or with `several`, a row of them. None may be missing."""
     if values is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
     if sparse.issparse(values):
         raise TypeError(f"Sparse data was passed for {name}, but dense data is required.")
-    array = as_array(values, name)
+    array = as_values(values, name)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, as in {name}.")
     if array.ndim == 2 and array.shape[1] == 1:
@@ -122,7 +145,7 @@ def read_vector(values: Any, name: str, n_rows: int, several: bool = False) -> n
             f"Found input variables with inconsistent numbers of samples: {name}.shape == "
             f"{array.shape}, expected {(n_rows, *array.shape[1:])} as X has {n_rows} rows."
         )
-    if np.ma.is_masked(values) or _has_missing(values, array, name):
+    if _has_missing(values, array, name):
         raise ValueError(f"Input {name} contains NaN or missing values.")
     if array.dtype.kind == "f" and np.isinf(array).any():
         raise ValueError(f"Input {name} contains infinity.")

@@ -112,6 +112,12 @@ def read_types(table: Table, categorical: Any, shards: Shards) -> tuple[Schema, 
     if isinstance(table, BinnedTable):
         if declared and not declared <= set(table.categorical):
             raise ValueError("A Dataset needs its categorical_features when it is made.")
+        for j, column in table.categorical.items():
+            if declared is not None and j not in declared and not column.has_text:
+                raise ValueError(
+                    f"Column {table.name(j)!r} is categorical in the Dataset, but "
+                    "categorical_features leaves it out."
+                )
         return Schema(table.kinds, table.times, {}), list(table.categorical)
     schema, categories = Schema(np.zeros(table.n_columns, np.int8), {}, {}), []
     for j in sorted(declared or ()) if table.is_plain else range(table.n_columns):

@@ -37,6 +37,7 @@ class Batch:
 class _Survey:
     """What some batches hold."""
 
+    names: list[Any]
     types: np.ndarray  # for each column, a position in _TYPES
     kinds: np.ndarray
     times: dict[int, str]
@@ -50,13 +51,15 @@ class _Survey:
         types[categories] = 4
         for j in () if table.is_plain else range(table.n_columns):
             types[j] *= not table.column(j).absent.all()
-        return cls(types, schema.kinds, {j: t for j, t in schema.times.items() if types[j]})
+        times = {j: dtype for j, dtype in schema.times.items() if types[j]}
+        return cls(table.names_or_numbers, types, schema.kinds, times)
 
-    def merge(self, other: "_Survey", table: Table, batch: str) -> None:
+    def merge(self, other: "_Survey", batch: str, first: str) -> None:
+        check_columns(other.names, self.names, batch, first)
         clash = (self.types != other.types) & (self.types > 0) & (other.types > 0)
         for j in np.flatnonzero(clash)[:1]:
             now, before = _TYPES[other.types[j]], _TYPES[self.types[j]]
-            message = f"Column {table.name(j)!r} holds {now} in {batch}, but {before} before it."
+            message = f"Column {self.names[j]!r} holds {now} in {batch}, but {before} before it."
             if "categories" in (now, before):
                 message += " If it is categorical, list it in categorical_features."
             raise ValueError(message)
@@ -66,11 +69,13 @@ class _Survey:
             self.times[j] = max(dtype, self.times.get(j, dtype))  # "us" spans more than "ns"
 
 
-def check_columns(table: Table, first: Table, batch: str, other: str) -> None:
-    names, expected = (t.names or list(range(t.n_columns)) for t in (table, first))
-    for name in [name for name in expected if name not in set(names)][:1]:
+def check_columns(names: list[Any], expected: list[Any], batch: str, other: str) -> None:
+    if names == expected:
+        return
+    found, known = set(names), set(expected)
+    for name in [name for name in expected if name not in found][:1]:
         raise ValueError(f"Column {name!r} of {other} is missing from {batch}.")
-    for name in [name for name in names if name not in set(expected)][:1]:
+    for name in [name for name in names if name not in known][:1]:
         raise ValueError(f"Column {name!r} of {batch} is missing from {other}.")
     for name in [a for a, b in zip(names, expected, strict=True) if a != b][:1]:
         raise ValueError(f"Column {name!r} has another position in {batch} than in {other}.")
@@ -138,8 +143,7 @@ class BatchReader:
                 self.table = BinnedTable(table, max_bins)
             elif table.sparse is not None or self.table.sparse is not None:
                 raise ValueError("A sparse table must be given whole, not in batches.")
-            check_columns(table, self.table, name, "batch 0")
-            survey.merge(found, table, name)
+            survey.merge(found, name, "batch 0")
             if given != (batch.y is None, batch.weights is None):
                 raise ValueError(f"Only one of batch 0 and {name} has targets, or weights.")
             sizes.append(table.n_rows)
@@ -162,11 +166,11 @@ class BatchReader:
         self.y, self.weights = _join(targets, "y"), _join(weights, "sample_weight")
         survey, *others = self.team.shards.gather_objects(survey)
         for rank, other in enumerate(others, 1):
-            survey.merge(other, table, f"shard {rank}")
+            survey.merge(other, f"shard {rank}", "shard 0")
         table.kinds, table.times = survey.kinds, survey.times
         table.numeric = np.flatnonzero(survey.types < 4)
         if reference is not None:
-            check_columns(table, reference, "this Dataset", "the reference")
+            check_columns(survey.names, reference.names_or_numbers, "this Dataset", "the reference")
             table.kinds, table.times = reference.kinds, reference.times
             table.numeric, table.max_bins = reference.numeric, reference.max_bins
 

@@ -20,6 +20,7 @@ class Table:
     is_binned = False
 
     def __init__(self, X: Any) -> None:
+        refuse_dask(X)
         arrow = nw.dependencies.get_pyarrow()
         if arrow is not None and isinstance(X, arrow.RecordBatch):
             X = arrow.Table.from_batches([X])
@@ -72,6 +73,10 @@ class Table:
             self.n_rows * self.n_columns if self.sparse is None else self.sparse.nnz + self.n_rows
         )
 
+    @property
+    def names_or_numbers(self) -> list[Any]:
+        return self.names or list(range(self.n_columns))
+
     def name(self, index: int) -> Any:
         return self.names[index] if self.names else int(index)
 
@@ -79,6 +84,8 @@ class Table:
         """A container with the same columns, which holds on to none of the rows."""
         if self.names is None:
             return np.empty((0, self.n_columns))
+        if nw.dependencies.is_pyarrow_table(self.source):
+            return self.source.schema.empty_table()  # taking rows would first join the chunks
         frame = nw.from_native(self.source, eager_only=True)
         return frame[np.empty(0, np.int64), :].to_native()
 
@@ -105,6 +112,19 @@ class Table:
                 column = from_array(self.matrix[:, index], name, missing)
             self._columns[index] = column
         return self._columns[index]
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(X, "__dask_graph__") and type(X).__module__.startswith("dask")
+
+
+def refuse_dask(X: Any) -> None:
+    """NumPy would compute it apart from its targets, whose rows may then come in another order."""
+    if is_dask(X):
+        raise TypeError(
+            "A Dask collection cannot be used here. Call compute() first, on one collection that "
+            "also holds any targets."
+        )
 
 
 def _is_sparse_frame(X: Any) -> bool:

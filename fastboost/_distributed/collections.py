@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 
-
-def is_dask(X: Any) -> bool:
-    return hasattr(X, "__dask_graph__")
+from .._data.table import is_dask
 
 
 def by_rows(collection: Any) -> Any:

@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import validate_data
@@ -15,15 +14,17 @@ from .._boosting.loop import Learner, Rule
 from .._boosting.trees import TreeLearner, TreeSettings
 from .._boosting.validation import Rows, Watched, last_did_not_improve
 from .._data.dataset import Dataset
+from .._data.names import check_order, column_labels
 from .._data.sample import hold_out, read_numbers
 from .._data.schema import Schema
-from .._data.table import Table
-from .._distributed.collections import is_dask, predict_lazily
+from .._data.table import Table, is_dask
+from .._distributed.collections import predict_lazily
 from .._model.ensemble import Ensemble, TreeEnsemble
 from .._model.forest import Forest
 from .._runtime import thread_count
 from .._shards import Shards
 from .explaining import Explaining
+from .given import KnowsGivenBins
 from .ranges import at_least
 from .saving import Saving
 from .tree_view import TreeView
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Booster(Explaining, Saving, BaseEstimator):
+class Booster(Explaining, Saving, KnowsGivenBins):
     """Subclasses choose a rule and a learner. `training.Training` runs them."""
 
     max_bins: int = 255
@@ -63,6 +64,7 @@ class Booster(Explaining, Saving, BaseEstimator):
     }
     # The names of the parameter that limits the stages, and of the attribute that counts them.
     _stage_limit, _stage_count = "n_estimators", "n_estimators_"
+    _column_labels = None  # the fit's column names, as text, unless they were strings
     _init_is_model = False  # whether another estimator gives the first predictions
     _plateau = staticmethod(last_did_not_improve)
 
@@ -164,6 +166,8 @@ class Booster(Explaining, Saving, BaseEstimator):
         before = dict(vars(self))
         try:
             self._validate_params()
+            if isinstance(X, Dataset):
+                X._check_max_bins(self._given_max_bins())
             if is_dask(X):
                 train_on_cluster(self, X, y, sample_weight, **inputs)
             else:
@@ -207,8 +211,6 @@ class Booster(Explaining, Saving, BaseEstimator):
         return model
 
     def _read(self, X: Any, reset: bool = False, may_be_empty: bool = False) -> Table:
-        if is_dask(X):
-            raise TypeError("A Dask collection cannot be used here. Call its compute() first.")
         table = X._as_table() if isinstance(X, Dataset) else Table(X)
         if table.n_rows == 0 and not may_be_empty:
             raise ValueError(
@@ -218,6 +220,11 @@ class Booster(Explaining, Saving, BaseEstimator):
         unnamed = table.names is None and not hasattr(self, "feature_names_in_")
         if reset or not (unnamed and table.n_columns == self.n_features_in_):
             validate_data(self, table.header, reset=reset, skip_check_array=True)
+        if reset:
+            checked = hasattr(self, "feature_names_in_")
+            self._column_labels = None if checked else column_labels(table.names)
+        else:
+            check_order(self._column_labels, table.names)
         return table
 
     def _threads(self, n_rows: int) -> int:

@@ -17,8 +17,7 @@ from .._boosting.gradient import NewtonRule, Regularisation
 from .._boosting.loop import Rule
 from .._boosting.trees import TreeSettings
 from .._boosting.validation import Rows, Watched, none_improved
-from .._data.column import as_array
-from .._data.sample import read_numbers, spread_picks
+from .._data.sample import as_values, label_dtype, read_numbers, spread_picks
 from .._shards import Shards
 from .base import Booster
 from .constraints import interaction_groups, monotone_directions
@@ -421,11 +420,11 @@ class HistGradientBoostingClassifier(HistGradientBoosting, Classifier):
     def _learn_targets(
         self, y: Any, n_rows: int, weights: np.ndarray | None, shards: Shards
     ) -> np.ndarray:
-        shape = y.shape if hasattr(y, "shape") else as_array(y, "y").shape
+        shape = y.shape if hasattr(y, "shape") else as_values(y, "y").shape
         self._multilabel = len(shape) == 2 and shape[1] > 1
         if not self._multilabel:
             return super()._learn_targets(y, n_rows, weights, shards)
-        self.classes_, self._label_dtype = np.arange(shape[1]), np.asarray(y).dtype.str
+        self.classes_, self._label_dtype = np.arange(shape[1]), label_dtype(y)
         return self._read_targets(y, "y", n_rows)
 
     def _read_targets(self, y: Any, name: str, n_rows: int) -> np.ndarray:

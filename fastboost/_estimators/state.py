@@ -63,7 +63,7 @@ _LOSSES: dict[str, type[losses.BaseLoss]] = {
 STORED = frozenset({
     "_model", "_seed", "_stage_scales", "_stopping_scores", "evals_result_", "train_score_",
     "n_features_in_", "feature_names_in_", "n_iter_", "n_estimators_", "n_trees_per_iteration_",
-    "classes_", "n_classes_", "_multilabel", "_label_dtype", "_discrete", "_loss",
+    "_column_labels", "classes_", "n_classes_", "_multilabel", "_label_dtype", "_discrete", "_loss",
     "estimator_", "estimator_weights_", "estimator_errors_",
     "init_", "_init_is_model", "max_features_",
     "_oob_losses", "oob_scores_", "oob_improvement_", "oob_score_",
@@ -92,6 +92,7 @@ def store(booster: Any) -> dict[str, Any]:
         "parameters": {name: getattr(booster, name) for name in parameter_names(booster)},
         "n_columns": booster.n_features_in_,
         "column_names": getattr(booster, "feature_names_in_", None),
+        "column_labels": booster._column_labels,
         **store_ensemble(model),
         "seed": booster._seed,
         "stage_scales": np.array(booster._stage_scales, float),
@@ -145,6 +146,10 @@ def restore(booster: Any, fields: Fields, trusted: bool) -> None:
     if fields.get("column_names") is not None:
         booster.feature_names_in_ = names = fields.array("column_names", object, n_columns)
         require([isinstance(name, str) for name in names], "a column's name is not text")
+    booster._column_labels = labels = fields.values.get("column_labels")  # older files lack it
+    if labels is not None:
+        require(len(fields.get("column_labels", list)) == n_columns, "a column has no label")
+        require([isinstance(label, str) for label in labels], "a column's label is not text")
     booster._seed = fields.get("seed", int)
     require(0 <= booster._seed < 2**32, "seed is out of range")
     booster._stage_scales = fields.array("stage_scales", float, model.n_stages).tolist()

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from .._data.names import check_order, column_labels
 from .._data.table import Table
 from .._estimators.hist_gradient_boosting import HistGradientBoosting
 from .._estimators.saving import load
@@ -118,6 +119,9 @@ class Facade(BaseEstimator):
         # The same names in another order are a mistake even where names are not checked.
         if differ and (check_names or set(names or ()) == set(table.names or ())):
             raise ValueError(f"feature_names mismatch: expected {names}, got {table.names}.")
+        booster = self._fit.booster
+        own = booster._column_labels or column_labels(getattr(booster, "feature_names_in_", None))
+        check_order(own, table.names)
         return table
 
     def _threads(self, table: Table, n_jobs: int | None = None) -> int:

@@ -8,8 +8,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from .._data.sample import read_numbers, read_vector
-from .._data.table import Table
+from .._data.sample import as_values, read_numbers, read_vector
+from .._data.table import Table, refuse_dask
 from .._estimators.hist_gradient_boosting import HistGradientBoostingClassifier
 from .._shards import Shards
 
@@ -76,7 +76,8 @@ class Reader:
         return 0 if self.classes is None else 2 if self.multilabel else len(self.classes)
 
     def _labels(self, y: Any, name: str, n_rows: int) -> np.ndarray:
-        return read_vector(y, name, n_rows, self.several and np.asarray(y).shape[1:] != (1,))
+        several = self.several and as_values(y, name).shape[1:] != (1,)
+        return read_vector(y, name, n_rows, several)
 
     def targets(self, y: Any, name: str, n_rows: int) -> np.ndarray:
         if self.encoder is None:
@@ -88,6 +89,7 @@ class Reader:
 
 
 def shape_of(X: Any) -> tuple[int, int]:
+    refuse_dask(X)
     if len(getattr(X, "shape", ())) == 2 and X.shape[1]:  # spares a sparse matrix's conversion
         return X.shape
     table = Table(X)
@@ -103,7 +105,7 @@ def names_of(X: Any) -> list[Any] | None:
 def read_group(sizes: Any, name: str, n_rows: int) -> np.ndarray:
     if sizes is None:
         raise ValueError(f"{name} is required for ranking.")
-    sizes = np.asarray(sizes).ravel()
+    sizes = as_values(sizes, name).ravel()
     if sizes.dtype.kind not in "iuf" or (sizes < 0).any() or (sizes % 1).any():
         raise ValueError(f"{name} must hold each query's number of rows.")
     if sizes.sum() != n_rows:
@@ -115,7 +117,7 @@ def read_offset(offset: Any, n_rows: int, order: Any) -> np.ndarray | None:
     """Both libraries also take the scores of several outputs flattened, each in its own order."""
     if offset is None:
         return None
-    offset = np.asarray(offset)
+    offset = as_values(offset, "offset")
     flat = offset.ndim == 1 and offset.size and offset.size % n_rows == 0
     return offset.reshape((n_rows, -1), order=order) if flat else offset
 
