@@ -135,3 +135,94 @@ def bin_segments(keys, offsets, features, edges, out, int n_threads):
         found[j] = bin_keys(&binner, j, key + offset[j], offset[j + 1] - offset[j],
                             bins + offset[j] * binner.code_size)
     return findings
+
+
+cdef int64_t find_code(const code_t* codes, int64_t n, code_t code, int64_t* rows) noexcept nogil:
+    """Count the rows that have a rare code, and list them unless `rows` is NULL."""
+    cdef int64_t i, block, start, count = 0
+    cdef code_t matches
+    for block in range(blocks_in(n, 64)):
+        start, matches = 64 * block, 1
+        if start + 64 <= n:  # a vector loop rules out most blocks
+            matches = 0
+            for i in range(64):
+                matches |= codes[start + i] == code
+        if matches:
+            for i in range(start, min(start + 64, n)):
+                if codes[i] == code:
+                    if rows != NULL:
+                        rows[count] = i
+                    count += 1
+    return count
+
+
+cdef inline int64_t find_bin(
+    const BinColumn* column, int64_t code_size, int64_t bin, int64_t* rows
+) noexcept nogil:
+    if code_size == 1:
+        return find_code(<const uint8_t*> column.codes, column.length, <uint8_t> bin, rows)
+    return find_code(<const uint16_t*> column.codes, column.length, <uint16_t> bin, rows)
+
+
+def collect_regions(binned, columns, rows, regions, int n_threads):
+    """How many stored codes lie in each region, then their positions and keys, region by region.
+
+    `columns` hold the values beside the codes. Dense ones were binned at `rows`, if it is given.
+    """
+    cdef int64_t i, j, row, n = len(regions), code_size = binned.code_size
+    cdef const Region* region = <const Region*> data_of(regions, sizeof(Region), n)
+    cdef const Column* column = <const Column*> data_of(columns, sizeof(Column), len(columns))
+    cdef const BinColumn* bins = <const BinColumn*> data_of(
+        binned.columns, sizeof(BinColumn), len(columns))
+    cdef const int64_t* chosen = int64s(rows, binned.n_rows)
+    cdef int team = team_for(n * binned.n_rows // 16, n_threads)
+    sizes = np.zeros(n + 1, np.int64)
+    cdef int64_t* size = int64s(sizes, n + 1)
+    for j in prange(n, nogil=True, num_threads=team, schedule="dynamic"):
+        size[j + 1] = find_bin(bins + region[j].feature, code_size, region[j].bin, NULL)
+    offsets = sizes.cumsum()
+    cdef const int64_t* offset = int64s(offsets, n + 1)
+    position_array, key_array = np.empty((2, offset[n]), np.int64)
+    cdef int64_t* positions = int64s(position_array, offset[n])
+    cdef int64_t* keys = int64s(key_array, offset[n])
+    for j in prange(n, nogil=True, num_threads=team, schedule="dynamic"):
+        if size[j + 1]:
+            find_bin(bins + region[j].feature, code_size, region[j].bin, positions + offset[j])
+        for i in range(offset[j], offset[j + 1]):
+            row = positions[i]
+            if chosen != NULL and bins[region[j].feature].rows == NULL:
+                row = chosen[row]
+            keys[i] = load_key(column + region[j].feature, row)
+    return sizes[1:], position_array, key_array
+
+
+cdef void renumber(code_t* codes, int64_t n, const code_t* new_codes) noexcept nogil:
+    cdef int64_t i
+    for i in range(n):
+        codes[i] = new_codes[codes[i]]
+
+
+def revise_bins(binned, features, tables, table_starts, owners, positions, codes, int n_threads):
+    """Look the features' codes up in their tables, then set single `codes` of their `owners`."""
+    cdef int64_t i, j, n = len(features), n_codes = len(codes), code_size = binned.code_size
+    cdef const BinColumn* bins = <const BinColumn*> data_of(
+        binned.columns, sizeof(BinColumn), len(binned.columns))
+    cdef const int64_t* feature = int64s(features, n)
+    cdef const int64_t* start = int64s(table_starts, n)
+    cdef const int64_t* owner = int64s(owners, n_codes)
+    cdef const int64_t* position = int64s(positions, n_codes)
+    cdef const char* table = <const char*> data_of(tables, code_size, len(tables))
+    cdef const char* code = <const char*> data_of(codes, code_size, n_codes)
+    cdef int team = team_for(n * binned.n_rows, n_threads)
+    for j in prange(n, nogil=True, num_threads=team, schedule="dynamic"):
+        if code_size == 1:
+            renumber(<uint8_t*> bins[feature[j]].codes, bins[feature[j]].length,
+                     <const uint8_t*> table + start[j])
+        else:
+            renumber(<uint16_t*> bins[feature[j]].codes, bins[feature[j]].length,
+                     <const uint16_t*> table + start[j])
+    for i in range(n_codes):
+        if code_size == 1:
+            (<uint8_t*> bins[owner[i]].codes)[position[i]] = (<const uint8_t*> code)[i]
+        else:
+            (<uint16_t*> bins[owner[i]].codes)[position[i]] = (<const uint16_t*> code)[i]

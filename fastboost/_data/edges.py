@@ -67,16 +67,23 @@ class Keys:
         )
 
 
+# A value that binning found in one of the finder's regions. Its position is among its column's
+# codes, or -1 for the zeros that a sparse column leaves out. It stands for `count` rows.
+FOUND = np.dtype([(name, np.int64) for name in ("region", "position", "key", "count")])
+
+
 class EdgeFinder:
     """Finds edges from a sample of rows, then corrects them by what binning all rows found.
 
-    A sample can hide a rare value. So a feature with few values in the sample and others elsewhere
-    is counted in full, and one with infinities anywhere keeps bins for them.
+    A sample can hide rare values. So a feature with few values in the sample and others elsewhere
+    is counted in full. Any other has `regions`, its tails and wide gaps, which are one bin each
+    until `correct` cuts them from all of their rows.
     """
 
     def __init__(self, kinds: np.ndarray, max_bins: int, team: Team) -> None:
         self.kinds, self.max_bins, self.team = kinds.astype(np.int64), max_bins, team
-        self._infinite = np.zeros(len(kinds), bool)
+        self.regions = np.empty(0, kernels.REGION)
+        self._sampled_share = 1.0
         self._open = np.ones(len(kinds), bool)
         # Features, then their edges, how many each has, and their bins' values. Later ones win.
         self._parts: list[tuple[np.ndarray, ...]] = [(np.empty(0, np.int64),) * 4]
@@ -94,54 +101,85 @@ class EdgeFinder:
         at = segment_positions(segment_offsets(sizes)[latest], sizes[latest])
         return Edges(keys[at], segment_offsets(sizes[latest]), values[at] if inspected else None)
 
-    def find(self, sample: Keys, chosen: np.ndarray | None = None) -> None:
-        """For the chosen features, or all that are not fixed."""
-        chosen = self._open if chosen is None else chosen
-        shards = self.team.shards
+    def find(self, sample: Keys, table_rows: int) -> None:
+        """Find edges for the features that are not fixed. This shard has `table_rows` in all."""
+        chosen, shards = self._open, self.team.shards
         n_rows = shards.count(sample.n_rows)
+        share = self._sampled_share = n_rows / max(shards.count(table_rows), 1)
 
         def find_dense(ids: np.ndarray) -> tuple[np.ndarray, ...]:
             keys = shards.gather(sample.dense(ids))
             keys.sort(axis=1)
-            return self._part(ids, keys.ravel(), np.arange(len(ids) + 1) * n_rows)
+            return self._part(ids, keys.ravel(), np.arange(len(ids) + 1) * n_rows, share)
 
         ids = sample.dense_ids[chosen[sample.dense_ids]]
         n_threads = self.team.n_threads if shards.alone else 1
         n_batches = -(-len(ids) * n_rows // (KEYS_PER_BATCH * n_threads)) * n_threads
         batches = np.array_split(ids, min(max(n_batches, 1), len(ids))) if len(ids) else []
-        self._parts += kernels.map_threads(find_dense, batches, n_threads)
-        self._find_sparse(sample, chosen)
+        for part in kernels.map_threads(find_dense, batches, n_threads):
+            self._add(*part)
+        self._find_sparse(sample, chosen, share)
 
     def correct(
-        self, findings: np.ndarray, sample: Keys, parts: Callable[[], Iterable[Keys]]
+        self, findings: np.ndarray, found: np.ndarray, parts: Callable[[], Iterable[Keys]]
     ) -> np.ndarray:
-        """Given each feature's kernels.Finding in all `parts`, return those whose edges changed."""
+        """Settle the edges, given each feature's kernels.Finding and the values FOUND in regions.
+
+        Returns the features that were counted again in all `parts`, and must be binned again.
+        """
+        if self._sampled_share == 1:
+            return np.empty(0, np.int64)
         flags = np.array([[kernels.Finding.UNSEEN_VALUE], [kernels.Finding.INFINITE_VALUE]])
         unseen, infinite = self._open & (self.team.shards.sum(findings & flags) > 0)
-        self._infinite = infinite & (self.kinds == kernels.KeyKind.FLOAT_KEY)
         edges = self.edges(inspected=True)
         assert edges.values is not None
         few = (edges.values[edges.offsets[:-1]] != kernels.MISSING_KEY) | (edges.n_bins == 2)
-        self.find(sample, self._infinite & ~few)
-        if (counted := unseen & few).any():
+        # With too few bins to spare any for regions, infinities are also set apart by a count.
+        counted = np.where(few, unseen, infinite & (self.kinds == kernels.KeyKind.FLOAT_KEY))
+        counted[self.regions["feature"]] = False
+        if len(self.regions):
+            self._cut_regions(edges, found)
+        if counted.any():
             self._count(counted, parts())
-        return np.flatnonzero(counted | (self._infinite & ~few))
+        return np.flatnonzero(counted)
+
+    def _cut_regions(self, edges: Edges, found: np.ndarray) -> None:
+        """Replace the edges around each region with ones found from all of its rows."""
+        regions, features = self.regions, self.regions["feature"]
+        rows = self.team.shards.gather(np.stack([found["region"], found["key"], found["count"]]))
+        numbers, ones = np.arange(len(regions)), np.ones(len(regions), np.int64)
+        bounds = [np.stack([numbers, regions[side], ones]) for side in ("low", "high")]
+        owners, keys, counts = np.hstack([rows, *bounds])
+        order, offsets = np.lexsort([keys, owners]), segment_offsets(np.bincount(owners))
+        new, sizes = kernels.find_region_edges(
+            keys[order], counts[order], offsets, regions, self.kinds[features]
+        )
+        ids, all_owners = (
+            np.unique(features),
+            np.repeat(np.arange(len(self.kinds)), edges.n_bins - 1),
+        )
+        kept, above = np.isin(all_owners, ids), edges.offsets[features] + regions["bin"]
+        kept[above[regions["low"] != kernels.MISSING_KEY] - 1] = False
+        kept[above[regions["high"] != kernels.MISSING_KEY]] = False
+        at = np.repeat(above, sizes)
+        kept = np.insert(kept, at, True)
+        keys = np.insert(edges.keys, at, new)[kept]
+        owners = np.insert(all_owners, at, np.repeat(features, sizes))[kept]
+        self.fix(ids, keys, np.bincount(owners)[ids])
 
     def _count(self, chosen: np.ndarray, parts: Iterable[Keys]) -> None:
         tallies: dict[int, list[np.ndarray]] = {}
         for part in parts:
-            self._find_sparse(part, chosen)
+            self._find_sparse(part, chosen, 1)
             for j in part.dense_ids[chosen[part.dense_ids]].tolist():
                 tally = np.unique(part.dense(np.array([j])), return_counts=True)
                 tallies.setdefault(j, []).append(np.array(tally))
         for j, tally_parts in tallies.items():
             keys, counts = self.team.shards.gather(np.hstack(tally_parts))
             order, offsets = np.argsort(keys), np.array([0, len(keys)])
-            self._parts.append(
-                self._part(np.array([j]), keys[order], offsets, repeats=counts[order])
-            )
+            self._add(*self._part(np.array([j]), keys[order], offsets, 1, repeats=counts[order]))
 
-    def _find_sparse(self, rows: Keys, chosen: np.ndarray) -> None:
+    def _find_sparse(self, rows: Keys, chosen: np.ndarray, share: float) -> None:
         picked = chosen[rows.sparse_ids]
         if rows.sparse_matrix is None or not picked.any():
             return
@@ -155,10 +193,18 @@ class EdgeFinder:
         for start, stop in np.column_stack([offsets[unsorted], offsets[unsorted + 1]]).tolist():
             keys[start:stop].sort()
         zeros = rows.n_rows - np.diff(offsets)
-        self._parts.append(self._part(rows.sparse_ids[picked], keys, offsets, zeros=zeros))
+        self._add(*self._part(rows.sparse_ids[picked], keys, offsets, share, zeros=zeros))
 
     def _part(
-        self, ids: np.ndarray, keys: np.ndarray, offsets: np.ndarray, **counts: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
-        kinds, infinite = self.kinds[ids], self._infinite[ids]
-        return ids, *kernels.find_edges(keys, offsets, kinds, infinite, self.max_bins, **counts)
+        self, ids: np.ndarray, keys: np.ndarray, offsets: np.ndarray, share: float,
+        **counts: np.ndarray,
+    ) -> tuple[np.ndarray, ...]:  # fmt: skip
+        """Arguments for `_add`, from sorted keys that are a `share` of all rows."""
+        kinds = self.kinds[ids]
+        return ids, *kernels.find_edges(keys, offsets, kinds, self.max_bins, share, **counts)
+
+    def _add(self, *part: np.ndarray) -> None:
+        ids, regions = part[0], part[-1]
+        regions["feature"] = ids[regions["feature"]]
+        self.regions = np.concatenate([self.regions, regions])
+        self._parts.append(part[:-1])

@@ -16,7 +16,7 @@ from .._shards import Shards
 from .binned_table import BinnedTable
 from .binning import Bins, fit_bins
 from .column import Column, Level, as_categories
-from .edges import EdgeFinder, Edges, Keys, rows_to_sample
+from .edges import FOUND, EdgeFinder, Edges, Keys, rows_to_sample
 from .features import Features, segment_offsets
 from .sample import read_vector, read_weights
 from .schema import Schema, read_types
@@ -121,15 +121,19 @@ class BatchReader:
         elif table.sparse is not None:
             table.edges = self._sparse_edges(finder)
         else:
-            sample = self._sample(max_bins)
-            finder.find(sample)
-            most_bins = max_bins + 1
-            findings = self._bin(finder.edges(inspected=True), most_bins)
-            changed = finder.correct(findings, sample, self._weighted_keys)
+            self._find_edges(finder)
+            provisional = finder.edges(inspected=True)
+            findings, found = self._bin(provisional, finder.regions)
+            changed = finder.correct(findings, found, self._weighted_keys)
             table.edges = finder.edges()
             if not len(changed):
+                bins = Bins.empty(table.n_rows, len(table.numeric), max_bins + 1)
+                assert table.codes is not None
+                for j in np.unique(finder.regions["feature"]).tolist():
+                    bins.set_dense(j, table.codes[j])
+                bins.revise(provisional, table.edges, finder.regions, found, self.team.n_threads)
                 return
-        self._bin(table.edges, table.max_bins + 1)
+        self._bin(table.edges, finder.regions[:0])
 
     def _survey(self, categorical: Any, max_bins: int, reference: BinnedTable | None) -> None:
         sizes, targets, weights = [], [], []
@@ -189,27 +193,31 @@ class BatchReader:
         native = np.zeros(len(features.dense), int)
         return fit_bins(features, native, finder, lambda rows: self._features(batch, 0, rows))[0]
 
-    def _sample(self, max_bins: int) -> Keys:
+    def _find_edges(self, finder: EdgeFinder) -> None:
         weighted, ids = self._weighted, np.arange(len(self.table.numeric))
         n_rows = self.table.n_rows if weighted is None else len(weighted)
-        picks = rows_to_sample(n_rows, max_bins, self.team.shards)
+        picks = rows_to_sample(n_rows, finder.max_bins, self.team.shards)
         rows = weighted if picks is None else picks if weighted is None else weighted[picks]
         keys, filled = np.empty((len(ids), n_rows if rows is None else len(rows)), np.int64), 0
         for start, batch in self._pass("Sampling"):
             part = self._features(batch, start, rows).dense_keys(ids)
             keys[:, filled : filled + part.shape[1]] = part
             filled += part.shape[1]
-        return Keys(filled, ids, keys.__getitem__, ids[:0], None)
+        finder.find(Keys(filled, ids, keys.__getitem__, ids[:0], None), n_rows)
 
     def _weighted_keys(self) -> Iterator[Keys]:
         for start, batch in self._pass("Counting rare values"):
             yield Keys.of(self._features(batch, start, self._weighted))
 
-    def _bin(self, edges: Edges, most_bins: int) -> np.ndarray:
-        """Fill the table. Returns the kernels.Finding of each numeric column's weighted rows."""
+    def _bin(self, edges: Edges, regions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Fill the table's codes.
+
+        Returns the kernels.Finding of each numeric column's weighted rows, and the values FOUND in
+        the regions, of which only the weighted ones count.
+        """
         table, n_threads = self.table, self.team.n_threads
-        n_numeric = len(table.numeric)
-        findings = np.zeros(n_numeric, np.uint8)
+        n_numeric, most_bins = len(table.numeric), table.max_bins + 1
+        findings, found = np.zeros(n_numeric, np.uint8), [np.empty(0, FOUND)]
         if table.codes is None and table.sparse is None:
             table.codes = Bins.empty(table.n_rows, n_numeric, most_bins).new_codes(n_numeric)
         coders = {
@@ -221,17 +229,22 @@ class BatchReader:
             if table.codes is None:
                 continue
             bins = Bins.empty(batch.table.n_rows, n_numeric, most_bins)
-            found = bins.fill(self._features(batch, start, None), edges, n_threads)
+            features = self._features(batch, start, None)
+            batch_findings = bins.fill(features, edges, n_threads)
+            found.append(bins.collect(features, regions, n_threads))
+            found[-1]["position"] += start
+            if self.weights is not None:
+                found[-1]["count"] = self.weights[found[-1]["position"]] > 0
             for j, codes in bins.dense.items():
                 table.codes[j, start : start + bins.n_rows] = codes
             if self._weighted is not None and edges.values is not None:
                 features = self._features(batch, start, self._weighted)
-                found = Bins.empty(features.n_rows, n_numeric, most_bins).fill(
+                batch_findings = Bins.empty(features.n_rows, n_numeric, most_bins).fill(
                     features, edges, n_threads
                 )
-            findings |= found
+            findings |= batch_findings
         table.categorical = {j: coder.column(self.team) for j, coder in coders.items()}
-        return findings
+        return findings, np.concatenate(found)
 
 
 class _LevelCoder:

@@ -42,6 +42,7 @@ def group_sums(
 # keys, edges, binning and tiles
 MISSING_KEY: int
 COLUMN: np.dtype
+REGION: np.dtype
 COLUMN_TYPES: list[np.dtype]
 
 class KeyKind(IntEnum):
@@ -59,11 +60,27 @@ def find_edges(
     sorted_keys: ndarray,
     offsets: ndarray,
     kinds: ndarray,
-    infinite: ndarray,
     max_bins: int,
+    sampled_share: float,
     zeros: ndarray | None = None,
     repeats: ndarray | None = None,
+) -> tuple[ndarray, ndarray, ndarray, ndarray]: ...
+def find_region_edges(
+    sorted_keys: ndarray, repeats: ndarray, offsets: ndarray, regions: ndarray, kinds: ndarray
+) -> tuple[ndarray, ndarray]: ...
+def collect_regions(
+    binned: Any, columns: ndarray, rows: ndarray | None, regions: ndarray, n_threads: int
 ) -> tuple[ndarray, ndarray, ndarray]: ...
+def revise_bins(
+    binned: Any,
+    features: ndarray,
+    tables: ndarray,
+    table_starts: ndarray,
+    owners: ndarray,
+    positions: ndarray,
+    codes: ndarray,
+    n_threads: int,
+) -> None: ...
 def bin_columns(
     columns: ndarray,
     features: ndarray,

@@ -33,15 +33,17 @@ def dense_codes(bins):
     return codes
 
 
-def binned(X, max_bins, new=None):
-    """Each column's thresholds, and the bins of X or of new rows."""
+def binned(X, max_bins, new=None, sample_size=None, held=None):
+    """Each column's thresholds, and the bins of new rows, or of those of X that are not held."""
     table, team = Table(X), Team(2)
     schema = Schema.fit(table, None, None, Sample(np.zeros(table.n_rows), 0, None, 1, team))
-    features = schema.features(table)
+
+    def read(rows):
+        return schema.features(table, rows=rows)
+
+    features = read(None if held is None else np.delete(np.arange(table.n_rows), held))
     finder = EdgeFinder(features.dense["kind"], max_bins, team)
-    edges, bins, _ = fit_bins(
-        features, schema.native_levels, finder, lambda rows: schema.features(table, rows=rows)
-    )
+    edges, bins, _ = fit_bins(features, schema.native_levels, finder, read, held, sample_size)
     thresholds = [
         [threshold_value(key, schema, j) for key in keys[1:].tolist()]
         for j, keys in enumerate(np.split(edges.keys, edges.offsets[1:-1]))
@@ -91,15 +93,88 @@ def test_few_values_are_parted_halfway():
     assert codes[:, 0].tolist() == [3, 1, 0, 2, 1, 3]
 
 
+@pytest.mark.parametrize("max_bins", [10, 15, 16, 255, 1000])
+def test_bins_between_the_ladders_are_even(max_bins):
+    _, codes = binned(np.arange(40_000.0)[:, None], max_bins)
+    counts, rungs = np.bincount(codes[:, 0])[1:], max_bins // 8 if max_bins >= 16 else 0
+    assert len(counts) == max_bins
+    assert np.ptp(counts[rungs : max_bins - rungs]) <= 1
+    assert (counts[0] < counts.max() / 2) == (max_bins >= 16)
+
+
 @pytest.mark.parametrize("max_bins", [10, 255, 1000])
-def test_bins_are_even_but_for_common_values_and_infinities(max_bins):
-    x = np.random.default_rng(0).lognormal(size=40_000)
-    X = np.c_[x, np.r_[np.full(19_998, 1.0), np.inf, -np.inf, x[:20_000]]]
-    _, codes = binned(X, max_bins)
-    assert np.ptp(np.bincount(codes[:, 0])[1:]) <= 1 and codes[:, 0].max() == max_bins
-    counts = np.bincount(codes[:, 1])
-    assert counts[codes[19_997:20_000, 1]].tolist() == [19_998, 1, 1]
+def test_common_values_and_infinities_get_their_own_bins(max_bins):
+    x = np.r_[np.ones(19_998), np.inf, -np.inf, np.random.default_rng(0).lognormal(size=20_000)]
+    _, codes = binned(x[:, None], max_bins)
+    counts = np.bincount(codes[:, 0])
+    assert counts[codes[19_997:20_000, 0]].tolist() == [19_998, 1, 1]
     assert np.sort(counts)[-2] < 2 * 20_000 / (max_bins - 3)
+
+
+def ladder_widths(n_rows):
+    """The rungs at 255 bins, narrowest first, while a growth of a quarter is enough."""
+    widths = n_rows / 255 / 1.25 ** np.arange(32)
+    return widths[1 : np.argmax(widths <= 3) + 1][::-1]
+
+
+@quick
+@given(st.integers(1000, 100_000))
+def test_the_ladders_follow_their_formula(n):
+    _, codes = binned(np.arange(float(n))[:, None], 255)
+    counts, expected = np.bincount(codes[:, 0])[1:], np.ceil(ladder_widths(n) - 0.5)
+    assert_array_equal(counts[: len(expected)], expected)
+    assert_array_equal(counts[::-1][: len(expected)], expected)
+
+
+@quick
+@given(rngs, st.sampled_from([5, 20, 100, 1e6]))
+def test_a_gap_is_cut_if_it_is_wide(rng, gap):
+    """Whole numbers, so that a block of values spans 16 and a gap over 32 is wide."""
+    at = rng.integers(3000, 7000, 4)
+    x = np.arange(10_000.0) + gap * (np.arange(10_000)[:, None] >= 64 * (at // 64)).sum(axis=1)
+    (thresholds,), _ = binned(x[:, None], 255)
+    (even,), _ = binned(np.arange(10_000.0)[:, None], 255)
+    cuts, wide = np.searchsorted(x, thresholds), np.flatnonzero(np.diff(x) > 32) + 1
+    assert np.isin(wide, cuts).all()
+    assert len(wide) or cuts.tolist() == np.ceil(even).tolist()
+
+
+def awkward_column(rng, n):
+    """Values with some of: long tails, ties, clusters, mostly zeros, and rare or common codes."""
+    x = rng.standard_cauchy(n) if rng.random() < 0.5 else 300 * rng.random(n)
+    x = x.round(rng.choice([0, 1, 9])) + 1e4 * rng.integers(rng.choice([1, 2, 30]), size=n)
+    x *= rng.random(n) < rng.choice([0.1, 0.7, 1, 1])
+    for code in 0, -1, 5000, -99_999, 1e308, -1e308, np.inf, -np.inf, np.nan:
+        x[rng.integers(n, size=rng.choice([0, 0, 1, 30, n // 20]))] = code
+    return x
+
+
+@settings(quick, max_examples=120)
+@given(rngs, st.sampled_from([2, 3, 16, 31, 32, 64, 255, 256]), st.sampled_from([600, 5000, None]))
+def test_bins_found_from_any_sample_are_those_of_their_edges(rng, max_bins, sample_size):
+    X = np.column_stack([awkward_column(rng, 12_000) for _ in range(3)])
+    held = np.flatnonzero(rng.random(len(X)) < 0.2)
+    thresholds, codes = binned(X, max_bins, sample_size=sample_size)
+    for x, cuts, column_codes in zip(X.T, thresholds, codes.T, strict=True):
+        assert cuts == sorted(set(cuts)) and len(cuts) < max_bins
+        assert_array_equal(column_codes, np.where(np.isnan(x), 0, 1 + np.searchsorted(cuts, x)))
+        assert np.bincount(column_codes, minlength=len(cuts) + 2)[1:].all()
+        for infinity in (np.inf, -np.inf) if max_bins > 2 else ():
+            assert (x[np.isin(column_codes, column_codes[x == infinity])] == infinity).all()
+    for layout in np.asfortranarray, sparse.csr_array:
+        others, other_codes = binned(layout(X), max_bins, sample_size=sample_size, held=held)
+        assert others == thresholds
+        assert_array_equal(other_codes, np.delete(codes, held, axis=0))
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_a_sampled_column_may_reach_the_ends_of_its_type(dtype):
+    limits = np.iinfo(dtype)
+    column = np.random.default_rng(0).integers(limits.min, limits.max, 9000, dtype)
+    column[:900], column[900:1800] = limits.min + 1, limits.max
+    (thresholds,), codes = binned(column[:, None], 255, sample_size=2000)
+    assert codes[:, 0].tolist() == expected_bins(column, thresholds)
+    assert np.bincount(codes[:, 0])[[1, -1]].tolist() == [900, 900]
 
 
 def test_a_value_that_the_sample_misses_gets_its_bin():
