@@ -27,11 +27,11 @@ cdef inline bint has_curvature(int kind) noexcept nogil:
 
 
 cdef void pointwise(
-    int kind, double parameter, const double* y, const double* raw, int64_t n, bint with_loss,
-    Derivatives* out,
+    int kind, double parameter, double corner, const double* y, const double* raw, int64_t n,
+    bint with_loss, Derivatives* out,
 ) noexcept nogil:
     cdef int64_t i
-    cdef double r, a, b
+    cdef double r, a, b, steepness = 1 / max(corner, 1e-300)
     if kind == SQUARED:
         for i in range(n):
             r = raw[i] - y[i]
@@ -39,12 +39,13 @@ cdef void pointwise(
     elif kind == ABSOLUTE:
         for i in range(n):
             r = y[i] - raw[i]
-            out.loss[i], out.gradient[i], out.hessian[i] = fabs(r), 1. if r < 0 else -1., r
+            out.loss[i], out.gradient[i], out.hessian[i] = fabs(r), clip(-r * steepness, -1, 1), r
     elif kind == QUANTILE:
         for i in range(n):
             r = y[i] - raw[i]
             a = 1 - parameter if r < 0 else -parameter
-            out.loss[i], out.gradient[i], out.hessian[i] = -a * r, a, r
+            b = clip(-r * steepness, -parameter, 1 - parameter)
+            out.loss[i], out.gradient[i], out.hessian[i] = -a * r, b, r
     elif kind == HUBER:
         for i in range(n):
             r = y[i] - raw[i]
@@ -108,6 +109,7 @@ cdef void softmax(
 cdef struct RowPass:
     int kind
     const double* parameters  # one for each output
+    const double* corners  # likewise, or NULL
     int64_t n_rows, n_outputs
     const int32_t* labels  # either labels or targets
     const double* targets
@@ -231,8 +233,8 @@ cdef void pass_block(const RowPass* job, int64_t start, double* powers, ExactSum
         for k in range(job.n_outputs):
             if job.targets != NULL:
                 y = job.targets + k * job.target_stride + start
-            pointwise(job.kind, job.parameters[k], y, job.raw + k * job.n_rows + start, n,
-                      job.with_loss, &d)
+            pointwise(job.kind, job.parameters[k], job.corners[k] if job.corners != NULL else 0, y,
+                      job.raw + k * job.n_rows + start, n, job.with_loss, &d)
             write_stats(job, &d, k, start, n)
             for i in range(n if job.with_loss else 0):
                 loss[i] = d.loss[i] + loss[i] if k else d.loss[i]
@@ -243,7 +245,7 @@ cdef void pass_block(const RowPass* job, int64_t start, double* powers, ExactSum
 def row_pass(
     LossKind kind, parameters, y, weights, raw, shards, int n_threads, *, forest=None, leaves=None,
     stats=None, details=None, bint newton=True, double gradient_unit=1,
-    double max_response=INFINITY, bint with_loss=False, mask=None, row_losses=None,
+    double max_response=INFINITY, bint with_loss=False, mask=None, row_losses=None, corners=None,
 ):
     """Add `forest` to `raw` by each row's `leaves`, then evaluate the loss there.
 
@@ -251,6 +253,9 @@ def row_pass(
     times the Hessian, beside its weighted Hessian (`newton`) or its weight. `details` receives the
     Hessian, or the residual of a loss without one. With `with_loss`, returns the weighted sums of
     the loss over all rows and over those in the mask, and the weight of the latter.
+
+    `corners` holds, for each output, the residual within which the gradient of the absolute and
+    pinball losses passes from one slope to the other.
     """
     cdef RowPass job
     memset(&job, 0, sizeof(job))
@@ -258,7 +263,7 @@ def row_pass(
     cdef int64_t start, n = job.n_rows, size = raw.size
     job.kind, job.newton, job.with_loss = kind, newton, with_loss
     job.gradient_unit, job.max_response = gradient_unit, max_response
-    job.parameters = doubles(parameters, job.n_outputs)
+    job.parameters, job.corners = doubles(parameters, job.n_outputs), doubles(corners, job.n_outputs)
     if y.dtype.kind == "i":
         job.labels = int32s(y, n)
     elif kind == MULTINOMIAL:

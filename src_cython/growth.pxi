@@ -5,6 +5,12 @@ cpdef enum Order:
     DEPTH_FIRST = 1  # needs the fewest histograms
     LEVEL_BY_LEVEL = -1  # needs the fewest exchanges between shards
 
+# When a tree may round its rows' statistics to fit narrow cells.
+cpdef enum Narrowing:
+    NEVER
+    IF_ALIKE  # if no Hessian, and hardly any gradient, is far below the mean
+    ALWAYS  # for a loss to which rows with small statistics add next to nothing
+
 cpdef enum Outcome:
     GROWN
     NO_ROOM  # for so many leaves
@@ -30,7 +36,7 @@ cdef struct Limits:
     double level_share  # of the tree's columns, sampled for each depth
     double column_share  # of those, sampled at each node
     bint split_without_gain  # as CART does, to get past symmetric targets such as XOR
-    bint may_narrow
+    int narrowing
     bint samples  # by gradient
     int criterion
     int order

@@ -107,28 +107,39 @@ cdef inline double add_ballot(Heap* lower, Heap* upper, double value, int64_t vo
 
 
 cdef class RunningMedians:
-    """The medians after each of up to max_stages stages, in O(log stages) a row and stage."""
+    """The medians after each stage, in O(log stages) a row and stage."""
 
     cdef object ballots, heap_memory
     cdef Heap* heaps
-    cdef int64_t n_rows, stages_left
+    cdef int64_t n_rows, n_stages, capacity
 
-    def __cinit__(self, int64_t n_rows, int64_t max_stages):
-        self.n_rows, self.stages_left = n_rows, max_stages
-        self.ballots = np.empty(2 * n_rows * max_stages, np.int64)
-        self.heap_memory = np.empty(8 * n_rows, np.int64)
+    def __cinit__(self, int64_t n_rows):
+        self.n_rows = n_rows
+        self.heap_memory = np.zeros(8 * n_rows, np.int64)
         self.heaps = <Heap*> int64s(self.heap_memory, 8 * n_rows)
-        cdef Ballot* ballots = <Ballot*> int64s(self.ballots, 2 * n_rows * max_stages)
-        cdef int64_t i
-        for i in range(n_rows):
-            self.heaps[2 * i] = Heap(ballots + i * max_stages, 1, 0, 0)
-            self.heaps[2 * i + 1] = Heap(ballots + (i + 1) * max_stages - 1, -1, 0, 0)
+
+    cdef grow(self, int64_t capacity):
+        """Move every row's two heaps to the two ends of a longer stretch of ballots."""
+        memory = np.empty(2 * self.n_rows * capacity, np.int64)
+        cdef Ballot* ballots = <Ballot*> int64s(memory, 2 * self.n_rows * capacity)
+        cdef Heap* heap
+        cdef Ballot* items
+        cdef int64_t i, j, upper
+        for i in range(2 * self.n_rows):
+            heap, upper = self.heaps + i, i & 1
+            items, heap.step = ballots + i // 2 * capacity + upper * (capacity - 1), 1 - 2 * upper
+            for j in range(heap.size):
+                items[j * heap.step] = heap.items[j * heap.step]
+            heap.items = items
+        self.ballots, self.capacity = memory, capacity
 
     def add(self, predictions, int64_t votes, int n_threads):
         """Add a stage, and return the new medians."""
-        if self.stages_left == 0 or votes <= 0:
-            raise ValueError("A stage needs room and positive votes.")
-        self.stages_left -= 1
+        if votes <= 0:
+            raise ValueError("A stage needs positive votes.")
+        if self.n_stages == self.capacity:
+            self.grow(max(8, self.capacity * 3 // 2))
+        self.n_stages += 1
         cdef int64_t i, n = self.n_rows
         cdef const double* values = doubles(predictions, n)
         result = np.empty(n)

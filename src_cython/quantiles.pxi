@@ -1,16 +1,20 @@
 # An exact weighted quantile for each group of rows, by radix selection.
 #
-# Each round counts one more digit of the keys that still match their group's answer so far, and
-# drops the other rows. Only integer counts are shared, so the work splits over threads and shards.
+# A quantile that falls between two rows is their midpoint, so each group has two searches: search g
+# finds the lower row of group g, and search n_groups + g the upper. Each round counts one more digit
+# of the keys that still match a search's answer so far, and drops the other rows. While a group's two
+# answers agree, its searches share the lower one's counts. Only integer counts are exchanged, so the
+# work splits over threads and shards.
 
 cdef struct Selection:
     const double* values
     const double* weights
     const int32_t* groups
     const uint8_t* mask
+    int64_t n_groups
     bint magnitudes
     double weight_scale
-    uint64_t* answers  # the digits found so far, in place
+    uint64_t* answers  # for each search, the digits found so far, in place
     int known_bits
     int digit_bits
 
@@ -24,8 +28,18 @@ cdef inline int64_t group_of(const Selection* job, int64_t row) noexcept nogil:
     return job.groups[row] if job.groups != NULL else 0
 
 
+cdef inline bint matches(const Selection* job, int64_t row, int64_t search) noexcept nogil:
+    return (selection_key(job, row) ^ job.answers[search]) >> (64 - job.known_bits) == 0
+
+
+cdef inline int64_t search_of(const Selection* job, int64_t row) noexcept nogil:
+    """The search that counts a remaining row."""
+    cdef int64_t group = group_of(job, row)
+    return group if job.known_bits == 0 or matches(job, row, group) else job.n_groups + group
+
+
 cdef int64_t keep_candidates(Selection job, uint32_t* rows, int64_t first, int64_t n) noexcept nogil:
-    cdef int64_t i, row, kept = 0
+    cdef int64_t i, row, group, kept = 0
     if job.known_bits == 0 and job.mask == NULL:
         for i in range(n):
             rows[i] = first + i
@@ -37,9 +51,8 @@ cdef int64_t keep_candidates(Selection job, uint32_t* rows, int64_t first, int64
         return kept
     for i in range(n):
         row = rows[i]
-        rows[kept] = row
-        kept += (selection_key(&job, row) ^ job.answers[group_of(&job, row)]) >> (
-            64 - job.known_bits) == 0
+        rows[kept], group = row, group_of(&job, row)
+        kept += matches(&job, row, group) | matches(&job, row, job.n_groups + group)
     return kept
 
 
@@ -48,48 +61,64 @@ cdef void count_digits(Selection job, const uint32_t* rows, int64_t n, int64_t* 
     for i in range(n):
         row = rows[i]
         digit = selection_key(&job, row) << job.known_bits >> (64 - job.digit_bits)
-        counts[(group_of(&job, row) << job.digit_bits) + digit] += (
+        counts[(search_of(&job, row) << job.digit_bits) + digit] += (
             max(1, to_integer(job.weights[row] * job.weight_scale)) if job.weights != NULL else 1)
 
 
 cdef bint settle_ties(
-    Selection* job, const uint32_t* rows, int64_t n, const int64_t* n_candidates, int team,
-    int64_t n_groups, shards,
+    Selection* job, const uint32_t* rows, int64_t n, const int64_t* n_candidates, int team, shards
 ) except -1:
-    """If each group's candidates are all equal, they are the answers."""
-    seen = np.zeros((team, 2 * n_groups + 8, 1), np.int64)  # bits that some key has, and lacks
+    """If each search's candidates are all equal, they are the answers."""
+    cdef int64_t i, at, group, upper, stride = 4 * job.n_groups + 8
+    seen = np.zeros((team, stride, 1), np.int64)  # the bits that some key has, and that some key lacks
     cdef uint64_t* bits = <uint64_t*> int64s(seen, seen.size)
-    cdef int64_t i, at, group
     cdef int worker
     for worker in prange(team, nogil=True, num_threads=team, schedule="static"):
         for i in range(share(n, worker, team), share(n, worker, team) + n_candidates[worker]):
-            at = worker * (2 * n_groups + 8) + 2 * group_of(job, rows[i])
+            at = worker * stride + 2 * search_of(job, rows[i])
             bits[at] |= selection_key(job, rows[i])
             bits[at + 1] |= ~selection_key(job, rows[i])
     merged = np.bitwise_or.reduce(shards.gather(np.bitwise_or.reduce(seen)), axis=1)
     if (merged[::2] & merged[1::2]).any():
         return False
-    for group in range(n_groups):
-        job.answers[group] = <int64_t> merged[2 * group]
+    bits = <uint64_t*> int64s(merged, stride)
+    for group in range(job.n_groups):
+        upper = job.n_groups + group
+        job.answers[upper] = bits[2 * (group if job.answers[upper] == job.answers[group] else upper)]
+        job.answers[group] = bits[2 * group]
     return True
 
 
-cdef void choose_digits(
-    Selection* job, const int64_t* counts, int64_t n_groups, double quantile, int64_t* ranks
+cdef void choose_ranks(
+    const Selection* job, const int64_t* counts, double quantile, int64_t* ranks
 ) noexcept nogil:
-    cdef int64_t group, digit, total, n_digits = 1 << job.digit_bits
-    for group in range(n_groups):
-        if job.known_bits == 0:
-            total = 0
-            for digit in range(n_digits):
-                total += counts[digit]
-            ranks[group] = min(total, max(1, <int64_t> ceil(quantile * total)))
-        digit = 0
-        while digit < n_digits - 1 and counts[digit] < ranks[group]:
-            ranks[group] -= counts[digit]
-            digit += 1
-        job.answers[group] |= <uint64_t> digit << (64 - job.known_bits - job.digit_bits)
-        counts += n_digits
+    """The weight at or below each search's answer, from the first round's counts."""
+    cdef int64_t group, digit, total
+    cdef double slack
+    for group in range(job.n_groups):
+        total = 0
+        for digit in range(1 << job.digit_bits):
+            total += counts[(group << job.digit_bits) + digit]
+        slack = total * 2.0 ** -36  # covers the rounding of the weights and of the quantile
+        ranks[group] = min(total, max(1, <int64_t> ceil(quantile * total - slack)))
+        ranks[job.n_groups + group] = min(total, <int64_t> (quantile * total + slack) + 1)
+
+
+cdef void choose_digit(Selection* job, int64_t search, const int64_t* counts, int64_t* rank) noexcept nogil:
+    cdef int64_t digit = 0
+    while digit < (1 << job.digit_bits) - 1 and counts[digit] < rank[0]:
+        rank[0] -= counts[digit]
+        digit += 1
+    job.answers[search] |= <uint64_t> digit << (64 - job.known_bits - job.digit_bits)
+
+
+cdef void choose_digits(Selection* job, const int64_t* counts, int64_t* ranks) noexcept nogil:
+    cdef int64_t group, upper, counted
+    for group in range(job.n_groups):
+        upper = job.n_groups + group
+        counted = group if job.answers[upper] == job.answers[group] else upper
+        choose_digit(job, upper, counts + (counted << job.digit_bits), ranks + upper)
+        choose_digit(job, group, counts + (group << job.digit_bits), ranks + group)
     job.known_bits += job.digit_bits
 
 
@@ -97,17 +126,17 @@ def group_quantiles(
     values, weights, groups, mask, int64_t n_groups, double quantile, shards, int n_threads,
     bint magnitudes=False,
 ):
-    """For each group, the least value with that share of the group's weight at or below it.
+    """For each group, the middle of the range of values that minimise the pinball loss.
 
     Without `groups` all rows are one. An empty group gets 0. `magnitudes` takes absolute values.
     """
     cdef int64_t n = len(values), size, start
     cdef double total = 1 if weights is None else exact_sum(weights, None, shards, n_threads)
-    answers, ranks, candidates = (
-        np.zeros(n_groups, np.int64), np.empty(n_groups, np.int64), np.empty(n, np.uint32))
+    answers, ranks = np.zeros((2, 2 * n_groups), np.int64)
+    candidates = np.empty(n, np.uint32)
     cdef Selection job = Selection(
-        doubles(values, n), doubles(weights, n), int32s(groups, n), bytes_of(mask, n), magnitudes,
-        ldexp(1, 50 - exponent_of(total)), <uint64_t*> int64s(answers, n_groups), 0, 0)
+        doubles(values, n), doubles(weights, n), int32s(groups, n), bytes_of(mask, n), n_groups,
+        magnitudes, ldexp(1, 50 - exponent_of(total)), <uint64_t*> int64s(answers, 2 * n_groups), 0, 0)
     # A first digit of 12 bits is the sign and the exponent. Small groups cannot pay for so many.
     cdef int widest = max(4, min(12, exponent_of(shards.count(n) / n_groups) + 1))
     cdef int worker, team = team_for(n // n_threads - (n_groups << widest) // 16, n_threads)
@@ -118,11 +147,11 @@ def group_quantiles(
     cdef int n_rounds = 0
     while job.known_bits < 64:
         # Whatever survives two rounds in numbers is likely tied, and would survive the others.
-        if n_rounds == 3 and settle_ties(&job, rows, n, n_candidates, team, n_groups, shards):
+        if n_rounds == 3 and settle_ties(&job, rows, n, n_candidates, team, shards):
             break
         n_rounds += 1
         job.digit_bits = min(widest, 8, 64 - job.known_bits) if job.known_bits else widest
-        size = n_groups << job.digit_bits
+        size = (2 * n_groups if job.known_bits else n_groups) << job.digit_bits
         histograms = np.zeros((team, size), np.int64)
         counts = int64s(histograms, team * size)
         for worker in prange(team, nogil=True, num_threads=team, schedule="static"):
@@ -130,9 +159,12 @@ def group_quantiles(
             n_candidates[worker] = keep_candidates(job, rows + start, start, n_candidates[worker])
             count_digits(job, rows + start, n_candidates[worker], counts + worker * size)
         merged = shards.sum(histograms.sum(axis=0) if team > 1 else histograms[0])
-        choose_digits(&job, int64s(merged, size), n_groups, quantile, int64s(ranks, n_groups))
+        if job.known_bits == 0:
+            choose_ranks(&job, int64s(merged, size), quantile, int64s(ranks, 2 * n_groups))
+        choose_digits(&job, int64s(merged, size), int64s(ranks, 2 * n_groups))
     bits = np.where(answers < 0, answers ^ INT64_MIN, ~answers)
-    return np.where(ranks > 0, bits.view(np.float64), 0)
+    lower, upper = np.where(ranks > 0, bits.view(np.float64), 0).reshape(2, n_groups)
+    return (lower + upper) / 2
 
 
 def clip_deviations(values, groups, centres, double limit, int n_threads):

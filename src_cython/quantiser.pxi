@@ -11,6 +11,8 @@ cdef enum:
     NARROW_ROW_BITS = 10
     NARROW_SUM_BITS = 25
     NARROW_COUNT_BITS = 14
+    NARROW_LEAST_HESSIAN = 8  # in the cell's units, where rows must be alike
+    NARROW_PROBES = 1024  # rows whose gradients show whether they are
 
 # A packed cell is a pair for (gradient, Hessian). It is one word for a class weight, for a gradient
 # when all Hessians are equal, or if it is narrow.

@@ -90,6 +90,38 @@ cdef void choose_wide_scales(Growth* g, double gradients, double hessians) noexc
     q.mass_bits = 62 - q.count_bits
 
 
+cdef int64_t count_lost_gradients(const Growth* g) noexcept nogil:
+    """Of NARROW_PROBES rows spread over all shards, this shard's whose gradient is under one unit."""
+    cdef int64_t probe, row, lost = 0, stretch = max(1, g.limits.total_rows // NARROW_PROBES)
+    for probe in range(NARROW_PROBES):
+        row = probe * stretch + <int64_t> (mix(0, probe) % stretch) - g.limits.first_row
+        if 0 <= row < g.bins.n_rows:
+            lost += 0 < fabsf(g.quantiser.stats[2 * row]) * g.quantiser.gradient_scale < 1
+    return lost
+
+
+cdef int try_narrow_scales(Growth* g, double gradients, double hessians) noexcept nogil:
+    """Use narrow cells if they suit the rows. They change the rounding, so all shards must agree."""
+    cdef const Worker* measured = g.workers
+    cdef Quantiser* q = &g.quantiser
+    cdef int64_t rows = local_rows(g, 0)
+    cdef int64_t[2] misfits  # shards with a row that does not fit, and gradients that would be lost
+    if g.sum_shards != NULL and g.sum_shards(g.owner, &rows, 1):
+        return SHARDS_FAILED
+    q.gradient_scale = ldexp(1, NARROW_ROW_BITS - exponent_of(gradients / max(rows, 1)))
+    q.hessian_scale = ldexp(1, NARROW_ROW_BITS - exponent_of(hessians / max(rows, 1)))
+    cdef double largest = max(measured.largest[0] * q.gradient_scale, measured.largest[1] * q.hessian_scale)
+    misfits[0] = largest > 2.0 ** (NARROW_SUM_BITS - 3) or max(q.gradient_scale, q.hessian_scale) > 1e38
+    misfits[1] = 0
+    if g.limits.narrowing == IF_ALIKE:
+        misfits[0] |= measured.least_hessian * q.hessian_scale < NARROW_LEAST_HESSIAN
+        misfits[1] = count_lost_gradients(g)
+    if g.sum_shards != NULL and g.sum_shards(g.owner, misfits, 2):
+        return SHARDS_FAILED
+    q.narrow = misfits[0] == 0 and misfits[1] <= NARROW_PROBES // 100
+    return GROWN
+
+
 cdef int choose_scales(Growth* g) noexcept nogil:
     """Measure the rows, and fit the quantiser to them."""
     cdef Worker* first = g.workers
@@ -109,19 +141,9 @@ cdef int choose_scales(Growth* g) noexcept nogil:
     g.bounds[0], g.bounds[1] = gradients, hessians
     for i in range(2 if q.sampler.odds != NULL else 0):  # a row above 1 / odds is always drawn
         g.bounds[i] += <double> g.limits.total_rows / q.sampler.odds[i]
-    # Narrow cells change the rounding, so all shards must agree on them.
-    cdef int64_t rows = local_rows(g, 0), outliers
     q.narrow = False
-    if g.limits.may_narrow:
-        if g.sum_shards != NULL and g.sum_shards(g.owner, &rows, 1):
-            return SHARDS_FAILED
-        q.gradient_scale = ldexp(1, NARROW_ROW_BITS - exponent_of(gradients / max(rows, 1)))
-        q.hessian_scale = ldexp(1, NARROW_ROW_BITS - exponent_of(hessians / max(rows, 1)))
-        outliers = max(first.largest[0] * q.gradient_scale, first.largest[1] * q.hessian_scale) > (
-            2.0 ** (NARROW_SUM_BITS - 3)) or max(q.gradient_scale, q.hessian_scale) > 1e38  # a float
-        if g.sum_shards != NULL and g.sum_shards(g.owner, &outliers, 1):
-            return SHARDS_FAILED
-        q.narrow = outliers == 0
+    if g.limits.narrowing != NEVER and try_narrow_scales(g, gradients, hessians) != GROWN:
+        return SHARDS_FAILED
     q.constant_hessian = 0
     if q.narrow:
         q.count_bits, q.mass_bits = NARROW_COUNT_BITS, NARROW_SUM_BITS - 1

@@ -97,8 +97,13 @@ def quantile(values, w, q):
     return values[order][np.argmax(np.cumsum(w[order]) >= q * w.sum())]
 
 
+def middle_quantile(values, w, q):
+    """The midpoint of the range of values that minimise the pinball loss."""
+    return (quantile(values, w, q - 1e-12) - quantile(-values, w, 1 - q - 1e-12)) / 2
+
+
 def heavy(w, trimming):
-    return w >= quantile(w, w, trimming)
+    return w >= middle_quantile(w, w, trimming)
 
 
 # The AdaBoost family.
@@ -176,7 +181,7 @@ def derivatives(loss, t, F, parameter):
     if loss == "squared_error":
         return F - t, np.ones(F.shape)
     if loss in ("absolute_error", "quantile"):
-        return ((t < F) - parameter) * (2 if loss == "absolute_error" else 1), None
+        return ((t < F) - parameter) * (t != F) * (2 if loss == "absolute_error" else 1), None
     if loss == "huber":
         return np.clip(F - t, -parameter, parameter), None
     if loss in ("poisson", "gamma", "tweedie"):
@@ -190,7 +195,7 @@ def derivatives(loss, t, F, parameter):
 
 def starting_score(loss, t, w, parameter):
     if loss in ("absolute_error", "quantile", "huber"):
-        return quantile(t[:, 0], w, 0.5 if loss == "huber" else parameter)
+        return middle_quantile(t[:, 0], w, 0.5 if loss == "huber" else parameter)
     mean = np.average(t, axis=0, weights=w)
     if loss == "squared_error":
         return mean
@@ -213,7 +218,7 @@ def gradient_boosting(
     for mask in masks or [np.ones(len(y), bool)] * n_stages:
         residuals = (t - F)[:, 0]
         if loss == "huber":
-            parameter = quantile(np.abs(residuals), w, alpha)
+            parameter = middle_quantile(np.abs(residuals), w, alpha)
         g, h = derivatives(loss, t, F, parameter)
         F = F.copy()
         for k in range(K):
@@ -225,11 +230,11 @@ def gradient_boosting(
                     value = -shrink(w[r] @ g[r, k], l1) / (w[r] @ h[r, k] + l2)
                     value *= (K - 1) / K if K > 1 and not newton else 1
                 elif loss == "huber":
-                    value = quantile(residuals[r], w[r], 0.5)
+                    value = middle_quantile(residuals[r], w[r], 0.5)
                     pulls = np.clip(residuals[r] - value, -parameter, parameter)
                     value += np.average(pulls, weights=w[r])
                 else:
-                    value = quantile(residuals[r], w[r], parameter)
+                    value = middle_quantile(residuals[r], w[r], parameter)
                 F[leaves == leaf, k] += rate * value
         yield Stage(F if K > 1 else F[:, 0])
 

@@ -218,6 +218,7 @@ def test_robust_losses_beat_the_best_constant_despite_outliers(name):
     corrupted = np.where(np.arange(N) % 100 == 0, 1e9, y[:N])
     # No loss is robust in a leaf that holds an outlier alone.
     parameters = {"hist": {"early_stopping": True}, "gradient": {"min_samples_leaf": 20}}
+    parameters["xgb"] = {"min_child_weight": 1, "reg_lambda": 1}
     model = build(name, 30, **parameters.get(name.split()[0], {})).fit(X, corrupted)
     assert held_out_loss(name, model, ALL_X[N:], y[N:]) < 0.8 * best_constant_loss(name, y[N:])
 

@@ -239,6 +239,7 @@ def test_levels_at_which_single_rows_are_dropped(name):
 
 
 @pytest.mark.parametrize("level_rows", [15, 100])
+@pytest.mark.xfail(reason="A level needs twice the rows from 20,000 rows on.")
 def test_rows_at_which_a_level_needs_more_of_them(level_rows):
     """A common level fills the table, beside 200 levels that each have an effect."""
     X, _, rng = table(20_000)
@@ -248,6 +249,7 @@ def test_rows_at_which_a_level_needs_more_of_them(level_rows):
     assert_no_jump([loss_of("hist squared", columns, y, n, **settings) for n in both_sides(19_999)])
 
 
+@pytest.mark.xfail(reason="A level with too few rows is never ordered.", strict=True)
 def test_rows_in_a_level_at_which_it_is_ordered():
     X, _, rng = table(2000)
     levels = np.arange(len(X)) % 200

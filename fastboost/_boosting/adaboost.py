@@ -164,10 +164,10 @@ class ConfidenceRule(ReweightingRule):
 
 
 class MedianRule(Rule):
-    """AdaBoost.R2. With `running_stages`, it follows the ensemble's mean squared error."""
+    """AdaBoost.R2. If `scored`, it follows the ensemble's mean squared error."""
 
     def __init__(
-        self, sample: Sample, learning_rate: float, loss: str, running_stages: int, centred: bool
+        self, sample: Sample, learning_rate: float, loss: str, scored: bool, centred: bool
     ) -> None:
         super().__init__(sample, learning_rate)
         self.loss = kernels.RelativeLoss[f"{loss.upper()}_LOSS"]
@@ -177,9 +177,7 @@ class MedianRule(Rule):
         self.gradient_unit = sample.spread() if centred else 1.0
         self.votes: list[float] = []
         self.errors: list[float] = []
-        self.medians = None
-        if running_stages:
-            self.medians = kernels.RunningMedians(sample.n_rows, running_stages)
+        self.medians = kernels.RunningMedians(sample.n_rows) if scored else None
 
     def start(self, raw: np.ndarray) -> None:
         self.reweight(0, 0)

@@ -1,6 +1,5 @@
 """Losses that users write."""
 
-from collections.abc import Callable
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -8,7 +7,10 @@ import numpy as np
 from .. import _kernels as kernels
 from .._data.sample import Sample, power_of_two_above
 from .loop import Stage
-from .losses import SAFE_STEP, BaseLoss, leaf_count
+from .losses import SAFE_STEP
+from .numpy_loss import NumpyLoss
+
+MAX_HESSIAN_ERROR = 3  # the factor by which the curvature along a step may differ from it
 
 
 @runtime_checkable
@@ -19,8 +21,9 @@ class Loss(Protocol):
     sample weights. For a classifier, `y` is 0 or 1 and `raw` is the log-odds. With more classes,
     `y` holds class numbers, while `raw` and the derivatives have a column for each class.
 
-    An optional `hessian(y, raw)` lets `HistGradientBoosting*` take Newton steps. Otherwise each
-    leaf's value is found by a search, which assumes that the loss has one minimum.
+    An optional `hessian(y, raw)` lets `HistGradientBoosting*` take Newton steps. Without one,
+    and at any stage where it proves misleading, each leaf's value is found by a search, which
+    assumes that the loss has one minimum.
     """
 
     def loss(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray: ...
@@ -28,9 +31,7 @@ class Loss(Protocol):
     def gradient(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray: ...
 
 
-class CustomLoss(BaseLoss):
-    needs_details = False
-
+class CustomLoss(NumpyLoss):
     def __init__(self, user: Any, n_outputs: int, classifies: bool) -> None:
         super().__init__(n_outputs)
         if type(user).__module__.startswith("sklearn."):
@@ -60,29 +61,32 @@ class CustomLoss(BaseLoss):
         logs = kernels.log_of(np.maximum(predictions, 1e-15))
         return logs if self.n_outputs > 1 else logs[1:] - logs[:1]
 
+    def gradients(self, sample: Sample, raw: np.ndarray) -> np.ndarray:
+        return self._call("gradient", sample, raw)
+
+    def derivatives(self, sample: Sample, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        hessians = self._call("hessian", sample, raw)
+        if (hessians < 0).any():
+            raise ValueError("The loss's gradient must be finite, and its hessian not negative.")
+        return self.gradients(sample, raw), hessians
+
+    def _keeps_pace(
+        self, sample: Sample, stage: Stage, gradients: np.ndarray, curvature: float
+    ) -> bool:
+        """False if a tree has no split, or the Hessians are far from the curvature met."""
+        promised = (stage.totals[:, 1] * stage.forest.values**2).sum()
+        close = promised / MAX_HESSIAN_ERROR <= curvature <= promised * MAX_HESSIAN_ERROR
+        return close and np.diff(stage.forest.offsets).all()
+
     def row_pass(
         self, sample: Sample, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
     ) -> Any:
-        if stage is not None:
-            for k in range(self.n_outputs):
-                raw[k] += stage.forest.values[stage.forest.leaves_of(k)][stage.leaves[k]]
-        if (stats := outputs.get("stats")) is not None:
-            weights = 1 if sample.weights is None else sample.weights
-            newton = outputs["newton"] and self.has_curvature
-            hessians = self._call("hessian", sample, raw) if newton else np.ones(1)
-            gradients = self._call("gradient", sample, raw)
-            if (
-                not np.isfinite(gradients).all()
-                or not (np.isfinite(hessians) & (hessians >= 0)).all()
-            ):
-                raise ValueError(
-                    "The loss's gradient must be finite, and its hessian not negative."
-                )
-            stats[..., 0] = np.clip(gradients * (weights / outputs["gradient_unit"]), -1e38, 1e38)
-            stats[..., 1] = np.minimum(hessians * weights, 1e38)
+        super().row_pass(sample, raw, stage, **outputs)
         if not outputs.get("with_loss"):
             return None
         losses, mask = self._call("loss", sample, raw), outputs.get("mask")
+        if (row_losses := outputs.get("row_losses")) is not None:
+            row_losses[:] = losses
         if mask is None:
             return [sample.sum(losses)]
         return [sample.sum(losses), sample.sum(losses * mask), sample.sum(mask.astype(float))]
@@ -109,79 +113,9 @@ class CustomLoss(BaseLoss):
     def hessian_unit(self, sample: Sample) -> float:
         if self.classifies or not self.has_curvature:
             return 1.0
-        return self._typical("hessian", sample, self.baseline(sample, None))
+        self.typical_hessian = self._typical("hessian", sample, self.baseline(sample, None))
+        return self.typical_hessian
 
     def baseline(self, sample: Sample, offset: np.ndarray | None) -> np.ndarray:
         shift = np.zeros(sample.n_rows) if offset is None else offset
-        start, root = self._rough_start(sample, shift), np.zeros(sample.n_rows, np.int32)
-        # A search stops once the slope has all but gone, and outputs may depend on each other.
-        for _ in range(20):
-            before = start.copy()
-            for k in range(self.n_outputs):
-                start[k] += self._minimise(sample, start[:, None] + shift, k, root, 1, None)[0]
-            if np.abs(start - before).max() <= 1e-6 * max(self._first_step(sample), *abs(start)):
-                break
-        return start
-
-    def _first_step(self, sample: Sample) -> float:
-        return 1.0 if self.classifies else min(sample.spread(), 1.0)
-
-    def line_search(
-        self, sample: Sample, stage: Stage, k: int, raw: np.ndarray, details: np.ndarray
-    ) -> np.ndarray:
-        return self._minimise(sample, raw, k, stage.leaves[k], leaf_count(stage, k), stage.mask)
-
-    def _minimise(
-        self,
-        sample: Sample,
-        raw: np.ndarray,
-        k: int,
-        leaves: np.ndarray,
-        n_leaves: int,
-        mask: np.ndarray | None,
-    ) -> np.ndarray:
-        moved = raw.copy()
-
-        def slopes(steps: np.ndarray) -> np.ndarray:
-            np.add(raw[k], steps[leaves], out=moved[k])
-            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-                gradients = self._call("gradient", sample, moved)[k]
-            # Past the edge of the loss's domain is too far.
-            finite = np.isfinite(gradients)
-            if sample.team.shards.max(not finite.all()):
-                outside = sample.group_sums(1.0 - finite, leaves, n_leaves, mask) > 0
-                sums = sample.group_sums(np.where(finite, gradients, 0), leaves, n_leaves, mask)
-                return np.where(outside, np.sign(steps) * 1e100, sums)
-            return sample.group_sums(gradients, leaves, n_leaves, mask)
-
-        return find_roots(slopes, n_leaves, self._first_step(sample))
-
-
-def find_roots(slopes: Callable[[np.ndarray], np.ndarray], n: int, first_step: float) -> np.ndarray:
-    """Where each of n rising functions crosses zero, or all but stops approaching it."""
-    start = slopes(np.zeros(n))
-    direction, size = -np.sign(start), np.abs(start)
-    near, near_slope = np.zeros(n), -size  # distances, and slopes along the direction
-    far, far_slope = np.full(n, first_step), np.zeros(n)
-    while far.max() < 1e120:
-        far_slope = direction * slopes(direction * far)
-        short = far_slope < -1e-6 * size
-        if not short.any():
-            break
-        near, near_slope = np.where(short, far, near), np.where(short, far_slope, near_slope)
-        far = np.where(short, 4 * far, far)
-    else:
-        raise ValueError("The loss has no minimum. Check the sign of its gradient.")
-    best, searching = far, far_slope > 0
-    for iteration in range(120):
-        if not searching.any():
-            break
-        # Secant steps are quick on smooth losses, and halving guards against the others.
-        share = 0.5 if iteration % 2 else -near_slope / np.maximum(far_slope - near_slope, 1e-300)
-        best = np.where(searching, near + share * (far - near), best)
-        slope = direction * slopes(direction * best)
-        past = slope > 0
-        far, far_slope = np.where(past, best, far), np.where(past, slope, far_slope)
-        near, near_slope = np.where(past, near, best), np.where(past, near_slope, slope)
-        searching &= (np.abs(slope) > 1e-7 * size) & (far - near > 1e-7 * far + 1e-12 * first_step)
-    return direction * best
+        return self.best_constant(sample, self._rough_start(sample, shift), shift)

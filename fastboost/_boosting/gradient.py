@@ -40,6 +40,7 @@ class LossRule(Rule):
         self.n_trees = self.n_outputs = loss.n_outputs
         super().__init__(sample, learning_rate)
         self.loss, self.subsample, self.scored = loss, subsample, scored
+        self.stage_loss = loss
         self.gradient_unit = loss.gradient_unit(sample)
         searches = not (self.newton and loss.has_curvature)
         self.details = np.empty(self.stats.shape[:2]) if searches and loss.needs_details else None
@@ -53,15 +54,17 @@ class LossRule(Rule):
         self.row_pass(None)
 
     def row_pass(self, stage: Stage | None, **outputs: object) -> list[float]:
-        return self.loss.row_pass(
+        return self.stage_loss.row_pass(
             self.sample, self.raw, stage,
             stats=self.stats, details=self.details, newton=self.newton,
             gradient_unit=self.gradient_unit, max_response=self.max_response, **outputs,
         )  # fmt: skip
 
     def choose_rows(self, seed: int) -> np.ndarray | None:
-        if self.details is not None and self.loss.adapt(self.sample, self.details):
-            self.row_pass(None)
+        if self.details is not None:
+            self.stage_loss = self.loss.for_stage(self.sample, self.details)
+            if self.stage_loss is not self.loss:
+                self.row_pass(None)
         if self.mask is not None:
             first_row = self.sample.first_row
             kernels.sample_rows(self.mask, self.subsample, seed, first_row, self.team.n_threads)
@@ -71,7 +74,7 @@ class LossRule(Rule):
         details = np.empty(0) if self.details is None else self.details
         return np.concatenate(
             [
-                self.loss.line_search(self.sample, stage, k, self.raw, details)
+                self.stage_loss.line_search(self.sample, stage, k, self.raw, details)
                 for k in range(self.n_trees)
             ]
         )
@@ -87,10 +90,17 @@ class NewtonRule(LossRule):
 
     regularisation = Regularisation()
 
+    def choose_rows(self, seed: int) -> np.ndarray | None:
+        mask = super().choose_rows(seed)
+        for k in self.resting:
+            self.stats[k, :, 0] = 0  # so that its tree finds no split
+        return mask
+
     def set_leaves(self, stage: Stage) -> bool:
         limits, unit = self.regularisation, self.sample.weight_unit
         weights = stage.totals[:, 1] + limits.l2 / unit
-        if self.loss.has_curvature:
+        takes_newton_steps = self.newton and self.loss.has_curvature
+        if takes_newton_steps:
             gradients = stage.totals[:, 2]
             if limits.l1:
                 gradients = gradients - np.clip(gradients, -limits.l1 / unit, limits.l1 / unit)
@@ -102,7 +112,20 @@ class NewtonRule(LossRule):
         step = min(self.loss.max_step, self.learning_rate * limits.max_leaf_value)
         stage.scale = self.learning_rate
         stage.forest.values[:] = np.minimum(np.maximum(self.learning_rate * values, -step), step)
+        for k in self.resting:
+            stage.forest.values[stage.forest.leaves_of(k)] = 0
+        return not takes_newton_steps or self.loss.confirms_step(self.sample, stage, self.raw)
+
+    def fall_back(self, stage: Stage) -> bool:
+        """Do without the Hessians for this stage."""
+        self.newton = False
+        self.row_pass(None)
         return True
+
+    def advance(self, stage: Stage) -> None:
+        self.newton = True
+        self.stage_loss = self.loss  # so that the scores of all stages can be compared
+        super().advance(stage)
 
 
 class GradientRule(LossRule):
@@ -166,7 +189,7 @@ class GradientRule(LossRule):
         if self.oob_losses and self.oob_losses[-1][1]:
             before = self.oob_losses[-1][1]
         else:
-            sums = self.loss.row_pass(self.sample, self.raw, with_loss=True, mask=self.mask)
+            sums = self.stage_loss.row_pass(self.sample, self.raw, with_loss=True, mask=self.mask)
             before = self._losses(sums)[1]
         inside, outside = self._losses(self.row_pass(stage, with_loss=True, mask=self.mask))
         self.scores.append(inside)

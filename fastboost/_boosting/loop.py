@@ -42,6 +42,7 @@ class Rule(ABC):
     n_classes = 0  # in the statistics; 0 if they are gradients
     gradient_unit = 1.0  # what a gradient of 1 in the statistics stands for
     finished = False  # set when no further stage could help
+    resting: Sequence[int] = ()  # the outputs that have stopped early, while others go on
 
     def __init__(self, sample: Sample, learning_rate: float) -> None:
         self.sample, self.team, self.learning_rate = sample, sample.team, learning_rate
@@ -62,7 +63,12 @@ class Rule(ABC):
 
     @abstractmethod
     def set_leaves(self, stage: Stage) -> bool:
-        """Give the leaves their values. False drops the stage and ends training."""
+        """Give the leaves their values. False refuses the stage."""
+
+    def fall_back(self, stage: Stage) -> bool:
+        """Prepare to fit a refused stage once more, in another way. False ends training."""
+        left_out_rows, stage.mask = stage.mask is not None, None
+        return left_out_rows
 
     @abstractmethod
     def advance(self, stage: Stage) -> None:
@@ -115,8 +121,8 @@ def boost(
         mask = rule.choose_rows(kernels.derive_seed(seed, 2 * number))
         stage = learner.fit(rule, number, mask, learner_seed(seed, number))
         accepted = rule.set_leaves(stage)
-        if not accepted and mask is not None:  # the rows left out may be why
-            stage = learner.fit(rule, number, None, learner_seed(seed, number))
+        if not accepted and rule.fall_back(stage):
+            stage = learner.fit(rule, number, stage.mask, learner_seed(seed, number))
             accepted = rule.set_leaves(stage)
         if not accepted:
             break

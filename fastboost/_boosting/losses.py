@@ -1,11 +1,13 @@
 """The built-in losses. Their arithmetic is in `src_cython/gradients.pxi`."""
 
-from typing import TYPE_CHECKING, Any
+from copy import copy
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from .. import _kernels as kernels
-from .._data.sample import Sample
+from .._data.sample import Sample, power_of_two_above
 
 if TYPE_CHECKING:
     from .loop import Stage
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 # Where the Hessian changes by at most a factor e for each unit of raw score, as under a log or
 # logit link, a step this long toward the Newton step cannot raise the loss.
 SAFE_STEP = 1.79
+CORNER = 2.0**-20  # as a share of the typical deviation from the median
 
 
 class BaseLoss:
@@ -26,10 +29,30 @@ class BaseLoss:
     checks_steps = False  # whether its line search is one Newton step, which may overshoot
     logit_scale = 1.0  # log-odds for each unit of raw score
     reported_scale = 1.0  # GradientBoosting's train_score_ is this multiple of the mean loss
+    narrowing = kernels.Narrowing.NEVER
+    separable = True  # whether it is a sum of one loss for each output
+    corners: np.ndarray | None = None  # as in kernels.row_pass
 
     def __init__(self, n_outputs: int = 1, parameters: Any = 0.0) -> None:
         self.n_outputs = n_outputs
         self.parameters = np.full(n_outputs, parameters, float)
+
+    def prepare(self, sample: Sample, offset: np.ndarray | None) -> None:
+        """Fit the loss's own parameters to the training targets, before the first stage."""
+
+    def for_stage(self, sample: Sample, residuals: np.ndarray) -> "BaseLoss":
+        """The loss that the next stage descends. Scores always come from the loss itself."""
+        return self
+
+    def of_output(self, k: int) -> Self:
+        """One output's part of a separable loss."""
+        part = copy(self)
+        part.n_outputs, part.parameters, part.corners = 1, self.parameters[k : k + 1], None
+        return part
+
+    def least(self, sample: Sample) -> float:
+        """The mean loss of perfect predictions."""
+        return 0.0
 
     def gradient_unit(self, sample: Sample) -> float:
         """About the size of the gradients, which are stored in single precision."""
@@ -49,9 +72,9 @@ class BaseLoss:
     def inverse_link(self, raw: np.ndarray) -> np.ndarray:
         return raw
 
-    def adapt(self, sample: Sample, residuals: np.ndarray) -> bool:
-        """Refit the loss's own parameters before a stage. True if that changed the gradients."""
-        return False
+    def confirms_step(self, sample: Sample, stage: "Stage", raw: np.ndarray) -> bool:
+        """Whether a stage's Newton steps do what the Hessians promised."""
+        return True
 
     def line_search(
         self, sample: Sample, stage: "Stage", k: int, raw: np.ndarray, details: np.ndarray
@@ -67,7 +90,7 @@ class BaseLoss:
             outputs.update(forest=stage.forest, leaves=stage.leaves)
         return kernels.row_pass(
             kernels.LossKind[self.kind], self.parameters, sample.y, sample.weights, raw,
-            sample.team.shards, sample.team.n_threads, **outputs,
+            sample.team.shards, sample.team.n_threads, corners=self.corners, **outputs,
         )  # fmt: skip
 
     def mean(self, sample: Sample, raw: np.ndarray, stage: "Stage | None" = None) -> float:
@@ -98,6 +121,10 @@ class SquaredError(BaseLoss):
     needs_details = False
     reported_scale = 2.0
 
+    def prepare(self, sample: Sample, offset: np.ndarray | None) -> None:
+        if sample.weights is not None:  # equal Hessians fit in one word without rounding
+            self.narrowing = kernels.Narrowing.IF_ALIKE
+
     def gradient_unit(self, sample: Sample) -> float:
         return sample.spread()
 
@@ -121,6 +148,10 @@ class Quantile(BaseLoss):
     def quantile(self, k: int) -> float:
         return float(self.parameters[k])
 
+    def prepare(self, sample: Sample, offset: np.ndarray | None) -> None:
+        rows = residuals(sample, offset, self.n_outputs)
+        self.corners = np.array([corner_width(sample, y) for y in rows])
+
     def baseline(self, sample: Sample, offset: np.ndarray | None) -> np.ndarray:
         rows = residuals(sample, offset, self.n_outputs)
         return np.array([_percentile(sample, y, self.quantile(k)) for k, y in enumerate(rows)])
@@ -128,14 +159,33 @@ class Quantile(BaseLoss):
     def line_search(
         self, sample: Sample, stage: "Stage", k: int, raw: np.ndarray, details: np.ndarray
     ) -> np.ndarray:
-        n_leaves = leaf_count(stage, k)
-        return sample.quantiles(details[k], self.quantile(k), stage.leaves[k], n_leaves, stage.mask)
+        assert self.corners is not None
+        quantiles, corner = self._leaf_quantiles(sample, stage, k, details), self.corners[k]
+        # Within the corner the loss is a parabola, and the mean gradient is a safe step along it.
+        within = corner * stage.means()[stage.forest.leaves_of(k)]
+        return np.where(np.abs(quantiles) > corner, quantiles, within)
+
+    def _leaf_quantiles(
+        self, sample: Sample, stage: "Stage", k: int, residuals: np.ndarray
+    ) -> np.ndarray:
+        leaves, n_leaves = stage.leaves[k], leaf_count(stage, k)
+        return sample.quantiles(residuals[k], self.quantile(k), leaves, n_leaves, stage.mask)
 
     def inverse_link(self, raw: np.ndarray) -> np.ndarray:
         """Sorting keeps several quantiles from crossing, and never raises the loss."""
         if len(set(self.parameters)) == 1:
             return raw
         return np.sort(raw, axis=0)[np.argsort(np.argsort(self.parameters))]
+
+
+def corner_width(sample: Sample, y: np.ndarray) -> float:
+    """The residual within which a row counts as fitted, and pulls less than at full slope.
+
+    A loss with a sharp corner stalls on tied targets. Their gradients flip together, so none
+    balances the other rows', and every tree looks for a gain that no leaf value can deliver.
+    """
+    deviations = np.abs(y - sample.quantiles(y, 0.5)[0])
+    return CORNER * float(sample.quantiles(deviations, 0.5, mask=deviations > 0)[0])
 
 
 def _percentile(sample: Sample, values: np.ndarray, quantile: float) -> float:
@@ -159,28 +209,36 @@ class Huber(AbsoluteError):
 
     kind = "HUBER"
 
-    def __init__(self, n_outputs: int = 1, delta: float = 1.0, alpha: float | None = None) -> None:
+    def __init__(self, n_outputs: int = 1, delta: Any = 1.0, alpha: float | None = None) -> None:
         super().__init__(n_outputs, delta)
         self.alpha = alpha
 
     def gradient_unit(self, sample: Sample) -> float:
-        return sample.spread()
+        return power_of_two_above(min(self.parameters.max(), sample.spread()))
 
     def inverse_link(self, raw: np.ndarray) -> np.ndarray:
         return raw
 
-    def adapt(self, sample: Sample, residuals: np.ndarray) -> bool:
+    def prepare(self, sample: Sample, offset: np.ndarray | None) -> None:
         if self.alpha is not None:
-            self.parameters[:] = [
-                sample.quantiles(r, self.alpha, magnitudes=True)[0] for r in residuals
-            ]
-        return self.alpha is not None
+            super().prepare(sample, offset)
+            first = (
+                residuals(sample, offset, self.n_outputs) - self.baseline(sample, offset)[:, None]
+            )
+            self.parameters = self.for_stage(sample, first).parameters
+
+    def for_stage(self, sample: Sample, residuals: np.ndarray) -> BaseLoss:
+        if self.alpha is None:
+            return self
+        deltas = [sample.quantiles(r, self.alpha, magnitudes=True)[0] for r in residuals]
+        # With most targets tied the quantile is 0, and the loss becomes the absolute error.
+        return Huber(self.n_outputs, np.maximum(deltas, self.corners))
 
     def line_search(
         self, sample: Sample, stage: "Stage", k: int, raw: np.ndarray, details: np.ndarray
     ) -> np.ndarray:
         """One step from the median, as Friedman gives it."""
-        medians = super().line_search(sample, stage, k, raw, details)
+        medians = self._leaf_quantiles(sample, stage, k, details)
         kernels.clip_deviations(
             details[k], stage.leaves[k], medians, self.parameters[k], sample.team.n_threads
         )
@@ -197,6 +255,13 @@ class Tweedie(BaseLoss):
         super().__init__(n_outputs, power)
         self.power = power
         self.kind = {1: "POISSON", 2: "GAMMA"}.get(power, "TWEEDIE")  # type: ignore[call-overload]
+        # A small count's row has small statistics, yet as much deviance as any other. Gamma's
+        # statistics do not depend on the size of the target.
+        self.narrowing = kernels.Narrowing.ALWAYS if power == 2 else kernels.Narrowing.IF_ALIKE
+
+    def least(self, sample: Sample) -> float:
+        perfect = self.link(np.maximum(np.atleast_2d(sample.y), 1e-300))
+        return self.mean(sample, perfect)
 
     def hessian_unit(self, sample: Sample) -> float:
         name = f"loss='{self.kind.lower()}'"
@@ -205,7 +270,9 @@ class Tweedie(BaseLoss):
             raise ValueError(f"{name} requires non-negative y and sum(y) > 0.")
         if not 1e-25 < sample.team.shards.max(sample.y.max(initial=0)) < 1e25:
             raise ValueError(f"{name} requires the largest y to be between 1e-25 and 1e25.")
-        return least_mean ** (2 - self.power)
+        # The smallest targets need leaves of their own as much as the largest do.
+        smallest = sample.team.shards.min(sample.y.min(initial=np.inf, where=sample.y > 0))
+        return min(least_mean, smallest) ** (2 - self.power)
 
     def check(self, y: np.ndarray) -> None:
         """Each row on its own. `hessian_unit` checks what depends on all shards."""
@@ -240,6 +307,14 @@ class Binomial(BaseLoss):
     max_leaf_value = 10.0
     checks_steps = True
     reported_scale = 2.0
+    narrowing = kernels.Narrowing.ALWAYS  # a row's loss is about as small as its gradient
+
+    def hessian_unit(self, sample: Sample) -> float:
+        """Weights that make a class rarer lower its probability, and every Hessian with it."""
+        if sample.weights is None or not sample.n_classes:
+            return 1.0
+        shares, counted = sample.class_shares(), replace(sample, weights=None).class_shares()
+        return float((shares[counted > 0] / counted[counted > 0]).min())
 
     def link(self, predictions: np.ndarray) -> np.ndarray:
         """From probabilities with a row for each class."""
@@ -287,6 +362,7 @@ class Exponential(Binomial):
 
 class Multinomial(Binomial):
     kind = "MULTINOMIAL"
+    separable = False
     reported_scale = 1.0
 
     def link(self, predictions: np.ndarray) -> np.ndarray:

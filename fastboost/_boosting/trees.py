@@ -53,7 +53,7 @@ class TreeSettings:
     one_hot_levels: int = 0  # a column with no more levels splits one from the rest
     max_left_levels: int = 256  # on the side of a split that is chosen by name
     split_without_gain: bool = True
-    may_narrow: bool = False  # whether large tables may round statistics to fit narrow cells
+    narrowing: kernels.Narrowing = kernels.Narrowing.NEVER  # as the loss allows on a large table
     monotone: np.ndarray | None = None
     interactions: list[set[int]] | None = None
 
@@ -94,14 +94,17 @@ class TreeSettings:
             "level_share": self.level_column_share,
             "column_share": self.node_column_share,
             "split_without_gain": self.split_without_gain,
-            # A sample's statistics are of similar sizes, and far noisier than any rounding.
-            "may_narrow": sample.total_rows >= NARROW_ROWS
-            and (
-                self.gradient_share < 1
-                or (self.may_narrow and sample.weights_within(NARROW_SPREAD))
-            ),
+            "narrowing": self._narrowing(sample),
             "criterion": kernels.Criterion[self.criterion.upper()],
         }
+
+    def _narrowing(self, sample: Sample) -> kernels.Narrowing:
+        if sample.total_rows < NARROW_ROWS:
+            return kernels.Narrowing.NEVER
+        if self.gradient_share < 1:
+            # A sample's statistics are of similar sizes, and far noisier than any rounding.
+            return kernels.Narrowing.ALWAYS
+        return self.narrowing if sample.weights_within(NARROW_SPREAD) else kernels.Narrowing.NEVER
 
     def impurity(self, value: float, gradient_unit: float) -> float:
         """One of scikit-learn's impurities, whose entropy is in bits, as a gain per weight."""

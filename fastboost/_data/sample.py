@@ -1,6 +1,6 @@
 """Targets and weights, and choosing rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -58,10 +58,18 @@ class Sample:
         weights = self.weights if weighted else None
         return kernels.exact_sum(values, weights, self.team.shards, self.team.n_threads)
 
+    def of_output(self, k: int) -> "Sample":
+        """With only that output's targets. Several quantiles share theirs."""
+        return self if self.y.ndim == 1 else replace(self, y=self.y[k])
+
+    @property
+    def lightest(self) -> float:
+        weights = self.weights
+        return 1.0 if weights is None else self.team.shards.min(weights.min(initial=np.inf))
+
     def weights_within(self, factor: float) -> bool:
         """Whether no row's weight is so many times below the mean."""
-        lightest = 1.0 if self.weights is None else self.weights.min(initial=np.inf)
-        return self.team.shards.min(lightest) * factor >= self.total_weight / self.total_rows
+        return self.lightest * factor >= self.total_weight / self.total_rows
 
     def mean(self, values: np.ndarray) -> float:
         return self.sum(values) / self.total_weight

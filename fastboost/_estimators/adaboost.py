@@ -16,6 +16,7 @@ from .._boosting.adaboost import ConfidenceRule, DiscreteRule, MedianRule
 from .._boosting.foreign import ForeignLearner
 from .._boosting.gradient import LogitRule
 from .._boosting.loop import Learner, Rule
+from .._boosting.stopping import Reading
 from .._boosting.trees import TreeSettings
 from .._boosting.validation import Watched
 from .._model.foreign import ForeignEnsemble
@@ -342,17 +343,17 @@ class AdaBoostRegressor(WeakLearners, Regressor):
     _default_depth = 3
 
     def _make_rule(self, training: Training) -> Rule:
-        running = 0 if self.target_error is None else self.n_estimators
+        scored = self.target_error is not None
         sample = training.train.sample
-        return MedianRule(sample, self.learning_rate, self.loss, running, not self._is_foreign)
+        return MedianRule(sample, self.learning_rate, self.loss, scored, not self._is_foreign)
 
     def _mean_loss(self, watched: Watched) -> float:
         return 2 * losses.SquaredError().mean(watched.sample, watched.raw)
 
-    def _stopping_score(self, training: Training) -> Any:
-        score = super()._stopping_score(training)
+    def _stopping_gauge(self, training: Training) -> Any:
+        score = super()._stopping_gauge(training)
         assert training.validation is not None
         sample = training.validation.sample
         # Before any stage there is no median, so the starting loss is that of a constant.
         constant = -sample.mean((sample.y - sample.mean(sample.y)) ** 2)
-        return lambda: score() if training.n_stages else constant
+        return lambda: score() if training.n_stages else Reading.of(constant, True)

@@ -6,13 +6,15 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.base import is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import validate_data
 
 from .._boosting.loop import Learner, Rule
+from .._boosting.stopping import Reading, last_did_not_improve
 from .._boosting.trees import TreeLearner, TreeSettings
-from .._boosting.validation import Rows, Watched, last_did_not_improve
+from .._boosting.validation import Rows, Watched
 from .._data.dataset import Dataset
 from .._data.names import check_order, column_labels
 from .._data.sample import hold_out, read_numbers
@@ -89,6 +91,9 @@ class Booster(Explaining, Saving, KnowsGivenBins):
     ) -> np.ndarray | None:
         return weights
 
+    def _weigh_validation(self, weights: np.ndarray | None, y: np.ndarray) -> np.ndarray | None:
+        return weights
+
     def _split(
         self, y: np.ndarray, chosen: np.ndarray | None, seed: int, shards: Shards
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -131,14 +136,11 @@ class Booster(Explaining, Saving, KnowsGivenBins):
             raise ValueError("X_val is for early stopping, which needs n_iter_no_change.")
         return self.n_iter_no_change is not None
 
-    def _stopping_score(self, training: "Training") -> Callable[[], float]:
-        """A function that scores the model so far for early stopping. Higher is better."""
+    def _stopping_gauge(self, training: "Training") -> Callable[[], Reading]:
+        """A function that reads the model so far for early stopping."""
         assert training.validation is not None
         watched = training.watch(training.validation)
-        return lambda: -self._mean_loss(watched)
-
-    def _stopping_tolerance(self, first_score: float) -> float:
-        return self.tol
+        return lambda: Reading.of(-self._mean_loss(watched), is_regressor(self))
 
     def _mean_loss(self, watched: Watched) -> float:
         raise NotImplementedError

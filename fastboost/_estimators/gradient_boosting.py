@@ -1,11 +1,12 @@
 """Friedman's gradient boosting, with scikit-learn's signatures."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.validation import has_fit_parameter
@@ -14,6 +15,7 @@ from .._boosting import losses
 from .._boosting.custom_loss import CustomLoss
 from .._boosting.gradient import GradientRule
 from .._boosting.loop import Rule
+from .._boosting.stopping import LossGauge, Reading
 from .._boosting.trees import TreeSettings
 from .._boosting.validation import Watched
 from .._data.table import Table
@@ -154,6 +156,7 @@ class GradientBoosting(Booster):
         return baseline
 
     def _make_rule(self, training: Training) -> Rule:
+        self._loss.prepare(training.train.sample, training.train.offset)
         rule = GradientRule(training.train.sample, self.learning_rate, self._loss, self.subsample)
         if training.earlier is not None:
             rule.scores = (self.train_score_ / self._loss.reported_scale).tolist()
@@ -166,6 +169,17 @@ class GradientBoosting(Booster):
 
     def _mean_loss(self, watched: Watched) -> float:
         return self._loss.reported_scale * self._loss.mean(watched.sample, watched.raw)
+
+    def _stopping_gauge(self, training: Training) -> Callable[[], Reading]:
+        if is_classifier(self):
+            return super()._stopping_gauge(training)
+        assert training.validation is not None
+        watched, start = (
+            training.watch(training.validation),
+            training.first_raw(training.validation),
+        )
+        gauge = LossGauge(self._loss, watched.sample, start, relative=True)
+        return lambda: gauge(watched.raw)
 
     def _record(self, training: Training) -> None:
         rule: Any = training.rule

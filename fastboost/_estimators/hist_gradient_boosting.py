@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import is_regressor
 from sklearn.metrics import check_scoring
 from sklearn.utils import compute_class_weight
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
@@ -15,8 +16,9 @@ from .._boosting import losses
 from .._boosting.custom_loss import CustomLoss
 from .._boosting.gradient import NewtonRule, Regularisation
 from .._boosting.loop import Rule
+from .._boosting.stopping import LossGauge, Reading, none_improved
 from .._boosting.trees import TreeSettings
-from .._boosting.validation import Rows, Watched, none_improved
+from .._boosting.validation import Rows, Watched
 from .._data.sample import as_values, label_dtype, read_numbers, spread_picks
 from .._shards import Shards
 from .base import Booster
@@ -46,7 +48,7 @@ l2_regularization, l1_regularization : float, default=0.0
 min_split_gain : float, default=0.0
     A split must gain more than this.
 min_hessian : float or None, default=None
-    The least sum of Hessians in a leaf. None is 0.001 times the mean weight.
+    The least sum of Hessians in a leaf. None is 0.001 times the least weight.
 max_leaf_value : float or None, default=None
     The largest size of a leaf's value, before the learning rate. None is 10 under log loss, whose
     Newton step for a rare class is about 1 / its share, and otherwise no limit.
@@ -196,6 +198,7 @@ class HistGradientBoosting(Booster):
             and self._loss.n_outputs != training.earlier.trees_per_stage
         ):
             raise ValueError("With warm_start, the number of outputs cannot change.")
+        self._loss.prepare(sample, training.train.offset)
         self._monotone = monotone_directions(self)
         if self._monotone is not None and sample.n_classes > 2:
             raise ValueError(
@@ -214,8 +217,8 @@ class HistGradientBoosting(Booster):
 
     def _tree_settings(self, training: Training) -> TreeSettings:
         sample = training.train.sample
-        mean_weight = sample.total_weight / sample.total_rows * sample.weight_unit
-        default_hessian = 1e-3 * mean_weight * self._loss.hessian_unit(sample)
+        lightest = sample.lightest * sample.weight_unit
+        default_hessian = 1e-3 * lightest * self._loss.hessian_unit(sample)
         return TreeSettings(
             self.max_bins,
             max_leaf_nodes=self.max_leaf_nodes,
@@ -230,9 +233,7 @@ class HistGradientBoosting(Booster):
             node_column_share=self.max_features,
             tree_column_share=self.max_features_per_tree,
             split_without_gain=False,
-            # Equal Hessians fit in one word without rounding.
-            may_narrow=isinstance(self._loss, losses.Binomial | losses.Tweedie)
-            or (isinstance(self._loss, losses.SquaredError) and sample.weights is not None),
+            narrowing=self._loss.narrowing,
             monotone=self._monotone,
             interactions=interaction_groups(self),
         )
@@ -240,30 +241,34 @@ class HistGradientBoosting(Booster):
     def _mean_loss(self, watched: Watched) -> float:
         return self._loss.mean(watched.sample, watched.raw)
 
-    def _stopping_score(self, training: Training) -> Callable[[], float]:
+    def _stopping_gauge(self, training: Training) -> Callable[[], Reading]:
         rule: Any = training.rule
         validation = training.validation and training.watch(training.validation)
-        if self.scoring == "loss":
-            measure: Callable[[Watched], float] = lambda watched: -self._mean_loss(watched)  # noqa: E731
-        else:
-            scorer, sampled = check_scoring(self, self.scoring), training.watch(_few_rows(training))
-            measure = lambda watched: from_scorer(scorer, training, watched)  # noqa: E731
         scores = self._train_scores = list(getattr(self, "train_score_", ()))
+        if self.scoring == "loss":
+            rows, watched = training.validation or training.train, validation or rule
+            gauge = None
+            if is_regressor(self) or getattr(self, "_multilabel", False):
+                start = training.first_raw(rows)
+                gauge = LossGauge(self._loss, rows.sample, start, is_regressor(self))
 
-        def score() -> float:
-            if self.scoring != "loss":
-                scores.append(measure(sampled))
-            else:
-                scores.append(
-                    -(rule.scores[-1] if rule.scores else self._loss.mean(rule.sample, rule.raw))
-                )
-            return measure(validation) if validation else scores[-1]
+            def read() -> Reading:
+                loss = rule.scores[-1] if rule.scores else self._loss.mean(rule.sample, rule.raw)
+                scores[training.n_stages :] = [-loss]
+                if gauge is not None:
+                    return gauge(watched.raw)
+                return Reading.of(-self._mean_loss(validation) if validation else -loss, False)
 
-        return score
+            return read
+        scorer, sampled = check_scoring(self, self.scoring), training.watch(_few_rows(training))
+        is_error = is_regressor(self) and str(self.scoring).startswith("neg_")
 
-    def _stopping_tolerance(self, first_score: float) -> float:
-        is_error = self.scoring == "loss" or str(self.scoring).startswith("neg_")
-        return super()._stopping_tolerance(first_score) if is_error else self.tol
+        def call_scorer() -> Reading:
+            scores[training.n_stages :] = [from_scorer(scorer, training, sampled)]
+            score = from_scorer(scorer, training, validation) if validation else scores[-1]
+            return Reading.of(score, is_error)
+
+        return call_scorer
 
     def _record(self, training: Training) -> None:
         model = self._trees()
@@ -272,7 +277,7 @@ class HistGradientBoosting(Booster):
         self.is_categorical_ = categorical if categorical.any() else None
         n = model.n_stages + 1 if training.stops_early else 0
         self.train_score_ = np.array(getattr(self, "_train_scores", [])[:n])
-        self.validation_score_ = np.array(self._stopping_scores[: n if training.validation else 0])
+        self.validation_score_ = np.array(self._stopping.scores[: n if training.validation else 0])
 
 
 def _few_rows(training: Training) -> Rows:
@@ -454,10 +459,16 @@ class HistGradientBoostingClassifier(HistGradientBoosting, Classifier):
             factors = compute_class_weight(
                 self.class_weight, classes=self.classes_, y=self.classes_
             )
+        self._class_factors = factors
         weights = factors[y] * (1 if weights is None else weights)
         if not (np.isfinite(factors).all() and factors.min() >= 0 and shards.count(weights.any())):
             raise ValueError("class_weight must be finite, not negative and not all zero.")
         return weights
+
+    def _weigh_validation(self, weights: np.ndarray | None, y: np.ndarray) -> np.ndarray | None:
+        if self.class_weight is None:
+            return weights
+        return self._class_factors[y] * (1 if weights is None else weights)
 
     def _make_loss(self, y: np.ndarray) -> losses.BaseLoss:
         built_in = losses.Binomial(len(y)) if self._multilabel else losses.log_loss(self._n_classes)

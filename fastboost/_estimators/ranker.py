@@ -11,6 +11,7 @@ from sklearn.utils._param_validation import StrOptions
 
 from .._boosting.loop import Rule
 from .._boosting.ranking import LambdaLoss, Queries, gains_of
+from .._boosting.stopping import Reading
 from .._boosting.validation import Watched
 from .._data.sample import Sample, hold_out, read_numbers, read_vector, read_weights
 from .._runtime import Team
@@ -166,9 +167,9 @@ class HistGradientBoostingRanker(HistGradientBoosting):
         measure = _named_measure(metric)
         return lambda _, rows: measure(rows)
 
-    def _stopping_score(self, training: Training) -> Callable[[], float]:
+    def _stopping_gauge(self, training: Training) -> Callable[[], Reading]:
         if self.scoring == "loss":
-            return super()._stopping_score(training)
+            return super()._stopping_gauge(training)
 
         def call_scorer(watched: Watched) -> float:
             with training.predicting(watched):
@@ -187,9 +188,9 @@ class HistGradientBoostingRanker(HistGradientBoosting):
         validation = training.validation and training.watch(training.validation)
         scores = self._train_scores = list(getattr(self, "train_score_", ()))
 
-        def score() -> float:
-            scores.append(measure(train))
-            return measure(validation) if validation else scores[-1]
+        def score() -> Reading:
+            scores[training.n_stages :] = [measure(train)]
+            return Reading.of(measure(validation) if validation else scores[-1], False)
 
         return score
 

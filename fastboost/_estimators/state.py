@@ -15,6 +15,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from .._boosting import losses
 from .._boosting.custom_loss import CustomLoss
 from .._boosting.ranking import LambdaLoss
+from .._boosting.stopping import StoppingHistory
 from .._model.archive import NotSaved
 from .._model.ensemble import TreeEnsemble
 from .._model.stored import Fields, read_ensemble, require, store_ensemble
@@ -61,7 +62,7 @@ _LOSSES: dict[str, type[losses.BaseLoss]] = {
 
 # The attributes that the fields cover.
 STORED = frozenset({
-    "_model", "_seed", "_stage_scales", "_stopping_scores", "evals_result_", "train_score_",
+    "_model", "_seed", "_stage_scales", "_stopping", "evals_result_", "train_score_",
     "n_features_in_", "feature_names_in_", "n_iter_", "n_estimators_", "n_trees_per_iteration_",
     "_column_labels", "classes_", "n_classes_", "_multilabel", "_label_dtype", "_discrete", "_loss",
     "estimator_", "estimator_weights_", "estimator_errors_",
@@ -70,7 +71,7 @@ STORED = frozenset({
     "do_early_stopping_", "validation_score_", "is_categorical_",
 })  # fmt: skip
 # Those that each fit sets before it reads them, and that nothing else reads.
-SCRATCH = frozenset({"_known_raw", "_monotone", "_train_scores"})
+SCRATCH = frozenset({"_class_factors", "_known_raw", "_monotone", "_train_scores"})
 
 
 def parameter_names(booster: Any) -> list[str]:
@@ -96,7 +97,9 @@ def store(booster: Any) -> dict[str, Any]:
         **store_ensemble(model),
         "seed": booster._seed,
         "stage_scales": np.array(booster._stage_scales, float),
-        "stopping_scores": np.array(booster._stopping_scores, float),
+        "stopping_scores": np.array(booster._stopping.scores, float),
+        "stopping_merits": [np.array(series, float) for series in booster._stopping.merits],
+        "resting_outputs": booster._stopping.resting,
         "train_scores": booster.train_score_,
         "evaluations": {
             name: {metric: np.array(values, float) for metric, values in history.items()}
@@ -153,7 +156,12 @@ def restore(booster: Any, fields: Fields, trusted: bool) -> None:
     booster._seed = fields.get("seed", int)
     require(0 <= booster._seed < 2**32, "seed is out of range")
     booster._stage_scales = fields.array("stage_scales", float, model.n_stages).tolist()
-    booster._stopping_scores = fields.array("stopping_scores", float).tolist()
+    merits = Fields(dict(enumerate(fields.values.get("stopping_merits", ()))), "stopping_merits")
+    booster._stopping = StoppingHistory(
+        fields.array("stopping_scores", float).tolist(),
+        [merits.array(k, float).tolist() for k in merits.values],
+        list(fields.values.get("resting_outputs", ())),
+    )
     booster.train_score_ = fields.array("train_scores", float)
     sets = fields.part("evaluations")
     booster.evals_result_ = {name: _read_history(sets.part(name)) for name in sets.values}

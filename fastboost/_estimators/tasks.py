@@ -149,10 +149,6 @@ class Regressor(RegressorMixin, Booster):
     def _read_targets(self, y: Any, name: str, n_rows: int) -> np.ndarray:
         return read_numbers(y, name, n_rows)
 
-    def _stopping_tolerance(self, first_score: float) -> float:
-        # Relative, so that the unit of the targets does not matter.
-        return self.tol * abs(first_score)
-
     def _response(self, raw: np.ndarray, n_stages: int | None = None) -> np.ndarray:
         return by_row(raw)
 

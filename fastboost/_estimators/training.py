@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 
 from .. import _kernels as kernels
 from .._boosting.loop import Observer, Stage, boost
+from .._boosting.stopping import EarlyStopping, StoppingHistory
 from .._boosting.validation import Rows, Watched
 from .._data.binning import Bins
 from .._data.dataset import Dataset
@@ -67,9 +68,9 @@ class Training:
         self.train.offset = _take(offset, chosen)
         self.validation = None if held is None else self._rows(table, held, y, weights, offset)
         if has_validation:
-            self.validation = self._other_rows(validation, "{}_val")
+            self.validation = self._other_rows(validation, "", "_val")
         self.eval_sets = {
-            name: self._other_rows(parts, f"eval_set[{name!r}]'s {{}}")
+            name: self._other_rows(parts, f"eval_set[{name!r}]'s ", "")
             for name, parts in named_sets(eval_set).items()
         }
 
@@ -86,7 +87,7 @@ class Training:
         for name in [name for name in vars(booster) if name.endswith("_") or name == "_model"]:
             delattr(booster, name)
         booster._seed = int(check_random_state(booster.random_state).randint(2**31 - 1))
-        booster._stage_scales, booster._stopping_scores = [], []
+        booster._stage_scales, booster._stopping = [], StoppingHistory()
         return None
 
     def _refuse_zero(self, weights: np.ndarray | None, name: str) -> None:
@@ -104,22 +105,30 @@ class Training:
         sample = Sample.of(y, self.booster._n_classes, weights, chosen, self.team)
         return Rows(table, chosen, sample, _take(offset, chosen))
 
-    def _other_rows(self, parts: Sequence[Any], name: str) -> Rows:
+    def _other_rows(self, parts: Sequence[Any], prefix: str, suffix: str) -> Rows:
         """From (X, y), optionally followed by weights and offsets."""
+
+        def name(argument: str) -> str:
+            return prefix + argument + suffix
+
         X, y, weights, offset = (*parts, None, None)[:4]
         y, weights = own_targets(X, y, weights)
         if X is None or y is None:
             given, absent = ("y", "X") if X is None else ("X", "y")
-            raise ValueError(
-                f"{name.format(given)} is provided, but {name.format(absent)} was not provided."
-            )
+            raise ValueError(f"{name(given)} is provided, but {name(absent)} was not provided.")
         table = self.booster._read(X, may_be_empty=not self.team.shards.alone)
-        y = self.booster._read_targets(y, name.format("y"), table.n_rows)
+        y = self.booster._read_targets(y, name("y"), table.n_rows)
         if y.shape[:-1] != self.train.sample.y.shape[:-1]:
-            raise ValueError(f"{name.format('y')} has another number of columns than y.")
-        weights = read_weights(weights, name.format("sample_weight"), table.n_rows)
-        self._refuse_zero(weights, name.format("sample_weight"))
-        offset = self.booster._offset(table, offset, name.format("offset"))
+            raise ValueError(f"{name('y')} has another number of columns than y.")
+        weights = read_weights(weights, name("sample_weight"), table.n_rows)
+        if suffix:
+            weights = self.booster._weigh_validation(weights, y)
+        self._refuse_zero(weights, name("sample_weight"))
+        offset = self.booster._offset(table, offset, name("offset"))
+        if offset is None and self.train.offset is not None:
+            raise ValueError(f"offset is provided, but {name('offset')} was not provided.")
+        if suffix and offset is not None and self.train.offset is None:
+            raise ValueError("offset_val is provided, but offset was not provided.")
         return self._rows(table, _positive(weights), y, weights, offset)
 
     def run(self) -> None:
@@ -156,7 +165,7 @@ class Training:
                 )
             boost(self.rule, self.learner, range(first, self.max_stages), self.observers, self.seed)
         if booster.keep_best:
-            self.progress.keep_stages = max(1, int(np.argmax(booster._stopping_scores)))
+            self.progress.keep_stages = max(1, self.n_stages - booster._stopping.stages_past_best())
         self.publish(self.progress.keep_stages)
 
     def publish(self, n_stages: int | None = None) -> None:
@@ -164,9 +173,9 @@ class Training:
         booster = self.booster
         booster._model = self.learner.ensemble(self.baseline, self.rule.median_votes())
         if n_stages is not None and n_stages < booster._model.n_stages:
+            booster._stopping = booster._stopping.without_last(booster._model.n_stages - n_stages)
             booster._model = booster._model.first_stages(n_stages)
             booster._stage_scales = booster._stage_scales[:n_stages]
-            booster._stopping_scores = booster._stopping_scores[: n_stages + 1]
         booster._record(self)
 
     def _earlier_bins(self, rows: Rows, training: bool) -> Bins:
@@ -174,12 +183,12 @@ class Training:
         sample = rows.sample if training else None
         return self.earlier.prepare(rows.table, self.team.n_threads, rows.chosen, sample)
 
-    def _baseline_raw(self, rows: Rows) -> np.ndarray:
+    def first_raw(self, rows: Rows) -> np.ndarray:
         return starting_raw(self.baseline, rows.sample.n_rows, rows.offset)
 
     def start_from_scores(self) -> None:
         """For a rule whose whole state is the raw scores."""
-        raw = self._baseline_raw(self.train)
+        raw = self.first_raw(self.train)
         if self.earlier is not None:
             bins = self._earlier_bins(self.train, training=True)
             self.earlier.add_stages(bins, range(self.n_stages), raw, self.team.n_threads)
@@ -187,7 +196,7 @@ class Training:
 
     def start_by_replay(self, votes: Sequence[float]) -> None:
         """For a rule that must go through the earlier stages again, as for its row weights."""
-        self.rule.start(self._baseline_raw(self.train))
+        self.rule.start(self.first_raw(self.train))
         if self.earlier is not None:
             bins = self._earlier_bins(self.train, training=True)
             for number, scale in enumerate(self.booster._stage_scales):
@@ -207,7 +216,7 @@ class Training:
         return shards.count(any(verdicts)) > 0
 
     def watch(self, rows: Rows) -> Watched:
-        watched = Watched(rows, self._baseline_raw(rows), self.rule, self.learner, self.max_stages)
+        watched = Watched(rows, self.first_raw(rows), self.rule, self.learner)
         if (earlier := self.earlier) is not None:
             bins, n_threads = self._earlier_bins(rows, training=False), self.team.n_threads
             for n in range(earlier.n_stages):
@@ -250,20 +259,22 @@ class Training:
 
     def _stop_on_plateau(self) -> None:
         booster = self.booster
-        score = booster._stopping_score(self)
-        scores = booster._stopping_scores = list(booster._stopping_scores) or [score()]
-        tolerance = booster._stopping_tolerance(scores[0])
+        assert booster.n_iter_no_change is not None
+        stopping = EarlyStopping(
+            booster._stopping_gauge(self), booster._plateau, booster.n_iter_no_change, booster.tol,
+            booster._stopping,
+        )  # fmt: skip
+        booster._stopping = stopping.history
+        self.rule.resting = stopping.history.resting
 
         def stop(stage: Stage) -> bool:
-            scores.append(score())
-            assert booster.n_iter_no_change is not None
-            return booster._plateau(scores, booster.n_iter_no_change, tolerance)
+            return stopping.update()
 
         self.observers.append(stop)
 
     def _show(self, bar: tqdm) -> None:
         def update(stage: Stage) -> None:
-            latest = {"train": self.rule.scores, "score": self.booster._stopping_scores}
+            latest = {"train": self.rule.scores, "score": self.booster._stopping.scores}
             for name, history in self.booster.evals_result_.items():
                 latest.update({f"{name} {metric}": values for metric, values in history.items()})
             bar.set_postfix({name: values[-1] for name, values in latest.items() if values}, False)

@@ -77,7 +77,7 @@ class Ensemble(ABC):
                 self.add_stages(rows, range(stage, stage + 1), raw, n_threads)
                 yield raw.copy()
             return
-        medians = kernels.RunningMedians(table.n_rows, self.n_stages)
+        medians = kernels.RunningMedians(table.n_rows)
         for stage, votes in enumerate(whole_votes(self.median_votes)):
             raw[:] = 0
             self.add_stages(rows, range(stage, stage + 1), raw, n_threads)

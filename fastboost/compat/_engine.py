@@ -119,11 +119,14 @@ class _Rule(NewtonRule):
         return self.mask if keeps_bag else super().choose_rows(seed)
 
     def set_leaves(self, stage: Stage) -> bool:
+        self.learning_rate = self.recipe.learning_rate / self.recipe.objective.curvature
+        return super().set_leaves(stage)
+
+    def advance(self, stage: Stage) -> None:
         unit, scale = self.sample.weight_unit, self.recipe.objective.curvature
-        self.learning_rate = self.recipe.learning_rate / scale
         self.gains.append(stage.forest.splits["gain"] * (unit / scale))
         self.hessians.append(stage.totals[:, 1] * (unit * scale))
-        return super().set_leaves(stage)
+        super().advance(stage)
 
 
 class _Hooks(HistGradientBoosting):

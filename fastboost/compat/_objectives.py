@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from .. import _kernels as kernels
 from .._boosting import losses
 from .._boosting.loop import Stage
+from .._boosting.numpy_loss import MAX_REBOUND, NumpyLoss
 from .._data.sample import Sample
 from ._data import Data
 
@@ -56,32 +57,33 @@ class Objective:
     applies_weights: bool = False  # itself, so that the estimator must not
 
 
-class Derivatives(losses.BaseLoss):
+class Derivatives(NumpyLoss):
     """A loss known only by a NumPy function of (y, raw), with the rows along the last axis."""
-
-    kind = "SQUARED"  # only to add each stage to the raw scores
-    needs_details = False
 
     def __init__(self, function: Callable[..., Pair], n_outputs: int) -> None:
         super().__init__(n_outputs)
         self.function = function
 
-    def baseline(self, sample: Sample, offset: np.ndarray | None) -> np.ndarray:
-        """One Newton step from zero."""
-        zero = np.zeros((self.n_outputs, sample.n_rows))
-        pairs = zip(*np.broadcast_arrays(*self.function(sample.y, zero)), strict=True)
-        return np.array([-sample.sum(g + 0.0) / max(sample.sum(h + 0.0), 1e-6) for g, h in pairs])
-
-    def row_pass(
-        self, sample: Sample, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
-    ) -> Any:
-        super().row_pass(sample, raw, stage)
+    def derivatives(self, sample: Sample, raw: np.ndarray) -> Pair:
         gradients, hessians = self.function(sample.y, raw)
-        if not (np.isfinite(gradients).all() and np.isfinite(hessians).all()):
-            raise ValueError("The objective's gradients and Hessians must be finite.")
-        weights = 1 if sample.weights is None else sample.weights
-        outputs["stats"][..., 0] = np.clip(gradients * weights, -1e38, 1e38)
-        outputs["stats"][..., 1] = np.clip(hessians * weights, 0, 1e38)
+        return np.ascontiguousarray(gradients, float), np.asarray(hessians, float)
+
+    def gradients(self, sample: Sample, raw: np.ndarray) -> np.ndarray:
+        return self.derivatives(sample, raw)[0]
+
+    def baseline(self, sample: Sample, offset: np.ndarray | None) -> np.ndarray:
+        """One Newton step from zero, as in XGBoost, or the minimum if that step overshoots it."""
+
+        def sums(start: np.ndarray) -> np.ndarray:
+            pair = self.derivatives(sample, start[:, None] + np.zeros(sample.n_rows))
+            return np.array([[sample.sum(row) for row in rows] for rows in pair])
+
+        zero = np.zeros(self.n_outputs)
+        slopes, hessians = sums(zero)
+        step = -slopes / np.maximum(hessians, 1e-6)
+        if (sums(step)[0] * np.sign(step) <= MAX_REBOUND * np.abs(slopes)).all():
+            return step
+        return self.best_constant(sample, zero, np.zeros(sample.n_rows))
 
 
 class ClippedGradient(losses.Huber):
@@ -94,6 +96,12 @@ class ClippedGradient(losses.Huber):
         self, sample: Sample, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
     ) -> Any:
         return super().row_pass(sample, raw, stage, **{**outputs, "newton": False})
+
+
+def robust_start(start: Any, data: Data) -> np.ndarray:
+    """A robust loss's first score, kept within the targets' deciles where outliers pull it away."""
+    deciles = np.quantile(data.y, [0.1, 0.9], -1, method="inverted_cdf", weights=data.weights)
+    return np.clip(start, *deciles)
 
 
 def from_derivatives(function: Callable[..., Pair], data: Data, **fields: Any) -> Objective:

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import middle_quantile, quantile
 from scipy.special import expit, logsumexp, softmax
 
 from fastboost import _kernels as kernels
@@ -163,13 +164,6 @@ def test_regression_error_and_reweighting(rng, n, n_threads, loss):
     assert_allclose(stats, np.c_[w * (0.5 - y) / 8, w], 1e-6)
 
 
-def lower_quantile(values, weights, q):
-    if not len(values):
-        return 0
-    order = np.argsort(values)
-    return values[order][np.argmax(np.cumsum(weights[order]) >= q * weights.sum())]
-
-
 @settings(quick, max_examples=100)
 @given(
     rngs, sizes, threads, st.sampled_from([1, 3, 100]), st.sampled_from([0, 0.1, 0.5, 0.9, 1]),
@@ -184,8 +178,7 @@ def test_group_quantiles(rng, n, n_threads, n_groups, q, options):
     x, w = np.abs(x) if magnitudes else x, np.ones(n) if w is None else w
     for group in range(n_groups):
         rows = (groups == group) & (True if mask is None else mask)
-        expected = x[rows].max() if q == 1 and rows.any() else lower_quantile(x[rows], w[rows], q)
-        assert found[group] == expected
+        assert found[group] == (middle_quantile(x[rows], w[rows], q) if rows.any() else 0)
 
 
 @quick
@@ -202,13 +195,13 @@ def test_clip_deviations(rng, n, n_threads):
 def test_weighted_and_running_medians(rng, n, n_stages, tied):
     x = wide(rng, n_stages * n, 0 if tied else 300).reshape(n_stages, n)
     x, votes = x.round() if tied else x, rng.integers(1, 3 if tied else 2**40, n_stages)
-    running = kernels.RunningMedians(n, n_stages)
+    running = kernels.RunningMedians(n)
     for stage in range(1, n_stages + 1):
-        expected = [lower_quantile(row, votes[:stage], 0.5) for row in x[:stage].T]
+        expected = [quantile(row, votes[:stage], 0.5) for row in x[:stage].T]
         assert_array_equal(running.add(x[stage - 1], votes[stage - 1], 2), expected)
         assert_array_equal(kernels.weighted_medians(x[:stage], votes[:stage], 2), expected)
-    with pytest.raises(ValueError, match="room"):
-        running.add(x[0], 1, 1)
+    with pytest.raises(ValueError, match="positive votes"):
+        running.add(x[0], 0, 1)
 
 
 def test_sampled_rows_depend_only_on_the_seed_and_their_number():

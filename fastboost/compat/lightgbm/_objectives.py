@@ -88,10 +88,11 @@ def _pointwise(options: Options, name: Any, data: Data) -> Objective:
             return Objective({"loss": "quantile", "quantile": options.positive("alpha", 0.9, 1)})
         case "huber":
             loss = objectives.ClippedGradient(1, options.positive("alpha", 0.9))
-            return Objective(loss=loss, start=data.mean())
+            return Objective(loss=loss, start=objectives.robust_start(data.mean(), data))
         case "fair":
             derivatives = partial(_fair, options.positive("fair_c", 1))
-            return objectives.from_derivatives(derivatives, data, start=data.mean())
+            start = objectives.robust_start(data.mean(), data)
+            return objectives.from_derivatives(derivatives, data, start=start)
         case "poisson":
             damping = math.exp(options.positive("poisson_max_delta_step", 0.7, 100))
             return objectives.log_linear(name, curvature=damping)

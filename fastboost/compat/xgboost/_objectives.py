@@ -1,6 +1,7 @@
 """XGBoost's objectives and metrics, by name."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ from .._objectives import Objective, Pair
 from .._options import Options
 
 TOP_PAIRS = 32
+WILD_RESIDUAL = 1000  # typical deviations, beyond which an outlier does not widen a rounded corner
 
 
 def make_objective(options: Options, data: Data, n_classes: int) -> tuple[Objective, str]:
@@ -94,24 +96,35 @@ def _pointwise(options: Options, name: Any, data: Data) -> tuple[Objective, str]
     raise ValueError(f"objective={name!r} is not supported by fastboost for this estimator.")
 
 
-def _residual_scale(residuals: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """The width over which XGBoost rounds off the corner of the absolute and pinball losses."""
-    roots = np.average(np.sqrt(np.abs(residuals)), -1, weights, keepdims=True)
-    return np.maximum(roots**2, 1e-150)
+def _residual_scale(data: Data) -> Callable[[np.ndarray], np.ndarray]:
+    """From residuals, the width over which XGBoost rounds off the absolute and pinball losses."""
+    y, weights = (
+        data.y if data.weights is None else data.y[..., data.weights > 0],
+        data.nonzero_weights,
+    )
+    deviations = np.abs(y - np.median(y, -1, keepdims=True))
+    typical = [np.median(row[row > 0]) if row.any() else 0 for row in np.atleast_2d(deviations)]
+    limit = WILD_RESIDUAL * np.array(typical)[:, None]
+
+    def scale(residuals: np.ndarray) -> np.ndarray:
+        sizes = np.minimum(np.abs(residuals), limit)
+        return np.maximum(np.average(np.sqrt(sizes), -1, weights, keepdims=True) ** 2, 1e-150)
+
+    return scale
 
 
 def _absolute(data: Data) -> Objective:
-    def derivatives(weights: np.ndarray | None, y: np.ndarray, raw: np.ndarray) -> Pair:
+    scale = _residual_scale(data)
+
+    def derivatives(y: np.ndarray, raw: np.ndarray) -> Pair:
         residuals = raw - y
-        hessians = 1 / np.sqrt(1 + (residuals / _residual_scale(residuals, weights)) ** 2)
+        hessians = 1 / np.hypot(1, residuals / scale(residuals))
         return residuals * hessians, hessians
 
-    mean = np.reshape(data.mean(), (-1, 1))
-    gradients, hessians = np.average(derivatives(data.weights, data.y, mean), -1, data.weights)
-    start = mean[:, 0] - gradients / hessians
-    return objectives.from_derivatives(
-        partial(derivatives, data.nonzero_weights), data, start=start
-    )
+    y = data.y if data.weights is None else data.y[..., data.weights > 0]
+    centre = np.reshape(objectives.robust_start(data.mean(), data), (-1, 1))
+    gradients, hessians = np.average(derivatives(y, centre), -1, data.nonzero_weights)
+    return objectives.from_derivatives(derivatives, data, start=centre[:, 0] - gradients / hessians)
 
 
 def _quantiles(options: Options, data: Data) -> Objective:
@@ -120,10 +133,10 @@ def _quantiles(options: Options, data: Data) -> Objective:
         raise options.error("quantile_alpha", "must be one or more numbers between 0 and 1.")
     if data.y.ndim > 1:
         raise ValueError("objective='reg:quantileerror' needs a y with one column.")
-    weights, width = data.nonzero_weights, 0.04
+    scale_of, width = _residual_scale(data), 0.04
 
     def derivatives(y: np.ndarray, raw: np.ndarray) -> Pair:
-        scale = _residual_scale(raw - y, weights)
+        scale = scale_of(raw - y)
         distances = (raw - y) / (width * scale)
         signs = np.tanh(distances)
         slopes = np.divide(signs, distances, out=np.ones_like(signs), where=distances != 0)

@@ -1,0 +1,178 @@
+"""Losses whose derivatives come from NumPy code, so that nothing is known of their shape."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._data.sample import Sample
+from .loop import Stage
+from .losses import BaseLoss, corner_width, leaf_count
+
+# A step is too long if the slope at its end has turned by more than this share of its first size.
+MAX_REBOUND = 0.5
+MAX_CORNER = 1e-3  # since the raw score may be a logarithm, and not in the unit of the targets
+
+
+class NumpyLoss(BaseLoss, ABC):
+    """Its Newton steps are checked. Where they fail, leaves are set by a search along the slope."""
+
+    kind = "SQUARED"  # only to add each stage to the raw scores
+    needs_details = False
+    separable = False
+    first_step = 1.0  # of a search
+    corner = 0.0
+    typical_hessian = 1.0
+    _tried: tuple[Stage, np.ndarray, np.ndarray] | None = None
+
+    @abstractmethod
+    def gradients(self, sample: Sample, raw: np.ndarray) -> np.ndarray:
+        """Without weights, and in the shape of `raw`."""
+
+    @abstractmethod
+    def derivatives(self, sample: Sample, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradients and the Hessians."""
+
+    def prepare(self, sample: Sample, offset: np.ndarray | None) -> None:
+        if not sample.n_classes:
+            self.first_step = min(sample.spread(), 1.0)
+            widths = [corner_width(sample, y) for y in np.atleast_2d(sample.y)]
+            self.corner = min(MAX_CORNER, *widths)
+
+    def row_pass(
+        self, sample: Sample, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
+    ) -> Any:
+        if stage is not None:
+            super().row_pass(sample, raw, stage)
+        if (stats := outputs.get("stats")) is None:
+            return
+        tried, self._tried = self._tried, None
+        if tried is not None and tried[0] is stage:
+            gradients, hessians = tried[1:]
+        elif outputs["newton"] and self.has_curvature:
+            gradients, hessians = self.derivatives(sample, raw)
+        else:
+            gradients, hessians = self._rounded_gradients(sample, raw), self.typical_hessian
+        if not (np.isfinite(gradients).all() and np.isfinite(hessians).all()):
+            raise ValueError("The loss's gradient and hessian must be finite.")
+        weights = 1 if sample.weights is None else sample.weights
+        stats[..., 0] = np.clip(gradients * (weights / outputs["gradient_unit"]), -1e38, 1e38)
+        stats[..., 1] = np.clip(hessians * weights, 0, 1e38)
+
+    def _rounded_gradients(self, sample: Sample, raw: np.ndarray) -> np.ndarray:
+        """A row on a corner of the loss gets the mean of the slopes on both sides."""
+        if self.corner:
+            with np.errstate(all="ignore"):
+                below, above = (self.gradients(sample, raw + s * self.corner) for s in (-1, 1))
+                mean = (below + above) / 2
+            if not sample.team.shards.max(not np.isfinite(mean).all()):
+                return mean
+        return self.gradients(sample, raw)
+
+    def confirms_step(self, sample: Sample, stage: Stage, raw: np.ndarray) -> bool:
+        moved, values = raw.copy(), stage.forest.values
+        super().row_pass(sample, moved, stage)
+        with np.errstate(all="ignore"):
+            gradients, hessians = self.derivatives(sample, moved)
+            slopes = [
+                sample.group_sums(row, stage.leaves[k], leaf_count(stage, k), stage.mask)
+                for k, row in enumerate(gradients)
+            ]
+            before, after = (stage.totals[:, 2] * values).sum(), (np.hstack(slopes) * values).sum()
+            confirmed = after <= MAX_REBOUND * abs(before) and self._keeps_pace(
+                sample, stage, gradients, after - before
+            )
+        # The next stage needs these same derivatives.
+        self._tried = (stage, gradients, hessians) if confirmed else None
+        return bool(confirmed)
+
+    def _keeps_pace(
+        self, sample: Sample, stage: Stage, gradients: np.ndarray, curvature: float
+    ) -> bool:
+        """False if a tree has no split because its Hessians have vanished beside its gradients."""
+        return all(
+            sample.sum(np.abs(gradients[k])) <= 10 * stage.totals[stage.forest.leaves_of(k), 1][0]
+            for k in np.flatnonzero(np.diff(stage.forest.offsets) == 0).tolist()
+        )
+
+    def line_search(
+        self, sample: Sample, stage: Stage, k: int, raw: np.ndarray, details: np.ndarray
+    ) -> np.ndarray:
+        return self._minimise(sample, raw, k, stage.leaves[k], leaf_count(stage, k), stage.mask)
+
+    def best_constant(self, sample: Sample, start: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        """The constant that minimises the loss when added to `shift`, searched from `start`."""
+        start, root = start.copy(), np.zeros(sample.n_rows, np.int32)
+        # A search may stop short, and outputs may depend on each other.
+        for _ in range(20):
+            before = start.copy()
+            for k in range(self.n_outputs):
+                start[k] += self._minimise(sample, start[:, None] + shift, k, root, 1, None)[0]
+            if np.abs(start - before).max() <= 1e-6 * max(self.first_step, *abs(start)):
+                break
+        return start
+
+    def _minimise(
+        self,
+        sample: Sample,
+        raw: np.ndarray,
+        k: int,
+        leaves: np.ndarray,
+        n_leaves: int,
+        mask: np.ndarray | None,
+    ) -> np.ndarray:
+        moved = raw.copy()
+
+        def slopes(steps: np.ndarray) -> np.ndarray:
+            np.add(raw[k], steps[leaves], out=moved[k])
+            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+                gradients = self.gradients(sample, moved)[k]
+            # Past the edge of the loss's domain is too far.
+            finite = np.isfinite(gradients)
+            if sample.team.shards.max(not finite.all()):
+                outside = sample.group_sums(1.0 - finite, leaves, n_leaves, mask) > 0
+                sums = sample.group_sums(np.where(finite, gradients, 0), leaves, n_leaves, mask)
+                return np.where(outside, np.sign(steps) * 1e100, sums)
+            return sample.group_sums(gradients, leaves, n_leaves, mask)
+
+        return find_roots(slopes, n_leaves, self.first_step)
+
+
+def find_roots(slopes: Callable[[np.ndarray], np.ndarray], n: int, first_step: float) -> np.ndarray:
+    """Where each of n rising functions crosses zero.
+
+    One that only approaches zero, such as the slope of a leaf with a single class, is followed
+    until it has fallen by a factor e. On an exponential tail, that is the Newton step.
+    """
+    start = slopes(np.zeros(n))
+    direction, size = -np.sign(start), np.abs(start)
+    near, near_slope = np.zeros(n), -size  # distances, and slopes along the direction
+    far, far_slope = np.full(n, first_step), np.zeros(n)
+    while far.max() < 1e120:
+        far_slope = direction * slopes(direction * far)
+        short = far_slope < -1e-6 * size
+        if not short.any():
+            break
+        near, near_slope = np.where(short, far, near), np.where(short, far_slope, near_slope)
+        far = np.where(short, 4 * far, far)
+    else:
+        raise ValueError("The loss has no minimum. Check the sign of its gradient.")
+    goal = np.zeros(n)
+    if (flat := (far_slope <= 0) & (size > 0)).any():
+        endless = flat & (direction * slopes(direction * far * 4) <= 0)
+        goal[endless], near[endless], near_slope[endless] = -size[endless] / np.e, 0, -size[endless]
+        near_slope, far_slope = near_slope - goal, far_slope - goal
+    best, searching = far, far_slope > 0
+    for iteration in range(120):
+        if not searching.any():
+            break
+        # Secant steps are quick on smooth losses, and halving guards against the others.
+        share = 0.5 if iteration % 2 else -near_slope / np.maximum(far_slope - near_slope, 1e-300)
+        best = np.where(searching, near + share * (far - near), best)
+        slope = direction * slopes(direction * best) - goal
+        past = slope > 0
+        far, far_slope = np.where(past, best, far), np.where(past, slope, far_slope)
+        near, near_slope = np.where(past, near, best), np.where(past, near_slope, slope)
+        searching &= (np.abs(slope) > 1e-7 * size) & (far - near > 1e-7 * far + 1e-12 * first_step)
+    return direction * best

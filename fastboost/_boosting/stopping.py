@@ -1,0 +1,136 @@
+"""Early stopping: how far each output has improved, and when that has ended."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._data.sample import Sample
+from .losses import BaseLoss
+
+
+@dataclass
+class Reading:
+    """How good the model is at one stage. Higher is better."""
+
+    score: float  # the number that users see
+    merits: list[float]  # what stopping goes by: one for all outputs, or one for each
+    # For each merit, the most that it could still rise, if the tolerance is relative.
+    headroom: list[float] | None = None
+
+    @classmethod
+    def of(cls, score: float, is_error: bool) -> "Reading":
+        """From a score alone. A negated error has a unit, so its tolerance is relative."""
+        return cls(score, [score], [abs(score)] if is_error else None)
+
+
+class LossGauge:
+    """Reads a loss as each output's gain over the starting scores.
+
+    Gains are taken row by row. So a constant term of the loss cancels, and a wild target that no
+    stage can fit does not round away what the other rows gain.
+    """
+
+    def __init__(self, loss: BaseLoss, sample: Sample, start: np.ndarray, relative: bool) -> None:
+        self._parts = [(loss, sample, slice(None))]
+        if loss.separable and loss.n_outputs > 1:
+            self._parts = [
+                (loss.of_output(k), sample.of_output(k), slice(k, k + 1))
+                for k in range(loss.n_outputs)
+            ]
+        self._first = [row_losses for _, row_losses in self._losses(start)]
+        self._least = [part.least(rows) for part, rows, _ in self._parts] if relative else None
+
+    def _losses(self, raw: np.ndarray) -> list[tuple[float, np.ndarray]]:
+        found = []
+        for loss, sample, outputs in self._parts:
+            rows = np.empty(sample.n_rows)
+            total = loss.row_pass(sample, raw[outputs], with_loss=True, row_losses=rows)[0]
+            found.append((total / sample.total_weight, rows))
+        return found
+
+    def __call__(self, raw: np.ndarray) -> Reading:
+        means, rows = zip(*self._losses(raw), strict=True)
+        sample = self._parts[0][1]
+        gains = [sample.mean(first - now) for first, now in zip(self._first, rows, strict=True)]
+        headroom = self._least and [abs(a - b) for a, b in zip(means, self._least, strict=True)]
+        return Reading(-sum(means), gains, headroom)
+
+
+def none_improved(merits: list[float], patience: int, tolerance: float) -> bool:
+    """None of the last few beat the one before them."""
+    return (
+        len(merits) > patience and not max(merits[-patience:]) > merits[-patience - 1] + tolerance
+    )
+
+
+def last_did_not_improve(merits: list[float], patience: int, tolerance: float) -> bool:
+    """The last beat none of the few before it, the one from before any stage aside."""
+    return (
+        len(merits) > patience + 1 and not merits[-1] > min(merits[-patience - 1 : -1]) + tolerance
+    )
+
+
+@dataclass
+class StoppingHistory:
+    """What a fit keeps so that a warm start can stop where an unbroken fit would."""
+
+    scores: list[float] = field(default_factory=list)  # before the first stage and after each
+    merits: list[list[float]] = field(default_factory=list)  # each series, on the latest rows
+    resting: list[int] = field(default_factory=list)  # the series that have stopped
+
+    def without_last(self, n_stages: int) -> "StoppingHistory":
+        def cut(values: list[float]) -> list[float]:
+            return values[: max(len(values) - n_stages, 0)]
+
+        merits = [cut(series) for series in self.merits]
+        resting = [] if n_stages else list(self.resting)
+        return StoppingHistory(cut(self.scores), merits if all(merits) else [], resting)
+
+    def stages_past_best(self) -> int:
+        return min(len(series) - 1 - int(np.argmax(series)) for series in self.merits)
+
+
+class EarlyStopping:
+    """Ends training once every series of merits has reached a plateau."""
+
+    def __init__(
+        self,
+        read: Callable[[], Reading],
+        plateau: Callable[[list[float], int, float], bool],
+        patience: int,
+        tol: float,
+        earlier: StoppingHistory,
+    ) -> None:
+        self._read, self._plateau, self._patience, self._tol = read, plateau, patience, tol
+        reading, self.history = self._checked_reading(), earlier.without_last(0)
+        history = self.history
+        history.scores = history.scores or [reading.score]
+        # Other rows give other merits, which the earlier ones cannot be compared with.
+        if [series[-1] for series in history.merits] != reading.merits:
+            history.merits, history.resting = [[merit] for merit in reading.merits], []
+        if len(history.resting) == len(history.merits):
+            history.resting = []
+
+    def _checked_reading(self) -> Reading:
+        reading = self._read()
+        if np.isnan(reading.merits).any():
+            raise ValueError(
+                "The score for early stopping is NaN. The validation rows may lack a class that "
+                "the score needs."
+            )
+        return reading
+
+    def update(self) -> bool:
+        """Read the latest stage. True if training should end."""
+        reading, history = self._checked_reading(), self.history
+        history.scores.append(reading.score)
+        for k, series in enumerate(history.merits):
+            series.append(reading.merits[k])
+            tolerance = self._tol
+            if reading.headroom is not None:
+                # Wild targets inflate the loss that is left, and one huge effect the gain so far.
+                tolerance *= min(reading.headroom[k], max(series) - series[0])
+            if k not in history.resting and self._plateau(series, self._patience, tolerance):
+                history.resting.append(k)
+        return len(history.resting) == len(history.merits)
