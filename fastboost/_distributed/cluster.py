@@ -1,19 +1,22 @@
 """A fit on a Dask cluster. Each worker runs the ordinary stage loop on a stretch of the rows."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from contextlib import closing, suppress
-from itertools import pairwise
+from functools import partial
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
 
 from .._data.dataset import Dataset, Source
+from .._data.sample import as_values
 from .._data.streaming import Batch
-from .._data.table import Table
+from .._data.table import Table, is_dask
 from .._shards import Shards
-from .collections import is_dask, partitions
 from .exchange import Abandoned, WorkerShards, close_mailbox, open_mailbox
+from .pairing import Graph, add_task, paired_parts
 
 POLL_SECONDS = 1
 
@@ -24,20 +27,13 @@ def fit_on_cluster(booster: Any, sets: list[tuple[Any, ...]], plan: Any) -> Any:
     Each of `sets` is (X, y, weights, offset), the training set first. On each worker,
     `plan(booster, sets, shards)` fits the estimator to that worker's share of them.
     """
-    from distributed import default_client
-
-    try:
-        client = default_client()
-    except ValueError:
-        raise ValueError("Fitting a Dask collection needs an active distributed.Client.") from None
-    pieces = [partitions(*rows) if is_dask(rows[0]) else [_computed(rows)] for rows in sets]
-    addresses = sorted(client.nthreads())[: len(pieces[0])]
-    if not addresses:
-        raise ValueError("The Dask cluster has no workers.")
+    client = _client()
+    pieces = _load(client, sets)
+    # The workers are chosen only now, since an adaptive cluster grows once it has tasks.
+    addresses = _workers(client, len(pieces[0]))
     shares = list(zip(*(_share_out(client, parts, addresses) for parts in pieces), strict=True))
     token, tasks = uuid.uuid4().hex, []
     try:
-        _wait(client, [part for share in shares for parts in share for part in parts], addresses)
         client.run(open_mailbox, token, workers=addresses)
         for address, share in zip(addresses, shares, strict=True):
             arguments = _Opaque(booster, plan), token, addresses, *share
@@ -58,27 +54,86 @@ class _Opaque:
         self.contents = contents
 
 
-def _computed(rows: tuple[Any, ...]) -> tuple[Any, ...]:
+def _client() -> Any:
+    from distributed import get_client, get_worker, secede
+
+    try:
+        client = get_client()
+    except ValueError:
+        raise ValueError("Fitting a Dask collection needs an active distributed.Client.") from None
+    # A fit inside a task gives up its thread's slot, which the tasks that it waits for may need.
+    with suppress(ValueError, KeyError):  # it is in no task, or has seceded already
+        get_worker()
+        secede()
+    return client
+
+
+def _workers(client: Any, n_parts: int) -> list[str]:
+    return sorted(client.nthreads())[:n_parts]
+
+
+def _stretches(parts: list[Any], n_workers: int) -> list[list[Any]]:
+    bounds = np.arange(n_workers + 1) * len(parts) // max(n_workers, 1)
+    return [parts[start:stop] for start, stop in pairwise(bounds)]
+
+
+def _load(client: Any, sets: list[tuple[Any, ...]]) -> list[list[Any]]:
+    """Compute all sets' parts at once, each if possible on the worker that will train on it."""
     import dask
 
-    return tuple(dask.delayed(part, traverse=False) if not is_dask(part) else part for part in rows)
+    graph: Graph = {}
+    keys = [_add_parts(graph, *rows) for rows in sets]
+    addresses = _workers(client, len(keys[0]))
+    homes = {
+        key: address
+        for parts in keys
+        for address, stretch in zip(addresses, _stretches(parts, len(addresses)), strict=True)
+        for key in stretch
+    }
+    anywhere = list(client.nthreads())
+    places: dict[Hashable, Any] = defaultdict(anywhere.copy, _with_inputs(graph, homes))
+    with dask.annotate(workers=places.__getitem__, allow_other_workers=True):
+        futures = client.get(graph, [key for parts in keys for key in parts], sync=False)
+    _wait(client, futures, [])
+    remaining = iter(futures)
+    return [list(islice(remaining, len(parts))) for parts in keys]
+
+
+def _add_parts(graph: Graph, X: Any, y: Any, weights: Any, offset: Any) -> list[Hashable]:
+    vectors = {"y": y, "sample_weight": weights, "offset": offset}
+    if is_dask(X):
+        return paired_parts(graph, X, **vectors)
+    values = [
+        as_values(given, name) if is_dask(given) else given for name, given in vectors.items()
+    ]
+    return [add_task(graph, "rows", partial(tuple, [X, *values]))]
+
+
+def _with_inputs(graph: Graph, homes: dict[Hashable, str]) -> dict[Hashable, str]:
+    """The worker for each of some tasks, and for the earlier tasks that only that worker needs."""
+    from dask.core import get_dependencies
+
+    latest, homes = homes, dict(homes)
+    while latest:
+        wanted_by = defaultdict(set)
+        for key, address in latest.items():
+            for earlier in get_dependencies(graph, key):
+                if earlier in graph and earlier not in homes:
+                    wanted_by[earlier].add(address)
+        latest = {key: workers.pop() for key, workers in wanted_by.items() if len(workers) == 1}
+        homes.update(latest)
+    return homes
 
 
 def _no_rows(part: tuple[Any, ...]) -> tuple[Any, ...]:
     X, *vectors = part
-    return Table(X).empty_copy(), *(v if v is None else np.asarray(v)[:0].copy() for v in vectors)
+    emptied = (np.asarray(v)[:0].copy() if np.ndim(v) else v for v in vectors)
+    return Table(X).empty_copy(), *emptied
 
 
-def _share_out(client: Any, parts: list[Any], addresses: list[str]) -> Iterator[list[Any]]:
-    """Start computing consecutive partitions on each worker. One with none gets an empty one."""
-    import dask
-
-    bounds = np.arange(len(addresses) + 1) * len(parts) // len(addresses)
-    for address, (start, stop) in zip(addresses, pairwise(bounds), strict=True):
-        own = [dask.delayed(part) for part in parts[start:stop]] or [
-            dask.delayed(_no_rows)(parts[0])
-        ]
-        yield client.compute(own, workers=[address], allow_other_workers=True)
+def _share_out(client: Any, parts: list[Any], addresses: list[str]) -> list[list[Any]]:
+    """Consecutive parts for each worker. One that is left without gets a part with no rows."""
+    return [own or [client.submit(_no_rows, parts[0])] for own in _stretches(parts, len(addresses))]
 
 
 def _wait(client: Any, futures: list[Any], addresses: list[str]) -> None:
@@ -126,7 +181,7 @@ def _as_datasets(booster: Any, sets: Sequence[list[Any]], shards: Shards) -> lis
     for parts in sets:
         source = Source.of([Batch(Table(X), y, weights) for X, y, weights, _ in parts], shards)
         dataset = Dataset(source, n_jobs=n_jobs, progress=False, **options)
-        offsets = [np.asarray(offset) for *_, offset in parts if offset is not None]
+        offsets = [as_values(offset, "offset") for *_, offset in parts if offset is not None]
         local.append((dataset, None, None, np.concatenate(offsets) if offsets else None))
         options = {"reference": local[0][0]}
     return local

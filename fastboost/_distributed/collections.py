@@ -1,88 +1,60 @@
-"""Dask arrays and data frames: their partitions, and lazy predictions."""
+"""Predictions for Dask arrays and data frames."""
 
+import uuid
+from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._data.table import is_dask
+from .._data.sample import read_weights
+from .pairing import PREDICT, Graph, add_task, join_values, known_lengths, n_rows, paired_parts
 
 
-def by_rows(collection: Any) -> Any:
-    """With whole rows in each partition."""
-    is_array = hasattr(collection, "chunks")
-    return collection.rechunk({1: -1}) if is_array and collection.ndim > 1 else collection
+def _predict_part(method: str, empty: np.ndarray, booster: Any, part: tuple[Any, ...]) -> Any:
+    X, offset = part[:2]
+    return booster._predict(getattr(booster, method), X, offset) if n_rows(X) else empty
 
 
-def _lengths(collection: Any) -> tuple[int, ...] | None:
-    """Of its partitions, if they are known without computing."""
-    lengths = getattr(collection, "chunks", [[np.nan]])[0]
-    return None if np.isnan(sum(lengths)) else tuple(lengths)
-
-
-def _delayed(collection: Any) -> list[Any]:
-    parts = collection.to_delayed()
-    return parts.ravel().tolist() if isinstance(parts, np.ndarray) else parts
-
-
-def partitions(X: Any, *vectors: Any) -> list[tuple[Any, ...]]:
-    """Delayed pieces of X, each beside the same rows of each vector, or None for one that is."""
-    import dask
-    import dask.array as da
-
-    X = by_rows(X)
-    if X.ndim != 2:
-        raise ValueError(f"Expected 2D array, got {X.ndim}D array instead.")
-    columns, lengths = [_delayed(X)], _lengths(X)
-    for vector in vectors:
-        if vector is None:
-            columns.append([None] * len(columns[0]))
-            continue
-        vector = (
-            by_rows(vector)
-            if is_dask(vector)
-            else da.from_array(np.asarray(vector), -1, name=False)
-        )
-        own = _lengths(vector)
-        if vector.npartitions != X.npartitions or (own and own != lengths):
-            lengths = lengths or dask.compute(*map(dask.delayed(len), columns[0]))
-            if own is None:
-                vector = vector.to_dask_array() if hasattr(vector, "index") else vector
-                vector = vector.compute_chunk_sizes()
-            if len(vector) != sum(lengths):
-                raise ValueError(
-                    "Found input variables with inconsistent numbers of samples: "
-                    f"[{sum(lengths)}, {len(vector)}]"
-                )
-            vector = vector.rechunk({0: lengths})
-        columns.append(_delayed(vector))
-    return list(zip(*columns, strict=True))
-
-
-def _predict_part(
-    booster: Any, method: str, part: tuple[Any, Any], empty: np.ndarray
-) -> np.ndarray:
-    X, offset = part
-    return booster._predict(getattr(booster, method), X, offset) if len(X) else empty
+def _add_model(graph: Graph, booster: Any, X: Any) -> Hashable:
+    """Check the columns at once, and give all tasks one copy of the model."""
+    header = X._meta if hasattr(X, "columns") else np.empty((0, *X.shape[1:]))
+    booster._read(header, may_be_empty=True)
+    return add_task(graph, "model", booster._snapshot()._snapshot)
 
 
 def predict_lazily(booster: Any, method: str, X: Any, offset: Any) -> Any:
     """A Dask array with a chunk for each of X's. `method` turns raw scores into predictions."""
-    import dask
     import dask.array as da
 
-    booster._read(
-        X._meta if hasattr(X, "columns") else np.empty((0, *X.shape[1:])), may_be_empty=True
-    )
     empty = getattr(booster, method)(booster._fitted().start(1))[:0]
-    parts = partitions(X, offset)
-    shared = dask.delayed(booster._snapshot(), traverse=False)
-    return da.concatenate(
-        [
-            da.from_delayed(
-                dask.delayed(_predict_part)(shared, method, part, empty),
-                (length, *empty.shape[1:]),
-                meta=empty,
-            )
-            for part, length in zip(parts, _lengths(X) or [np.nan] * len(parts), strict=True)
-        ]
-    )
+    graph: Graph = {}
+    model, parts = _add_model(graph, booster, X), paired_parts(graph, X, offset=offset)
+    name, predict = f"{PREDICT}-{uuid.uuid4().hex}", partial(_predict_part, method, empty)
+    for number, part in enumerate(parts):
+        graph[name, number, *[0] * (empty.ndim - 1)] = predict, model, part
+    lengths = known_lengths(X) or (np.nan,) * len(parts)
+    return da.Array(graph, name, (lengths, *((n,) for n in empty.shape[1:])), meta=empty)
+
+
+def _predict_beside(booster: Any, part: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    X, y, weights = part
+    if not n_rows(X):
+        return None
+    return y, booster.predict(X), read_weights(weights, "sample_weight", n_rows(X))
+
+
+def targets_and_predictions(booster: Any, X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
+    """y, the predictions and the weights, computed together so that their rows agree."""
+    from dask.delayed import Delayed
+
+    booster._fitted()
+    graph: Graph = {}
+    model, parts = _add_model(graph, booster, X), paired_parts(graph, X, y=y, sample_weight=weights)
+    keys = [add_task(graph, "predict", _predict_beside, model, part) for part in parts]
+    results = Delayed(add_task(graph, "gather", list, keys), graph).compute()
+    if not any(results):
+        raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
+    targets, predictions, pieces = zip(*filter(None, results), strict=True)
+    weights = None if weights is None else np.concatenate(pieces)
+    return join_values("y", targets), np.concatenate(predictions), weights

@@ -1,6 +1,6 @@
 """Classification and regression: their targets, and their predictions from raw scores."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from .. import _kernels as kernels
 from .._boosting.losses import error_rate
 from .._boosting.validation import Rows
 from .._data.sample import read_numbers, read_vector
+from .._data.table import is_dask
+from .._distributed.collections import targets_and_predictions
 from .._runtime import thread_count
 from .._shards import Shards
 from .base import Booster
@@ -140,6 +142,10 @@ class Classifier(ClassifierMixin, Booster):
         """`decision_function` after each stage."""
         return (self._scores(raw, n) for n, raw in enumerate(self._staged_raw(X), 1))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        return _score(accuracy_score, self, X, y, sample_weight)
+
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """The accuracy after each stage."""
         return (accuracy_score(y, p, sample_weight=sample_weight) for p in self.staged_predict(X))
@@ -160,9 +166,21 @@ class Regressor(RegressorMixin, Booster):
         """`predict` after each stage."""
         return (self._response(raw) for raw in self._staged_raw(X))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination."""
+        return _score(r2_score, self, X, y, sample_weight)
+
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """The coefficient of determination after each stage."""
         return (r2_score(y, p, sample_weight=sample_weight) for p in self.staged_predict(X))
+
+
+def _score(metric: Callable[..., float], booster: Booster, X: Any, y: Any, weights: Any) -> float:
+    if is_dask(X):
+        y, predictions, weights = targets_and_predictions(booster, X, y, weights)
+    else:
+        predictions = booster.predict(X)
+    return metric(y, predictions, sample_weight=weights)
 
 
 def by_row(scores: np.ndarray) -> np.ndarray:
