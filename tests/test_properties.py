@@ -210,6 +210,14 @@ def test_held_out_loss_beats_the_best_constant(name, target, weighted):
     assert held_out_loss(name, model, ALL_X[N:], y[N:]) < 0.8 * best_constant_loss(name, y[N:])
 
 
+@pytest.mark.parametrize("name", ["hist poisson", "hist tweedie"])
+def test_a_default_fit_beats_the_best_constant_when_zeros_are_partly_chance(name):
+    """Under a log link, a run of zeros pulls the raw score down without end."""
+    y, n = np.where(SIGNAL > 1, _amounts, 0), 2 * N
+    model = build(name).fit(ALL_X[:n], y[:n])
+    assert held_out_loss(name, model, ALL_X[n:], y[n:]) < best_constant_loss(name, y[n:])
+
+
 @pytest.mark.parametrize(
     "name", [name for name, learner in REGRESSORS.items() if learner.takes_quantiles]
 )
