@@ -1,4 +1,5 @@
-# Keys to bins, by a search of each feature's edges.
+# Keys to bins, by a search of each feature's edges. The values in regions (see edges.pxi) are then
+# collected from their provisional bins, and the codes are revised without reading the others again.
 
 cpdef enum Finding:
     UNSEEN_VALUE = 1  # a value other than the one that its bin was made for
@@ -137,6 +138,16 @@ def bin_segments(keys, offsets, features, edges, out, int n_threads):
     return findings
 
 
+# A value in the provisional bin of a region.
+cdef struct Found:
+    int64_t region
+    int64_t position  # among its column's codes, or -1 for the zeros that a sparse column leaves out
+    int64_t key
+    int64_t count  # of the rows that it stands for
+
+FOUND = int64_record("region position key count")
+
+
 cdef int64_t find_code(const code_t* codes, int64_t n, code_t code, int64_t* rows) noexcept nogil:
     """Count the rows that have a rare code, and list them unless `rows` is NULL."""
     cdef int64_t i, block, start, count = 0
@@ -196,33 +207,50 @@ def collect_regions(binned, columns, rows, regions, int n_threads):
     return sizes[1:], position_array, key_array
 
 
-cdef void renumber(code_t* codes, int64_t n, const code_t* new_codes) noexcept nogil:
-    cdef int64_t i
-    for i in range(n):
-        codes[i] = new_codes[codes[i]]
+cdef void shift_codes(code_t* codes, int64_t n, const Region* regions, int64_t n_regions) noexcept nogil:
+    """Move each code up by the edges that were added in the regions below it."""
+    cdef code_t[4 * BLOCK] old
+    cdef code_t* part
+    cdef code_t bin, shift
+    cdef int64_t i, j, block, size
+    for block in range(blocks_in(n, 4 * BLOCK)):
+        part, size = codes + 4 * BLOCK * block, min(4 * BLOCK, n - 4 * BLOCK * block)
+        memcpy(old, part, size * sizeof(code_t))
+        for j in range(n_regions):
+            bin, shift = regions[j].bin, regions[j].added_edges  # a negative shift wraps around
+            for i in range(size):
+                part[i] += shift if old[i] > bin else 0
 
 
-def revise_bins(binned, features, tables, table_starts, owners, positions, codes, int n_threads):
-    """Look the features' codes up in their tables, then set single `codes` of their `owners`."""
-    cdef int64_t i, j, n = len(features), n_codes = len(codes), code_size = binned.code_size
-    cdef const BinColumn* bins = <const BinColumn*> data_of(
-        binned.columns, sizeof(BinColumn), len(binned.columns))
-    cdef const int64_t* feature = int64s(features, n)
-    cdef const int64_t* start = int64s(table_starts, n)
-    cdef const int64_t* owner = int64s(owners, n_codes)
-    cdef const int64_t* position = int64s(positions, n_codes)
-    cdef const char* table = <const char*> data_of(tables, code_size, len(tables))
-    cdef const char* code = <const char*> data_of(codes, code_size, n_codes)
-    cdef int team = team_for(n * binned.n_rows, n_threads)
+def revise_bins(binned, edges, regions, firsts, found, int n_threads):
+    """Bring codes in line with the edges that replaced the provisional ones around the regions.
+
+    `firsts` tells where each feature's regions start, and `found` holds the values inside them.
+    """
+    cdef int64_t i, j, code, n = len(firsts) - 1, code_size = binned.code_size
+    cdef BinColumn* bins = <BinColumn*> data_of(binned.columns, sizeof(BinColumn), len(binned.columns))
+    cdef const Region* region = <const Region*> data_of(regions, sizeof(Region), len(regions))
+    cdef const Found* value = <const Found*> data_of(found, sizeof(Found), len(found))
+    cdef const int64_t* first = int64s(firsts, n + 1)
+    cdef const int64_t* keys = int64s(edges.keys, len(edges.keys))
+    cdef const int64_t* offset = int64s(edges.offsets, len(binned.columns) + 1)
+    cdef int team = team_for(n * binned.n_rows // 16, n_threads)
+    cdef BinColumn* column
     for j in prange(n, nogil=True, num_threads=team, schedule="dynamic"):
+        i = region[first[j]].feature
+        column = bins + i
         if code_size == 1:
-            renumber(<uint8_t*> bins[feature[j]].codes, bins[feature[j]].length,
-                     <const uint8_t*> table + start[j])
+            shift_codes(<uint8_t*> column.codes, column.length, region + first[j], first[j + 1] - first[j])
         else:
-            renumber(<uint16_t*> bins[feature[j]].codes, bins[feature[j]].length,
-                     <const uint16_t*> table + start[j])
-    for i in range(n_codes):
+            shift_codes(<uint16_t*> column.codes, column.length, region + first[j], first[j + 1] - first[j])
+        if column.default_bin:  # it is 0 in a dense column, and the bin of zero in a sparse one
+            column.default_bin = bin_of(keys + offset[i], offset[i + 1] - offset[i], 0)
+    for i in range(len(found)):
+        j = region[value[i].region].feature
+        code = bin_of(keys + offset[j], offset[j + 1] - offset[j], value[i].key)
+        if value[i].position < 0:
+            continue
         if code_size == 1:
-            (<uint8_t*> bins[owner[i]].codes)[position[i]] = (<const uint8_t*> code)[i]
+            (<uint8_t*> bins[j].codes)[value[i].position] = code
         else:
-            (<uint16_t*> bins[owner[i]].codes)[position[i]] = (<const uint16_t*> code)[i]
+            (<uint16_t*> bins[j].codes)[value[i].position] = code

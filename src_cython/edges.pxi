@@ -44,8 +44,9 @@ cdef struct Region:
     int64_t high  # likewise above it
     int64_t max_edges
     int64_t step  # its ladder climbs up the keys (1) or down them (-1); 0 in a gap
+    int64_t added_edges  # how many more it has than the provisional ones, once it is cut
 
-REGION = int64_record("feature bin low high max_edges step")
+REGION = int64_record("feature bin low high max_edges step added_edges")
 
 # What is left for the even bins, once each heavy value has a bin of its own.
 cdef struct LightShare:
@@ -85,6 +86,19 @@ cdef inline void cut_after(Values* values, int64_t i, uint8_t mark) noexcept nog
     if values.edges_left > 0 and not values.marks[i] & CUT:
         values.marks[i] |= CUT | mark
         values.edges_left -= 1
+
+
+cdef inline int64_t next_mark(const Values* values, int64_t i) noexcept nogil:
+    """The first marked value from i on, or else the last value."""
+    cdef uint64_t word
+    while i + 8 < values.n:
+        memcpy(&word, values.marks + i, 8)
+        if word:
+            break
+        i += 8
+    while i < values.n - 1 and not values.marks[i]:
+        i += 1
+    return i
 
 
 cdef inline double distance(const Values* values, int64_t i, int64_t j) noexcept nogil:
@@ -174,27 +188,47 @@ cdef LightShare light_share(const int64_t* counts, int64_t n, int64_t n_bins) no
     return LightShare(heavy, rows, bins)
 
 
+cdef inline int64_t skip_light(
+    const int64_t* counts, int64_t i, int64_t stop, int64_t limit, int64_t* filled
+) noexcept nogil:
+    """Add values to a bin 16 at a time, while even the next one would leave it under the limit."""
+    cdef int64_t j, rows
+    while i + 16 < stop:
+        rows = filled[0]
+        for j in range(16):
+            rows += counts[i + j]
+        if rows + counts[i + 16] >= limit:
+            break
+        i, filled[0] = i + 16, rows
+    return i
+
+
 cdef void cut_evenly(Values* values, int64_t first, int64_t stop) noexcept nogil:
     """Spend the edges that are left on the values from `first` to `stop`."""
     cdef const int64_t* counts = values.counts
-    cdef int64_t i, filled = 0, n_bins = values.edges_left + 1
+    cdef int64_t i = first, filled = 0, n_bins = values.edges_left + 1, gap = first - 1
     cdef LightShare light = light_share(counts + first, stop - first, n_bins)
     cdef bint full, few_heavy = 4 * light.bins >= 3 * n_bins
     cdef double target = <double> light.rows / max(light.bins, 1)
-    for i in range(first, stop - 1):
+    while i < stop - 1:
+        if gap < i:
+            gap = next_mark(values, i)
+        if filled == 0:
+            i = skip_light(counts, i, min(gap, stop - 1), min(<int64_t> target, light.heavy), &filled)
+        full = True
         if counts[i] < light.heavy:
             filled += counts[i]
-            if not values.marks[i]:
+            if i < gap:
                 if counts[i + 1] < light.heavy:
                     full = filled + counts[i + 1] / 2. >= target  # whichever cut is nearer
                 else:
                     full = filled >= target / 2 or (few_heavy and light.bins > 1)
-                if not full:
-                    continue
-                light.bins -= 1
-        light.rows -= filled
-        filled, target = 0, <double> light.rows / max(light.bins, 1)
-        cut_after(values, i, 0)
+                light.bins -= full
+        if full:
+            light.rows -= filled
+            filled, target = 0, <double> light.rows / max(light.bins, 1)
+            cut_after(values, i, 0)
+        i += 1
 
 
 cdef inline double power(double base, int64_t exponent) noexcept nogil:
@@ -261,11 +295,10 @@ cdef void cut_region(Values* values, const Region* region) noexcept nogil:
 
 cdef int64_t write_edges(const Values* values, int64_t* edges) noexcept nogil:
     """Write an edge for each cut, and return their number."""
-    cdef int64_t i, n_edges = 0
-    for i in range(values.n - 1):
-        if values.marks[i]:
-            edges[n_edges] = edge_between(values.keys[i], values.keys[i + 1], values.kind)
-            n_edges += 1
+    cdef int64_t i = next_mark(values, 0), n_edges = 0
+    while i < values.n - 1:
+        edges[n_edges] = edge_between(values.keys[i], values.keys[i + 1], values.kind)
+        i, n_edges = next_mark(values, i + 1), n_edges + 1
     return n_edges
 
 
@@ -292,7 +325,7 @@ cdef int64_t write_provisional_edges(
             regions[0][0] = Region(
                 feature, n_edges + 1, keys[low] if low >= 0 else MISSING,
                 keys[high] if high < n else MISSING, max_edges,
-                0 if is_gap else 1 if low + high < n else -1)
+                0 if is_gap else 1 if low + high < n else -1, 0)
             regions[0] += 1
             if high < n:
                 edges[n_edges] = keys[high] - 1
@@ -300,9 +333,7 @@ cdef int64_t write_provisional_edges(
         else:
             edges[n_edges] = edge_between(keys[low], keys[high], values.kind)
             n_edges += 1
-        low = high
-        while low < n - 1 and not values.marks[low]:
-            low += 1
+        low = next_mark(values, high)
     return n_edges
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from .. import _kernels as kernels
 from .._runtime import Team
-from .edges import FOUND, EdgeFinder, Edges, Keys, level_edges, rows_to_sample
-from .features import Features, address, segment_offsets, sparse_keys
+from .edges import EdgeFinder, Edges, Keys, level_edges, rows_to_sample
+from .features import Features, address, sparse_keys
 
 
 @dataclass
@@ -90,9 +90,9 @@ class Bins:
         return findings
 
     def collect(self, features: Features, regions: np.ndarray, n_threads: int) -> np.ndarray:
-        """FOUND records of the values that `fill` put in the regions' bins."""
+        """kernels.FOUND records of the values that `fill` put in the regions' bins."""
         if not len(regions):
-            return np.empty(0, FOUND)
+            return np.empty(0, kernels.FOUND)
         stored = Features(features.n_rows, features.rows, features.dense.copy())
         if (matrix := features.sparse_matrix) is not None:
             stored.set_dense(features.sparse_ids, matrix.data, matrix.indptr[:-1].astype(np.int64))
@@ -101,7 +101,7 @@ class Bins:
         )
         columns = self.columns[regions["feature"]]
         with_zeros = np.flatnonzero(columns["default_bin"] == regions["bin"])
-        found = np.zeros(len(keys) + len(with_zeros), FOUND)
+        found = np.zeros(len(keys) + len(with_zeros), kernels.FOUND)
         values, zeros = found[: len(keys)], found[len(keys) :]
         values["region"] = np.repeat(np.arange(len(regions)), sizes)
         values["position"], values["key"], values["count"] = positions, keys, 1
@@ -109,30 +109,11 @@ class Bins:
         zeros["count"] = self.n_rows - columns["length"][with_zeros]
         return found
 
-    def revise(
-        self, old: Edges, new: Edges, regions: np.ndarray, found: np.ndarray, n_threads: int
-    ) -> None:
-        """Go from `old` edges to `new` ones that differ in the regions, without the raw values."""
-        if not len(regions):
-            return
-
-        def new_bins(keys: np.ndarray, offsets: np.ndarray, features: np.ndarray) -> np.ndarray:
-            codes = np.empty(len(keys), self.dtype)
-            kernels.bin_segments(keys, offsets, features, new, codes, n_threads)
-            return codes
-
-        # Outside the regions, all of an old bin goes where its lowest key does.
-        lowest = np.insert(old.keys + 1, old.offsets[:-1], kernels.MISSING_KEY)
-        starts = segment_offsets(old.n_bins)
-        tables = new_bins(lowest, starts, np.arange(len(old.n_bins)))
-        ids = np.unique(regions["feature"])
-        self.columns["default_bin"][ids] = tables[starts[ids] + self.columns["default_bin"][ids]]
-        owners = regions["feature"][found["region"]]
-        codes = new_bins(found["key"].copy(), np.arange(len(found) + 1), owners)
-        stored = found["position"] >= 0
-        self.columns["default_bin"][owners[~stored]] = codes[~stored]
-        single = owners[stored], found["position"][stored], codes[stored]
-        kernels.revise_bins(self, ids, tables, starts[ids], *single, n_threads)
+    def revise(self, edges: Edges, regions: np.ndarray, found: np.ndarray, n_threads: int) -> None:
+        """Go from provisional edges to the final ones, given the values found in the regions."""
+        firsts = np.flatnonzero(np.diff(regions["feature"], prepend=-1, append=-1))
+        if len(regions):
+            kernels.revise_bins(self, edges, regions, firsts, found, n_threads)
 
     def _adopt(self, features: Features, edges: Edges, n_threads: int) -> None:
         """Take the features that are already bins, without a copy if their edges and rows serve."""
@@ -191,7 +172,7 @@ def fit_bins(
         all_found = np.append(found, others.collect(held_features, regions, team.n_threads))
     changed = finder.correct(findings, all_found, lambda: [Keys.of(reread(seen))])
     edges = finder.edges()
-    bins.revise(provisional, edges, regions, found, team.n_threads)
+    bins.revise(edges, regions, found, team.n_threads)
     if len(changed):
         bins.fill(features, edges, team.n_threads, changed)
     missing = team.shards.sum(findings.astype(np.int64) & kernels.Finding.MISSING_VALUE) > 0

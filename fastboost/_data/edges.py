@@ -67,11 +67,6 @@ class Keys:
         )
 
 
-# A value that binning found in one of the finder's regions. Its position is among its column's
-# codes, or -1 for the zeros that a sparse column leaves out. It stands for `count` rows.
-FOUND = np.dtype([(name, np.int64) for name in ("region", "position", "key", "count")])
-
-
 class EdgeFinder:
     """Finds edges from a sample of rows, then corrects them by what binning all rows found.
 
@@ -144,28 +139,28 @@ class EdgeFinder:
         return np.flatnonzero(counted)
 
     def _cut_regions(self, edges: Edges, found: np.ndarray) -> None:
-        """Replace the edges around each region with ones found from all of its rows."""
+        """Replace the provisional edges around each region with ones found from all of its rows."""
         regions, features = self.regions, self.regions["feature"]
-        rows = self.team.shards.gather(np.stack([found["region"], found["key"], found["count"]]))
+        inside = np.stack([found["region"], found["key"], found["count"]])
         numbers, ones = np.arange(len(regions)), np.ones(len(regions), np.int64)
-        bounds = [np.stack([numbers, regions[side], ones]) for side in ("low", "high")]
-        owners, keys, counts = np.hstack([rows, *bounds])
-        order, offsets = np.lexsort([keys, owners]), segment_offsets(np.bincount(owners))
+        beside = [np.stack([numbers, regions[side], ones]) for side in ("low", "high")]
+        owners, keys, counts = np.hstack([self.team.shards.gather(inside), *beside])
+        order = np.argsort(keys)  # then by region, which NumPy sorts by radix in a small type
+        order = order[owners[order].astype(np.min_scalar_type(len(regions))).argsort(kind="stable")]
+        offsets = segment_offsets(np.bincount(owners))
         new, sizes = kernels.find_region_edges(
             keys[order], counts[order], offsets, regions, self.kinds[features]
         )
-        ids, all_owners = (
-            np.unique(features),
-            np.repeat(np.arange(len(self.kinds)), edges.n_bins - 1),
-        )
-        kept, above = np.isin(all_owners, ids), edges.offsets[features] + regions["bin"]
-        kept[above[regions["low"] != kernels.MISSING_KEY] - 1] = False
-        kept[above[regions["high"] != kernels.MISSING_KEY]] = False
-        at = np.repeat(above, sizes)
-        kept = np.insert(kept, at, True)
-        keys = np.insert(edges.keys, at, new)[kept]
-        owners = np.insert(all_owners, at, np.repeat(features, sizes))[kept]
-        self.fix(ids, keys, np.bincount(owners)[ids])
+
+        has_low, has_high = (regions[side] != kernels.MISSING_KEY for side in ("low", "high"))
+        regions["added_edges"] = sizes - has_low - has_high
+        upper = edges.offsets[features] + regions["bin"]  # where the edge above each region lies
+        n_edges, ids = edges.n_bins - 1, np.unique(features)
+        kept = np.repeat(np.isin(np.arange(len(n_edges)), ids), n_edges)
+        kept[upper[has_low] - 1] = kept[upper[has_high]] = False
+        at = np.repeat(upper, sizes)
+        np.add.at(n_edges, features, regions["added_edges"])
+        self.fix(ids, np.insert(edges.keys, at, new)[np.insert(kept, at, True)], n_edges[ids])
 
     def _count(self, chosen: np.ndarray, parts: Iterable[Keys]) -> None:
         tallies: dict[int, list[np.ndarray]] = {}

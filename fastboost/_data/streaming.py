@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
+from .. import _kernels as kernels
 from .._runtime import Team
 from .._shards import Shards
 from .binned_table import BinnedTable
 from .binning import Bins, fit_bins
 from .column import Column, Level, as_categories
-from .edges import FOUND, EdgeFinder, Edges, Keys, rows_to_sample
+from .edges import EdgeFinder, Edges, Keys, rows_to_sample
 from .features import Features, segment_offsets
 from .sample import read_vector, read_weights
 from .schema import Schema, read_types
@@ -122,8 +123,7 @@ class BatchReader:
             table.edges = self._sparse_edges(finder)
         else:
             self._find_edges(finder)
-            provisional = finder.edges(inspected=True)
-            findings, found = self._bin(provisional, finder.regions)
+            findings, found = self._bin(finder.edges(inspected=True), finder.regions)
             changed = finder.correct(findings, found, self._weighted_keys)
             table.edges = finder.edges()
             if not len(changed):
@@ -131,7 +131,7 @@ class BatchReader:
                 assert table.codes is not None
                 for j in np.unique(finder.regions["feature"]).tolist():
                     bins.set_dense(j, table.codes[j])
-                bins.revise(provisional, table.edges, finder.regions, found, self.team.n_threads)
+                bins.revise(table.edges, finder.regions, found, self.team.n_threads)
                 return
         self._bin(table.edges, finder.regions[:0])
 
@@ -217,7 +217,7 @@ class BatchReader:
         """
         table, n_threads = self.table, self.team.n_threads
         n_numeric, most_bins = len(table.numeric), table.max_bins + 1
-        findings, found = np.zeros(n_numeric, np.uint8), [np.empty(0, FOUND)]
+        findings, found = np.zeros(n_numeric, np.uint8), [np.empty(0, kernels.FOUND)]
         if table.codes is None and table.sparse is None:
             table.codes = Bins.empty(table.n_rows, n_numeric, most_bins).new_codes(n_numeric)
         coders = {

@@ -43,6 +43,7 @@ def group_sums(
 MISSING_KEY: int
 COLUMN: np.dtype
 REGION: np.dtype
+FOUND: np.dtype
 COLUMN_TYPES: list[np.dtype]
 
 class KeyKind(IntEnum):
@@ -72,14 +73,7 @@ def collect_regions(
     binned: Any, columns: ndarray, rows: ndarray | None, regions: ndarray, n_threads: int
 ) -> tuple[ndarray, ndarray, ndarray]: ...
 def revise_bins(
-    binned: Any,
-    features: ndarray,
-    tables: ndarray,
-    table_starts: ndarray,
-    owners: ndarray,
-    positions: ndarray,
-    codes: ndarray,
-    n_threads: int,
+    binned: Any, edges: Any, regions: ndarray, firsts: ndarray, found: ndarray, n_threads: int
 ) -> None: ...
 def bin_columns(
     columns: ndarray,
