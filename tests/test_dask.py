@@ -61,6 +61,18 @@ def test_any_number_of_workers_on_sorted_rows(client, chunks):
     assert_array_equal(model.predict(parts).compute(), expected.argmax(axis=1))
 
 
+def test_a_rare_code_on_one_worker_is_set_apart(client):
+    x = np.random.default_rng(0).random(400_000)
+    x[::2] += 2000
+    x[-30:] = 999
+    X, y = x[:, None], 1.0 * (x == 999)
+    model = Hist(max_iter=1, learning_rate=1, early_stopping=False)
+    expected = model.fit(X, y).predict(X)
+    model.fit(da.from_array(X, (100_000, 1)), da.from_array(y, 100_000))
+    assert_array_equal(model.predict(X), expected)
+    assert_array_equal(expected.round(), y)
+
+
 def test_validation_sets_and_offsets(client):
     rng = np.random.default_rng(0)
     X, offset = rng.normal(size=(3000, 3)), rng.normal(size=3000) / 5

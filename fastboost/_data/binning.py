@@ -90,7 +90,7 @@ class Bins:
         return findings
 
     def collect(self, features: Features, regions: np.ndarray, n_threads: int) -> np.ndarray:
-        """kernels.FOUND records of the values that `fill` put in the regions' bins."""
+        """The values that `fill` put in the regions' bins, as kernels.FOUND records."""
         if not len(regions):
             return np.empty(0, kernels.FOUND)
         stored = Features(features.n_rows, features.rows, features.dense.copy())

@@ -118,7 +118,7 @@ class EdgeFinder:
     def correct(
         self, findings: np.ndarray, found: np.ndarray, parts: Callable[[], Iterable[Keys]]
     ) -> np.ndarray:
-        """Settle the edges, given each feature's kernels.Finding and the values FOUND in regions.
+        """Settle the edges, given each feature's kernels.Finding and the values found in regions.
 
         Returns the features that were counted again in all `parts`, and must be binned again.
         """

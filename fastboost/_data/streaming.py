@@ -1,7 +1,7 @@
 """Binning a table that comes in batches, holding one batch of raw rows at a time.
 
 The batches are read three times: for their types and targets, for the sample that gives the edges,
-and to bin them. Values too rare for the sample take two more passes.
+and to bin them. If the sample misses a value of a column that has few, that takes two more passes.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -212,7 +212,7 @@ class BatchReader:
     def _bin(self, edges: Edges, regions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Fill the table's codes.
 
-        Returns the kernels.Finding of each numeric column's weighted rows, and the values FOUND in
+        Returns the kernels.Finding of each numeric column's weighted rows, and the values found in
         the regions, of which only the weighted ones count.
         """
         table, n_threads = self.table, self.team.n_threads
