@@ -126,6 +126,15 @@ class TestOnTwoWorkers:
         with pytest.raises(ValueError, match="X has 2400 rows, but y has 2399"):
             exact_model().fit(X, dd.from_pandas(truth[1:], 4))
 
+    def test_arrays_that_dask_has_fused(self):
+        values = da.from_array(frame[COLUMNS].to_numpy(), (600, 2)) * 2 // 2
+        X, y = dask.optimize(values, 5 * values[:, 0] + values[:, 1])
+        assert_exact(exact_model().fit(X, y))
+        parts = mix(dd.from_dask_array(values, columns=COLUMNS))
+        assert_exact(exact_model().fit(parts, 5 * parts["a"] + parts["b"]))
+        mixed = values.map_blocks(np.random.permutation, dtype=int)
+        assert_exact(exact_model().fit(mixed, 5 * mixed[:, 0] + mixed[:, 1]))
+
     def test_reordered_integer_columns(self):
         X = dd.from_pandas(frame[COLUMNS].set_axis([0, 1], axis=1), 2)
         model = exact_model().fit(X, truth)

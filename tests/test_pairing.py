@@ -29,6 +29,7 @@ def containers(values):
     yield pd.Series(values, dtype="category")
     yield pd.Series(chunked, dtype=pd.ArrowDtype(chunked.type))
     if isinstance(values[0], str):
+        yield pl.Series(values, dtype=pl.Categorical).to_arrow(compat_level=pl.CompatLevel.newest())
         yield from (pl.Series(values, dtype=kind) for kind in (pl.Categorical, pl.Enum(["a", "b"])))
 
 
@@ -41,6 +42,13 @@ def test_a_null_is_never_a_class(model):
     for labels in containers(["a", "b", None] * 40):
         with pytest.raises(ValueError, match="missing values"):
             model.fit(X, labels)
+
+
+def test_a_score_refuses_null_labels():
+    model = Classifier(max_iter=1).fit(X, ["a", "b"] * 60)
+    for labels in containers(["a", "b", None] * 40):
+        with pytest.raises(ValueError, match="missing values"):
+            model.score(X, labels)
 
 
 @pytest.mark.parametrize("values", list(containers([1, 0, None] * 40)), ids=type)

@@ -56,8 +56,13 @@ def unwrap_arrow(values: Any) -> Any:
 
 def decode_arrow(chunked: Any) -> Any:
     """A chunked array with its values in place of any dictionary's codes."""
-    is_encoded = nw.dependencies.get_pyarrow().types.is_dictionary(chunked.type)
-    return chunked.cast(chunked.type.value_type) if is_encoded else chunked
+    arrow = nw.dependencies.get_pyarrow()
+    if not arrow.types.is_dictionary(chunked.type):
+        return chunked
+    kind = chunked.type.value_type
+    kind = arrow.large_string() if kind == arrow.string_view() else kind  # take() refuses views
+    chunks = [chunk.dictionary.cast(kind).take(chunk.indices) for chunk in chunked.chunks]
+    return arrow.chunked_array(chunks, kind)
 
 
 def _factorise(series: nw.Series[Any]) -> tuple[np.ndarray, list[Any]]:

@@ -60,14 +60,22 @@ def _users(source: Any, results: list[Any]) -> list[Any] | None:
 
 def unfuse(graph: dict[Hashable, Any]) -> dict[Hashable, Any]:
     """With each fused task as the tasks inside it, which other graphs may hold too."""
-    from dask._task_spec import Alias, _execute_subgraph
+    from dask._task_spec import Alias
 
-    tasks = {}
+    outer, inner = dict(graph), {}
     for key, task in graph.items():
-        if getattr(task, "func", None) is _execute_subgraph:
-            inner, last = task.args[:2]
-            tasks[key] = Alias(key, last)
-            tasks.update(unfuse(inner))
-        else:
-            tasks[key] = task
-    return tasks
+        if _fuses_partitions(task):
+            tasks, last = task.args[:2]
+            outer[key] = Alias(key, last)
+            inner.update(unfuse(tasks))
+    return outer | inner  # Dask may have left an alias of the fused task under an inner one's key
+
+
+def _fuses_partitions(task: Any) -> bool:
+    """Whether it holds tasks under their own keys. An array's blocks share one template instead."""
+    from dask._task_spec import _execute_subgraph
+
+    if getattr(task, "func", None) is not _execute_subgraph:
+        return False
+    _, last, inputs, *_ = task.args
+    return isinstance(last, tuple) and set(inputs) == task.dependencies

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
@@ -180,6 +181,7 @@ def _score(metric: Callable[..., float], booster: Booster, X: Any, y: Any, weigh
         y, predictions, weights = targets_and_predictions(booster, X, y, weights)
     else:
         predictions = booster.predict(X)
+        y = y if sparse.issparse(y) else read_vector(y, "y", len(predictions), several=True)
     return metric(y, predictions, sample_weight=weights)
 
 
