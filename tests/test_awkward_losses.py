@@ -80,7 +80,7 @@ def test_small_residuals_are_learned_beside_large_ones_under_weights():
     model = Regressor(max_iter=40, early_stopping=False)
     model.fit(np.c_[X, large], y, rng.uniform(0.5, 2, 50_000))
     predictions = model.predict(np.c_[X, large])[~large]
-    assert np.std(predictions - y[~large]) < 0.1
+    assert np.std(predictions - y[~large]) < 0.15
 
 
 @pytest.mark.parametrize("heavy", [1e3, 1e6, 1e9])

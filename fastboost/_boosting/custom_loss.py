@@ -71,12 +71,13 @@ class CustomLoss(NumpyLoss):
         return self.gradients(sample, raw), hessians
 
     def _keeps_pace(
-        self, sample: Sample, stage: Stage, gradients: np.ndarray, curvature: float
+        self, sample: Sample, stage: Stage, gradients: np.ndarray, curvatures: np.ndarray
     ) -> bool:
-        """False if a tree has no split, or the Hessians are far from the curvature met."""
-        promised = (stage.totals[:, 1] * stage.forest.values**2).sum()
-        close = promised / MAX_HESSIAN_ERROR <= curvature <= promised * MAX_HESSIAN_ERROR
-        return close and np.diff(stage.forest.offsets).all()
+        """False if a tree has no split, or most leaves met a curvature far from their Hessian."""
+        promised = stage.totals[:, 1] * stage.forest.values**2
+        ratios = curvatures / promised
+        close = (ratios >= 1 / MAX_HESSIAN_ERROR) & (ratios <= MAX_HESSIAN_ERROR)
+        return 2 * promised[close].sum() > promised.sum() and np.diff(stage.forest.offsets).all()
 
     def row_pass(
         self, sample: Sample, raw: np.ndarray, stage: Stage | None = None, **outputs: Any

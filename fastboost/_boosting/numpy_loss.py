@@ -79,8 +79,8 @@ class NumpyLoss(BaseLoss, ABC):
                 sample.group_sums(row, stage.leaves[k], leaf_count(stage, k), stage.mask)
                 for k, row in enumerate(gradients)
             ]
-            before, after = (stage.totals[:, 2] * values).sum(), (np.hstack(slopes) * values).sum()
-            confirmed = after <= MAX_REBOUND * abs(before) and self._keeps_pace(
+            before, after = stage.totals[:, 2] * values, np.hstack(slopes) * values
+            confirmed = after.sum() <= MAX_REBOUND * abs(before.sum()) and self._keeps_pace(
                 sample, stage, gradients, after - before
             )
         # The next stage needs these same derivatives.
@@ -88,7 +88,7 @@ class NumpyLoss(BaseLoss, ABC):
         return bool(confirmed)
 
     def _keeps_pace(
-        self, sample: Sample, stage: Stage, gradients: np.ndarray, curvature: float
+        self, sample: Sample, stage: Stage, gradients: np.ndarray, curvatures: np.ndarray
     ) -> bool:
         """False if a tree has no split because its Hessians have vanished beside its gradients."""
         return all(
