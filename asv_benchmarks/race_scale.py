@@ -98,7 +98,7 @@ def fit_on_dask(library, options):
 
 
 def count_traffic(options):
-    from fastboost._shards import Shards
+    from fastboost._parallel.shards import Shards
 
     class Counted(Shards):
         alone = False

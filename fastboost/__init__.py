@@ -3,7 +3,6 @@
 from importlib.metadata import version as _version
 
 from . import plot
-from ._boosting.custom_loss import Loss
 from ._data.dataset import Dataset
 from ._estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor, LogitBoostClassifier
 from ._estimators.exporting import to_onnx
@@ -16,7 +15,9 @@ from ._estimators.progress import Checkpoint, Progress
 from ._estimators.ranker import HistGradientBoostingRanker
 from ._estimators.saving import load
 from ._estimators.tree_view import TreeView
-from ._runtime import show_config
+from ._formats import migrations as _migrations  # noqa: F401
+from ._objectives.user import Loss
+from ._parallel.threads import show_config
 
 __version__ = _version("fastboost-trees")
 __all__ = [

@@ -16,8 +16,8 @@ from sklearn.metrics import log_loss
 import fastboost as fb
 from fastboost._data.categories import PRIOR_ROWS, Categories
 from fastboost._data.column import Column, as_categories
-from fastboost._data.sample import Sample
-from fastboost._runtime import Team
+from fastboost._data.targets import Targets
+from fastboost._parallel.threads import Team
 
 Classifier, Regressor = fb.HistGradientBoostingClassifier, fb.HistGradientBoostingRegressor
 every_target = pytest.mark.parametrize("n_classes", [0, 2, 4])
@@ -55,7 +55,7 @@ def test_means_match_a_plain_calculation(n_classes, weighted):
     rng = np.random.default_rng(0)
     codes, weights = rng.permutation(3000) % 300, rng.random(3000) ** weighted
     y = rng.integers(n_classes, size=3000, dtype=np.int32) if n_classes else rng.normal(size=3000)
-    sample = Sample.of(y, n_classes, weights, None, Team(1))
+    sample = Targets.of(y, n_classes, weights, None, Team(1))
     column = as_categories(Column(codes))
     categories = Categories.fit(column, None, sample)
     cells, means = categories.fold_means(column, None, sample)

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import fastboost as fb
-from fastboost._distributed.lineage import with_shared_source
+from fastboost._dask.lineage import with_shared_source
 
 LOOPBACK = {"host": "tcp://127.0.0.1", "dashboard_address": None, "processes": False}
 COLUMNS = ["a", "b"]

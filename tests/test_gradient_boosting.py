@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import fastboost
 from fastboost import GradientBoostingClassifier, GradientBoostingRegressor
-from fastboost._boosting.gradient import LossRule
+from fastboost._training.rules.gradient import LossRule
 
 LOSSES = [
     *((loss, "real") for loss in ("squared_error", "absolute_error", "huber", "quantile")),
@@ -50,7 +50,7 @@ def masks(monkeypatch):
 
     def record(rule, seed):
         mask = choose(rule, seed)
-        drawn.append(np.ones(rule.sample.n_rows, bool) if mask is None else mask.copy())
+        drawn.append(np.ones(rule.targets.n_rows, bool) if mask is None else mask.copy())
         return mask
 
     monkeypatch.setattr(LossRule, "choose_rows", record)

@@ -16,10 +16,10 @@ from sklearn.metrics import ndcg_score
 from sklearn.model_selection import GroupKFold, cross_val_score
 
 from fastboost import _kernels as kernels
-from fastboost._boosting.ranking import LambdaLoss, Queries
-from fastboost._data.sample import Sample
+from fastboost._data.targets import Targets
 from fastboost._estimators.ranker import HistGradientBoostingRanker
-from fastboost._runtime import Team
+from fastboost._objectives.ranking import LambdaLoss, Queries
+from fastboost._parallel.threads import Team
 
 
 def ranker(**options):
@@ -42,7 +42,7 @@ X_TEST, Y_TEST, QID_TEST = TEST = searches(seed=1)
 
 def queries_of(grades, qid, weights=None):
     targets = np.stack([grades, qid]).astype(float)
-    return Queries(Sample(targets, 0, weights, 1.0, Team(1)), "exponential")
+    return Queries(Targets(targets, 0, weights, 1.0, Team(1)), "exponential")
 
 
 def kernel_lambdas(queries, scores, pairwise=False, truncation=30):

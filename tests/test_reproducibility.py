@@ -16,7 +16,7 @@ from sklearn.base import clone, is_classifier
 
 import fastboost as fb
 from fastboost import _kernels as kernels
-from fastboost._shards import Shards
+from fastboost._parallel.shards import Shards
 
 
 class Pinball:

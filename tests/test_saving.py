@@ -26,10 +26,10 @@ from sklearn.naive_bayes import GaussianNB
 
 import fastboost as fb
 from fastboost import load
-from fastboost._boosting.losses import BaseLoss
 from fastboost._estimators import state
 from fastboost._estimators.base import Booster
-from fastboost._model import archive
+from fastboost._formats import archive
+from fastboost._objectives.losses import BaseLoss
 
 X = table(200, seed=1)[0]
 NUMBERS = np.random.default_rng(0).normal(size=(300, 3))

@@ -15,8 +15,8 @@ from every_estimator import build, every_estimator, fit, noisy_table, scores
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
-from fastboost import _runtime
-from fastboost._runtime import Team, thread_count
+from fastboost._parallel import threads as _runtime
+from fastboost._parallel.threads import Team, thread_count
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, affinity and /proc")
 
@@ -24,7 +24,7 @@ PRELUDE = """
 import os, signal, sys
 import numpy as np
 from every_estimator import ESTIMATORS, build, fit, noisy_table, scores
-from fastboost._runtime import thread_count
+from fastboost._parallel.threads import thread_count
 X, y = noisy_table(60_000)
 """
 

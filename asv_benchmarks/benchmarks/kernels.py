@@ -3,13 +3,14 @@
 import numpy as np
 
 from fastboost import _kernels as kernels
-from fastboost._boosting import losses
-from fastboost._boosting.gradient import NewtonRule
-from fastboost._boosting.trees import TreeLearner, TreeSettings
-from fastboost._data.sample import Sample
 from fastboost._data.schema import Schema
 from fastboost._data.table import Table
-from fastboost._runtime import Team
+from fastboost._data.targets import Targets
+from fastboost._objectives import losses
+from fastboost._parallel.threads import Team
+from fastboost._training.rules.gradient import NewtonRule
+from fastboost._trees.learner import TreeLearner
+from fastboost._trees.settings import TreeSettings
 
 from .common import SIZES, Benchmark, dense
 
@@ -21,7 +22,7 @@ class Kernels(Benchmark):
     def setup(self, n_rows):
         X, y = (array[:n_rows] for array in dense(n_rows))
         self.table = Table(X)
-        self.sample = Sample.of(y.astype(np.int32), 2, None, None, Team(1))
+        self.sample = Targets.of(y.astype(np.int32), 2, None, None, Team(1))
         self.schema = Schema.fit(self.table, None, None, self.sample)
         self.rule = NewtonRule(self.sample, 0.1, losses.Binomial())
         self.rule.start(np.zeros((1, n_rows)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .. import _kernels as kernels
-from .._runtime import Team
+from .._parallel.threads import Team
 from .edges import EdgeFinder, Edges, Keys, level_edges, rows_to_sample
 from .features import Features, address, sparse_keys
 

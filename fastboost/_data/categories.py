@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import _kernels as kernels
 from .column import Column, Level, as_categories, spelled_number
-from .sample import Sample
+from .targets import Targets
 
 MAX_NATIVE_LEVELS = 255
 FOLDS = 10
@@ -38,17 +38,17 @@ class Categories:
     features: list[Encoded]
 
     @classmethod
-    def fit(cls, column: Column, rows: np.ndarray | None, sample: Sample) -> "Categories":
+    def fit(cls, column: Column, rows: np.ndarray | None, targets: Targets) -> "Categories":
         column = as_categories(column)
         assert column.levels is not None
         codes = column.values if rows is None else column.values[rows]
         seen = np.bincount(codes.astype(np.intp) + 1, minlength=len(column.levels) + 1)[1:]
-        seen = sample.team.shards.sum(seen)
+        seen = targets.team.shards.sum(seen)
         counts: dict[Level, int] = {}
         for code in np.flatnonzero(seen).tolist():
             if (level := column.levels[code]) is not None:
                 counts[level] = counts.get(level, 0) + int(seen[code])
-        if sum(counts.values()) == sample.total_rows:
+        if sum(counts.values()) == targets.total_rows:
             # Files do not tell empty text from no value, so nor do we unless the column has both.
             counts.pop("", None)
         least = 2 if len(counts) > MAX_LEVELS_WITH_IDS else 1
@@ -64,8 +64,8 @@ class Categories:
             numbers = np.full(len(levels), np.nan)
             numbers[common] = np.arange(len(common))
             fitted.features.append(Encoded(numbers, native=True))
-        cells, means = fitted.fold_means(column, rows, sample)
-        vars(fitted)["_first_means"] = sample, (cells, means)  # until the fit asks for them
+        cells, means = fitted.fold_means(column, rows, targets)
+        vars(fitted)["_first_means"] = targets, (cells, means)  # until the fit asks for them
         fitted.features += [
             Encoded(mean[:, FOLDS].copy(), target=k) for k, mean in enumerate(means)
         ]
@@ -116,21 +116,23 @@ class Categories:
         return numbers
 
     def training_means(
-        self, column: Column, rows: np.ndarray | None, sample: Sample
+        self, column: Column, rows: np.ndarray | None, targets: Targets
     ) -> tuple[np.ndarray, list[np.ndarray]] | None:
         """`fold_means`, or None if the stored means serve, as in a warm start on new rows."""
         first_sample, folded = vars(self).pop("_first_means", (None, None))
-        if first_sample is sample:
+        if first_sample is targets:
             return folded
         if self.features[-1].target < 0:
             return None
         numbers = self.match(column, None)[column.values if rows is None else column.values[rows]]
-        sizes = sample.team.shards.sum(np.bincount(numbers + 1, minlength=len(self.levels) + 1)[1:])
+        sizes = targets.team.shards.sum(
+            np.bincount(numbers + 1, minlength=len(self.levels) + 1)[1:]
+        )
         may_hold_first_rows = (sizes >= self.features[0].values).all()
-        return self.fold_means(column, rows, sample) if may_hold_first_rows else None
+        return self.fold_means(column, rows, targets) if may_hold_first_rows else None
 
     def fold_means(
-        self, column: Column, rows: np.ndarray | None, sample: Sample
+        self, column: Column, rows: np.ndarray | None, targets: Targets
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         """For each target, each level's mean without each fold and then with all.
 
@@ -139,22 +141,22 @@ class Categories:
         width, chosen = FOLDS + 1, slice(None) if rows is None else rows
         size = len(self.levels) * width
         cells = (self.match(column, None) * width)[column.values]
-        folds = kernels.assign_folds(sample.n_rows, FOLDS, sample.first_row)
+        folds = kernels.assign_folds(targets.n_rows, FOLDS, targets.first_row)
         cells[chosen] += folds
         np.maximum(cells, -1, out=cells)
-        groups, ones = cells[chosen] + 1, np.ones(sample.n_rows)
+        groups, ones = cells[chosen] + 1, np.ones(targets.n_rows)
 
         def out_of_fold(values: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
-            sums = sample.group_sums(values, groups, size + 1, mask)[1:].reshape(-1, width)
+            sums = targets.group_sums(values, groups, size + 1, mask)[1:].reshape(-1, width)
             return sums.sum(axis=1, keepdims=True) - sums
 
         weights = out_of_fold(ones)
-        smoothed = weights + PRIOR_ROWS * sample.total_weight / sample.total_rows
+        smoothed = weights + PRIOR_ROWS * targets.total_weight / targets.total_rows
         # Means are kept less the overall mean, which changes no order and loses no digits.
-        if sample.n_classes:
-            shares = sample.class_shares()
-            classes = range(sample.n_classes == 2, sample.n_classes)
-            excess = [out_of_fold(ones, sample.y == k) - shares[k] * weights for k in classes]
+        if targets.n_classes:
+            shares = targets.class_shares()
+            classes = range(targets.n_classes == 2, targets.n_classes)
+            excess = [out_of_fold(ones, targets.y == k) - shares[k] * weights for k in classes]
         else:
-            excess = [out_of_fold(y - sample.mean(y)) for y in np.atleast_2d(sample.y)]
+            excess = [out_of_fold(y - targets.mean(y)) for y in np.atleast_2d(targets.y)]
         return cells, [sums / smoothed for sums in excess]

@@ -8,12 +8,12 @@ from typing import Any, Self
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._runtime import Team, thread_count
-from .._shards import Shards
+from .._parallel.shards import Shards
+from .._parallel.threads import Team, thread_count
 from .binned_table import BinnedTable
-from .sample import as_values
 from .streaming import Batch, BatchReader
 from .table import Table
+from .targets import as_values
 
 
 class Dataset:

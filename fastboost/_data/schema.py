@@ -8,13 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from .. import _kernels as kernels
-from .._shards import Shards
+from .._parallel.shards import Shards
 from .binned_table import BinnedTable
 from .categories import Categories, Encoded
 from .column import Column, as_array, as_categories, as_levels, as_numbers
 from .features import Features
-from .sample import Sample
 from .table import Table
+from .targets import Targets
 from .text import as_times, interpret, spelled_time
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -30,10 +30,10 @@ class Schema:
 
     @classmethod
     def fit(
-        cls, table: Table, categorical: Any, rows: np.ndarray | None, sample: Sample
+        cls, table: Table, categorical: Any, rows: np.ndarray | None, targets: Targets
     ) -> "Schema":
-        types, columns = read_types(table, categorical, sample.team.shards)
-        categories = {j: Categories.fit(table.column(j), rows, sample) for j in columns}
+        types, columns = read_types(table, categorical, targets.team.shards)
+        categories = {j: Categories.fit(table.column(j), rows, targets) for j in columns}
         return cls(types.kinds, types.times, categories)
 
     def __getstate__(self) -> dict[str, object]:
@@ -73,7 +73,7 @@ class Schema:
         table: Table,
         wanted: np.ndarray | None = None,
         rows: np.ndarray | None = None,
-        training: Sample | None = None,
+        training: Targets | None = None,
     ) -> Features:
         """The `wanted` features of some rows. With a `training` sample, means are out of fold."""
         wanted = np.arange(len(self.columns)) if wanted is None else wanted
@@ -145,7 +145,7 @@ def _read_categories(
     column: Column,
     name: object,
     encodings: dict[int, Encoded],
-    training: Sample | None,
+    training: Targets | None,
 ) -> None:
     if column.values.dtype.kind == "M" and categories.levels and not column.absent.all():
         last = categories.levels[-1]

@@ -12,16 +12,16 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from .. import _kernels as kernels
-from .._runtime import Team
-from .._shards import Shards
+from .._parallel.shards import Shards
+from .._parallel.threads import Team
 from .binned_table import BinnedTable
 from .binning import Bins, fit_bins
 from .column import Column, Level, as_categories
 from .edges import EdgeFinder, Edges, Keys, rows_to_sample
 from .features import Features, segment_offsets
-from .sample import read_vector, read_weights
 from .schema import Schema, read_types
 from .table import MAX_ROWS, Table
+from .targets import read_vector, read_weights
 
 QUIET_SECONDS = 3  # before a pass shows its progress
 _TYPES = ["nothing", "numbers", "datetimes", "durations", "categories"]

@@ -11,16 +11,16 @@ from sklearn.utils import get_tags
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 
 from .. import _kernels as kernels
-from .._boosting import losses
-from .._boosting.adaboost import ConfidenceRule, DiscreteRule, MedianRule
-from .._boosting.foreign import ForeignLearner
-from .._boosting.gradient import LogitRule
-from .._boosting.loop import Learner, Rule
-from .._boosting.stopping import Reading
-from .._boosting.trees import TreeSettings
-from .._boosting.validation import Watched
 from .._model.foreign import ForeignEnsemble
 from .._model.forest import Forest
+from .._objectives import losses
+from .._training.foreign import ForeignLearner
+from .._training.loop import Learner, Rule
+from .._training.rules.adaboost import ConfidenceRule, DiscreteRule, MedianRule
+from .._training.rules.gradient import LogitRule
+from .._training.stopping import Reading
+from .._training.validation import Watched
+from .._trees.settings import TreeSettings
 from .base import Booster
 from .cart import CART_CONSTRAINTS, cart_settings, tree_criterion
 from .docs import shared_docs
@@ -215,11 +215,11 @@ class AdaBoostClassifier(WeakLearners, Classifier):
         return "discrete" if self.algorithm == "SAMME" else self.algorithm
 
     def _make_rule(self, training: Training) -> Rule:
-        sample, negate = training.train.sample, self.worse_than_chance == "negate"
+        targets, negate = training.train.targets, self.worse_than_chance == "negate"
         if training.earlier is not None and self._discrete != (self._reading == "discrete"):
             raise ValueError("With warm_start, algorithm cannot change to or from 'discrete'.")
         self._discrete = self._reading == "discrete"
-        if negate and not (self._discrete and sample.n_classes == 2):
+        if negate and not (self._discrete and targets.n_classes == 2):
             raise ValueError(
                 "worse_than_chance='negate' needs algorithm='discrete' and two classes."
             )
@@ -234,8 +234,8 @@ class AdaBoostClassifier(WeakLearners, Classifier):
                     f"algorithm={self.algorithm!r} needs an estimator with predict_proba."
                 )
         if self._discrete:
-            return DiscreteRule(sample, self.learning_rate, self.weight_trimming, negate)
-        return ConfidenceRule(sample, self.learning_rate, self.weight_trimming, self.algorithm)
+            return DiscreteRule(targets, self.learning_rate, self.weight_trimming, negate)
+        return ConfidenceRule(targets, self.learning_rate, self.weight_trimming, self.algorithm)
 
     def _decision(self, raw: np.ndarray, n_stages: int | None = None) -> np.ndarray:
         if not self._discrete:
@@ -252,8 +252,8 @@ class AdaBoostClassifier(WeakLearners, Classifier):
 
     def _mean_loss(self, watched: Watched) -> float:
         if self._discrete:
-            return losses.error_rate(watched.sample, watched.raw)
-        return losses.log_loss(self._n_classes).mean(watched.sample, self._logits(watched.raw))
+            return losses.error_rate(watched.targets, watched.raw)
+        return losses.log_loss(self._n_classes).mean(watched.targets, self._logits(watched.raw))
 
     def _training_error(self, rule: Any) -> float:
         return rule.scores[-1]
@@ -297,13 +297,13 @@ class LogitBoostClassifier(WeakLearners, Classifier):
             raise ValueError(
                 "LogitBoost fits a regressor at each stage, but estimator is a classifier."
             )
-        return LogitRule(training.train.sample, self.learning_rate, self.weight_trimming)
+        return LogitRule(training.train.targets, self.learning_rate, self.weight_trimming)
 
     def _decision(self, raw: np.ndarray, n_stages: int | None = None) -> np.ndarray:
         return raw if len(raw) == 1 else raw - sum(raw) / len(raw)
 
     def _mean_loss(self, watched: Watched) -> float:
-        return losses.log_loss(self._n_classes).mean(watched.sample, watched.raw)
+        return losses.log_loss(self._n_classes).mean(watched.targets, watched.raw)
 
     def _training_error(self, rule: Any) -> float:
         return rule.scores[-1]
@@ -344,16 +344,16 @@ class AdaBoostRegressor(WeakLearners, Regressor):
 
     def _make_rule(self, training: Training) -> Rule:
         scored = self.target_error is not None
-        sample = training.train.sample
-        return MedianRule(sample, self.learning_rate, self.loss, scored, not self._is_foreign)
+        targets = training.train.targets
+        return MedianRule(targets, self.learning_rate, self.loss, scored, not self._is_foreign)
 
     def _mean_loss(self, watched: Watched) -> float:
-        return 2 * losses.SquaredError().mean(watched.sample, watched.raw)
+        return 2 * losses.SquaredError().mean(watched.targets, watched.raw)
 
     def _stopping_gauge(self, training: Training) -> Any:
         score = super()._stopping_gauge(training)
         assert training.validation is not None
-        sample = training.validation.sample
+        targets = training.validation.targets
         # Before any stage there is no median, so the starting loss is that of a constant.
-        constant = -sample.mean((sample.y - sample.mean(sample.y)) ** 2)
+        constant = -targets.mean((targets.y - targets.mean(targets.y)) ** 2)
         return lambda: score() if training.n_stages else Reading.of(constant, True)

@@ -11,20 +11,21 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import validate_data
 
-from .._boosting.loop import Learner, Rule
-from .._boosting.stopping import Reading, last_did_not_improve
-from .._boosting.trees import TreeLearner, TreeSettings
-from .._boosting.validation import Rows, Watched
+from .._dask.collections import predict_lazily
 from .._data.dataset import Dataset
 from .._data.names import check_order, column_labels
-from .._data.sample import hold_out, read_numbers
 from .._data.schema import Schema
 from .._data.table import Table, is_dask
-from .._distributed.collections import predict_lazily
+from .._data.targets import hold_out, read_numbers
 from .._model.ensemble import Ensemble, TreeEnsemble
 from .._model.forest import Forest
-from .._runtime import thread_count
-from .._shards import Shards
+from .._parallel.shards import Shards
+from .._parallel.threads import thread_count
+from .._training.loop import Learner, Rule
+from .._training.stopping import Reading, last_did_not_improve
+from .._training.validation import Rows, Watched
+from .._trees.learner import TreeLearner
+from .._trees.settings import TreeSettings
 from .explaining import Explaining
 from .given import KnowsGivenBins
 from .ranges import at_least
@@ -122,7 +123,7 @@ class Booster(Explaining, Saving, KnowsGivenBins):
     def _make_learner(self, training: "Training") -> Learner:
         train, earlier = training.train, training.earlier
         if earlier is None:
-            schema = Schema.fit(train.table, self.categorical_features, train.chosen, train.sample)
+            schema = Schema.fit(train.table, self.categorical_features, train.chosen, train.targets)
         else:
             schema = earlier.schema
         settings = self._tree_settings(training)
@@ -261,7 +262,7 @@ class Booster(Explaining, Saving, KnowsGivenBins):
         return model.staged_raw(table, self._threads(table.n_rows), self._offset(table, offset))
 
     def _user_targets(self, rows: Rows) -> np.ndarray:
-        return rows.sample.y.T
+        return rows.targets.y.T
 
     def _response(self, raw: np.ndarray, n_stages: int | None = None) -> np.ndarray:
         """Predicted values or probabilities, from the raw scores after so many stages."""

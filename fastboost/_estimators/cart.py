@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
-from .._boosting.trees import TreeSettings
+from .._trees.settings import TreeSettings
 from .ranges import at_least
 
 CART_CONSTRAINTS = {

@@ -9,7 +9,7 @@ from .._data.table import Table
 from .._model.describe import node_table
 from .._model.ensemble import TreeEnsemble
 from .._model.shap import expected_raw, raw_shap_values
-from .._runtime import thread_count
+from .._parallel.threads import thread_count
 
 if TYPE_CHECKING:
     from .base import Booster

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._boosting import losses
 from .._model.ensemble import TreeEnsemble
+from .._objectives import losses
 from .adaboost import AdaBoostClassifier
 from .base import Booster
 from .gradient_boosting import GradientBoostingClassifier
@@ -16,7 +16,7 @@ from .tasks import Classifier
 if TYPE_CHECKING:
     import onnx
 
-    from .._model.onnx_graph import Graph
+    from .._formats.onnx_graph import Graph
 
 
 def to_onnx(model: Booster, *, dtype: Any = np.float32) -> "onnx.ModelProto":
@@ -39,7 +39,7 @@ def to_onnx(model: Booster, *, dtype: Any = np.float32) -> "onnx.ModelProto":
     """
     if find_spec("onnx") is None:
         raise ImportError("to_onnx needs onnx: pip install 'fastboost-trees[onnx]'")
-    from .._model.onnx_graph import Graph, raw_scores
+    from .._formats.onnx_graph import Graph, raw_scores
 
     trees, dtype = _exportable_trees(model), np.dtype(dtype)
     if dtype not in (np.float32, np.float64):

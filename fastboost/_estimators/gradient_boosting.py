@@ -11,15 +11,15 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.validation import has_fit_parameter
 
-from .._boosting import losses
-from .._boosting.custom_loss import CustomLoss
-from .._boosting.gradient import GradientRule
-from .._boosting.loop import Rule
-from .._boosting.stopping import LossGauge, Reading
-from .._boosting.trees import TreeSettings
-from .._boosting.validation import Watched
 from .._data.table import Table
 from .._model.foreign import indexable
+from .._objectives import losses
+from .._objectives.user import CustomLoss
+from .._training.loop import Rule
+from .._training.rules.gradient import GradientRule
+from .._training.stopping import LossGauge, Reading
+from .._training.validation import Watched
+from .._trees.settings import TreeSettings
 from .base import Booster
 from .cart import CART_CONSTRAINTS, cart_settings, feature_count
 from .docs import SECTIONS, shared_docs
@@ -132,11 +132,11 @@ class GradientBoosting(Booster):
         self.init_ = clone(self.init, safe=False)
         if not self._init_is_model:
             return
-        rows, sample = training.train, training.train.sample
-        if sample.weights is None:
-            self.init_.fit(rows.X, sample.y)
+        rows, targets = training.train, training.train.targets
+        if targets.weights is None:
+            self.init_.fit(rows.X, targets.y)
         elif has_fit_parameter(self.init_, "sample_weight"):
-            self.init_.fit(rows.X, sample.y, sample_weight=sample.weights * sample.weight_unit)
+            self.init_.fit(rows.X, targets.y, sample_weight=targets.weights * targets.weight_unit)
         else:
             name = type(self.init_).__name__
             raise ValueError(f"The initial estimator {name} does not support sample weights.")
@@ -156,8 +156,8 @@ class GradientBoosting(Booster):
         return baseline
 
     def _make_rule(self, training: Training) -> Rule:
-        self._loss.prepare(training.train.sample, training.train.offset)
-        rule = GradientRule(training.train.sample, self.learning_rate, self._loss, self.subsample)
+        self._loss.prepare(training.train.targets, training.train.offset)
+        rule = GradientRule(training.train.targets, self.learning_rate, self._loss, self.subsample)
         if training.earlier is not None:
             rule.scores = (self.train_score_ / self._loss.reported_scale).tolist()
             rule.oob_losses = list(self._oob_losses)
@@ -168,7 +168,7 @@ class GradientBoosting(Booster):
         return cart_settings(self, "least_squares", self.n_features_in_, self.max_bins)
 
     def _mean_loss(self, watched: Watched) -> float:
-        return self._loss.reported_scale * self._loss.mean(watched.sample, watched.raw)
+        return self._loss.reported_scale * self._loss.mean(watched.targets, watched.raw)
 
     def _stopping_gauge(self, training: Training) -> Callable[[], Reading]:
         if is_classifier(self):
@@ -178,7 +178,7 @@ class GradientBoosting(Booster):
             training.watch(training.validation),
             training.first_raw(training.validation),
         )
-        gauge = LossGauge(self._loss, watched.sample, start, relative=True)
+        gauge = LossGauge(self._loss, watched.targets, start, relative=True)
         return lambda: gauge(watched.raw)
 
     def _record(self, training: Training) -> None:
@@ -244,7 +244,7 @@ default="squared_error"
         return np.asarray(self.init_.predict(X), float).reshape(1, -1)
 
     def _training_error(self, rule: Any) -> float:
-        return self._loss.reported_scale * self._loss.mean(rule.sample, rule.raw)
+        return self._loss.reported_scale * self._loss.mean(rule.targets, rule.raw)
 
 
 @shared_docs

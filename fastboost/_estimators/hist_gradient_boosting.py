@@ -12,15 +12,15 @@ from sklearn.utils import compute_class_weight
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from .. import _kernels as kernels
-from .._boosting import losses
-from .._boosting.custom_loss import CustomLoss
-from .._boosting.gradient import NewtonRule, Regularisation
-from .._boosting.loop import Rule
-from .._boosting.stopping import LossGauge, Reading, none_improved
-from .._boosting.trees import TreeSettings
-from .._boosting.validation import Rows, Watched
-from .._data.sample import as_values, label_dtype, read_numbers, spread_picks
-from .._shards import Shards
+from .._data.targets import as_values, label_dtype, read_numbers, spread_picks
+from .._objectives import losses
+from .._objectives.user import CustomLoss
+from .._parallel.shards import Shards
+from .._training.loop import Rule
+from .._training.rules.gradient import NewtonRule, Regularisation
+from .._training.stopping import LossGauge, Reading, none_improved
+from .._training.validation import Rows, Watched
+from .._trees.settings import TreeSettings
 from .base import Booster
 from .constraints import interaction_groups, monotone_directions
 from .docs import SECTIONS, shared_docs
@@ -191,22 +191,22 @@ class HistGradientBoosting(Booster):
         return self.do_early_stopping_
 
     def _make_rule(self, training: Training) -> Rule:
-        sample = training.train.sample
-        self._loss = self._make_loss(sample.y)
+        targets = training.train.targets
+        self._loss = self._make_loss(targets.y)
         if (
             training.earlier is not None
             and self._loss.n_outputs != training.earlier.trees_per_stage
         ):
             raise ValueError("With warm_start, the number of outputs cannot change.")
-        self._loss.prepare(sample, training.train.offset)
+        self._loss.prepare(targets, training.train.offset)
         self._monotone = monotone_directions(self)
-        if self._monotone is not None and sample.n_classes > 2:
+        if self._monotone is not None and targets.n_classes > 2:
             raise ValueError(
                 "monotonic constraints are not supported for multiclass classification."
             )
         scored = bool(self.verbose) or (training.stops_early and self.scoring == "loss")
         uniform_share = self.subsample if self.sampling == "uniform" else 1.0
-        rule = NewtonRule(sample, self.learning_rate, self._loss, uniform_share, scored)
+        rule = NewtonRule(targets, self.learning_rate, self._loss, uniform_share, scored)
         rule.regularisation = Regularisation(
             self.l1_regularization,
             self.l2_regularization,
@@ -216,9 +216,9 @@ class HistGradientBoosting(Booster):
         return rule
 
     def _tree_settings(self, training: Training) -> TreeSettings:
-        sample = training.train.sample
-        lightest = sample.lightest * sample.weight_unit
-        default_hessian = 1e-3 * lightest * self._loss.hessian_unit(sample)
+        targets = training.train.targets
+        lightest = targets.lightest * targets.weight_unit
+        default_hessian = 1e-3 * lightest * self._loss.hessian_unit(targets)
         return TreeSettings(
             self.max_bins,
             max_leaf_nodes=self.max_leaf_nodes,
@@ -239,7 +239,7 @@ class HistGradientBoosting(Booster):
         )
 
     def _mean_loss(self, watched: Watched) -> float:
-        return self._loss.mean(watched.sample, watched.raw)
+        return self._loss.mean(watched.targets, watched.raw)
 
     def _stopping_gauge(self, training: Training) -> Callable[[], Reading]:
         rule: Any = training.rule
@@ -250,10 +250,10 @@ class HistGradientBoosting(Booster):
             gauge = None
             if is_regressor(self) or getattr(self, "_multilabel", False):
                 start = training.first_raw(rows)
-                gauge = LossGauge(self._loss, rows.sample, start, is_regressor(self))
+                gauge = LossGauge(self._loss, rows.targets, start, is_regressor(self))
 
             def read() -> Reading:
-                loss = rule.scores[-1] if rule.scores else self._loss.mean(rule.sample, rule.raw)
+                loss = rule.scores[-1] if rule.scores else self._loss.mean(rule.targets, rule.raw)
                 scores[training.n_stages :] = [-loss]
                 if gauge is not None:
                     return gauge(watched.raw)
@@ -281,15 +281,15 @@ class HistGradientBoosting(Booster):
 
 
 def _few_rows(training: Training) -> Rows:
-    rows, sample = training.train, training.train.sample
-    if sample.n_rows <= SCORED_ROWS:
+    rows, targets = training.train, training.train.targets
+    if targets.n_rows <= SCORED_ROWS:
         return rows
-    picks = spread_picks(sample.n_rows, SCORED_ROWS, np.random.default_rng(training.seed))
-    weights = None if sample.weights is None else sample.weights[picks]
+    picks = spread_picks(targets.n_rows, SCORED_ROWS, np.random.default_rng(training.seed))
+    weights = None if targets.weights is None else targets.weights[picks]
     return Rows(
         rows.table,
         picks if rows.chosen is None else rows.chosen[picks],
-        replace(sample, y=sample.y.take(picks, axis=-1), weights=weights),
+        replace(targets, y=targets.y.take(picks, axis=-1), weights=weights),
         None if rows.offset is None else rows.offset.take(picks, axis=1),
     )
 
@@ -368,7 +368,7 @@ class HistGradientBoostingRegressor(HistGradientBoosting, Regressor):
         return loss
 
     def _training_error(self, rule: Any) -> float:
-        return self._loss.reported_scale * self._loss.mean(rule.sample, rule.raw)
+        return self._loss.reported_scale * self._loss.mean(rule.targets, rule.raw)
 
     def _response(self, raw: np.ndarray, n_stages: int | None = None) -> np.ndarray:
         return by_row(self._loss.inverse_link(raw))
@@ -477,7 +477,7 @@ class HistGradientBoostingClassifier(HistGradientBoosting, Classifier):
         return CustomLoss(self.loss, built_in.n_outputs, classifies=True)
 
     def _user_targets(self, rows: Rows) -> np.ndarray:
-        return rows.sample.y.T.astype(int) if self._multilabel else super()._user_targets(rows)
+        return rows.targets.y.T.astype(int) if self._multilabel else super()._user_targets(rows)
 
     def _response(self, raw: np.ndarray, n_stages: int | None = None) -> np.ndarray:
         if not self._multilabel:

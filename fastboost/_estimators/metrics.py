@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from .._boosting import losses
-from .._boosting.validation import Watched
+from .._objectives import losses
+from .._training.validation import Watched
 
 if TYPE_CHECKING:
     from .training import Training
@@ -21,7 +21,7 @@ Metric = Callable[["Training", Watched], float]
 
 def _regression(loss: type[losses.BaseLoss], training: "Training", watched: Watched) -> float:
     predictions = np.atleast_2d(training.booster._response(watched.raw).T)
-    mean = loss(len(predictions)).mean(watched.sample, np.ascontiguousarray(predictions))
+    mean = loss(len(predictions)).mean(watched.targets, np.ascontiguousarray(predictions))
     return mean * loss.reported_scale / len(predictions)
 
 
@@ -30,30 +30,30 @@ def _logits(training: Any, watched: Watched) -> np.ndarray:
 
 
 def _log_loss(training: "Training", watched: Watched) -> float:
-    logits, sample = _logits(training, watched), watched.sample
-    if sample.n_classes:
-        return losses.log_loss(sample.n_classes).mean(sample, logits)
-    return losses.Binomial(len(logits)).mean(sample, logits) / len(logits)
+    logits, targets = _logits(training, watched), watched.targets
+    if targets.n_classes:
+        return losses.log_loss(targets.n_classes).mean(targets, logits)
+    return losses.Binomial(len(logits)).mean(targets, logits) / len(logits)
 
 
 def _error(training: "Training", watched: Watched) -> float:
-    return losses.error_rate(watched.sample, watched.raw)
+    return losses.error_rate(watched.targets, watched.raw)
 
 
 def _auc(training: "Training", watched: Watched) -> float:
-    sample = watched.sample
-    if sample.n_classes != 2:
+    targets = watched.targets
+    if targets.n_classes != 2:
         raise ValueError("eval_metric='auc' is for two classes. Try 'roc_auc_ovr'.")
-    scores, positive = watched.raw[0], sample.y == 1
+    scores, positive = watched.raw[0], targets.y == 1
     if positive.all() or not positive.any():
         return math.nan
     ordered = []
     for side in (~positive, positive):
-        if sample.weights is None:
+        if targets.weights is None:
             ordered.append((np.sort(scores[side]), np.ones(np.count_nonzero(side))))
         else:
             order = np.argsort(scores[side])
-            ordered.append((scores[side][order], sample.weights[side][order]))
+            ordered.append((scores[side][order], targets.weights[side][order]))
     (low, low_weights), (high, high_weights) = ordered
     below = np.append(0, np.cumsum(low_weights))
     beaten = below[np.searchsorted(low, high, "left")] + below[np.searchsorted(low, high, "right")]
@@ -74,8 +74,10 @@ SUMMED_METRICS = ("loss", "mse", "rmse", "mae", "log_loss", "error")
 
 
 def user_weights(watched: Watched) -> dict[str, np.ndarray]:
-    sample = watched.sample
-    return {} if sample.weights is None else {"sample_weight": sample.weights * sample.weight_unit}
+    targets = watched.targets
+    return (
+        {} if targets.weights is None else {"sample_weight": targets.weights * targets.weight_unit}
+    )
 
 
 def from_scorer(scorer: Any, training: "Training", watched: Watched) -> float:
@@ -87,7 +89,7 @@ def from_scorer(scorer: Any, training: "Training", watched: Watched) -> float:
 def _from_function(function: Any, training: "Training", watched: Watched) -> float:
     booster, weights = training.booster, user_weights(watched)
     response = booster._response(watched.raw.copy(), training.n_stages)
-    if watched.sample.n_classes == 2:
+    if watched.targets.n_classes == 2:
         response = response[:, -1]
     if weights and "sample_weight" not in inspect.signature(function).parameters:
         raise TypeError(f"The eval_set has weights, but {function!r} takes no sample_weight.")

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from .._distributed.cluster import fit_on_cluster
-from .._shards import Shards
+from .._dask.cluster import fit_on_cluster
+from .._parallel.shards import Shards
 from .base import Booster
 from .metrics import SUMMED_METRICS, named_metrics
 from .training import Training, named_sets

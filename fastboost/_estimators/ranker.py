@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
-from .._boosting.loop import Rule
-from .._boosting.ranking import LambdaLoss, Queries, gains_of
-from .._boosting.stopping import Reading
-from .._boosting.validation import Watched
-from .._data.sample import Sample, hold_out, read_numbers, read_vector, read_weights
-from .._runtime import Team
-from .._shards import Shards
+from .._data.targets import Targets, hold_out, read_numbers, read_vector, read_weights
+from .._objectives.ranking import LambdaLoss, Queries, gains_of
+from .._parallel.shards import Shards
+from .._parallel.threads import Team
+from .._training.loop import Rule
+from .._training.stopping import Reading
+from .._training.validation import Watched
 from .docs import shared_docs
 from .hist_gradient_boosting import HistGradientBoosting
 from .metrics import Metric, user_weights
@@ -154,13 +154,13 @@ class HistGradientBoostingRanker(HistGradientBoosting):
         # All rows are now chosen, so the query numbers can leave the targets.
         for rows in (training.train, training.validation, *training.eval_sets.values()):
             if rows is not None:
-                rows.sample = Queries(rows.sample, self.label_gain)
+                rows.targets = Queries(rows.targets, self.label_gain)
         return super()._make_rule(training)
 
     def _own_metric(self, metric: Any) -> Metric | None:
         if callable(metric):
             return lambda _, rows: float(
-                metric(rows.sample.y, rows.raw[0].copy(), **_keywords(rows))
+                metric(rows.targets.y, rows.raw[0].copy(), **_keywords(rows))
             )
         if metric == "loss":
             return None
@@ -174,7 +174,7 @@ class HistGradientBoostingRanker(HistGradientBoosting):
         def call_scorer(watched: Watched) -> float:
             with training.predicting(watched):
                 return float(
-                    self.scoring(self, watched.rows.X, watched.sample.y, **_keywords(watched))
+                    self.scoring(self, watched.rows.X, watched.targets.y, **_keywords(watched))
                 )
 
         # A rule has a sample and raw scores, which is all that a named metric reads.
@@ -195,7 +195,7 @@ class HistGradientBoostingRanker(HistGradientBoosting):
         return score
 
     def _training_error(self, rule: Any) -> float:
-        return self._loss.mean(rule.sample, rule.raw)
+        return self._loss.mean(rule.targets, rule.raw)
 
     def _response(self, raw: np.ndarray, n_stages: int | None = None) -> np.ndarray:
         return raw[0]
@@ -218,8 +218,8 @@ class HistGradientBoostingRanker(HistGradientBoosting):
         rows = np.arange(len(raw)) if weights is None else np.flatnonzero(weights)
         if not len(rows):
             raise ValueError("sample_weight must contain at least one non-zero number.")
-        sample = Sample.of(targets, 0, weights, rows, Team(self._threads(len(raw))))
-        return Queries(sample, self.label_gain).measure(raw[rows], self.ndcg_at)
+        targets = Targets.of(targets, 0, weights, rows, Team(self._threads(len(raw))))
+        return Queries(targets, self.label_gain).measure(raw[rows], self.ndcg_at)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -266,9 +266,9 @@ def _named_measure(name: Any) -> Callable[[Any], float]:
             f"least 1, or a function, got {name!r}."
         )
     cutoff, precision = int(match[2]) if match[2] else None, match[1] == "map"
-    return lambda rows: rows.sample.measure(rows.raw, cutoff, precision)
+    return lambda rows: rows.targets.measure(rows.raw, cutoff, precision)
 
 
 def _keywords(watched: Watched) -> dict[str, np.ndarray]:
-    assert isinstance(watched.sample, Queries)
-    return {"qid": watched.sample.qid, **user_weights(watched)}
+    assert isinstance(watched.targets, Queries)
+    return {"qid": watched.targets.qid, **user_weights(watched)}

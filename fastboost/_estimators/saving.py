@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from sklearn.utils._param_validation import validate_parameter_constraints
 
-from .._model import archive
+from .._formats import archive
 from .._model.ensemble import TreeEnsemble
 
 # Parameters that may be code which prediction does not need.

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from .._boosting import losses
-from .._boosting.custom_loss import CustomLoss
-from .._boosting.ranking import LambdaLoss
-from .._boosting.stopping import StoppingHistory
-from .._model.archive import NotSaved
+from .._formats.archive import NotSaved
+from .._formats.migrations import upgrade
+from .._formats.stored import Fields, read_ensemble, require, store_ensemble
 from .._model.ensemble import TreeEnsemble
-from .._model.stored import Fields, read_ensemble, require, store_ensemble
+from .._objectives import losses
+from .._objectives.ranking import LambdaLoss
+from .._objectives.user import CustomLoss
+from .._training.stopping import StoppingHistory
 from .adaboost import AdaBoostClassifier, AdaBoostRegressor, LogitBoostClassifier, WeakLearners
 from .gradient_boosting import (
     GradientBoosting,
@@ -33,7 +34,7 @@ from .hist_gradient_boosting import (
 from .ranker import HistGradientBoostingRanker
 from .tasks import Classifier
 
-FORMAT, VERSION = "fastboost", 1
+FORMAT, VERSION = "fastboost", 2
 
 ESTIMATORS: dict[str, Any] = {
     "AdaBoostClassifier": AdaBoostClassifier,
@@ -129,6 +130,8 @@ def open_fields(stored: Any) -> Fields:
 
 def restore(booster: Any, fields: Fields, trusted: bool) -> None:
     """Make a blank estimator the stored one. Only a `trusted` source, a pickle, may hold code."""
+    if fields.get("version") == 1:
+        fields = Fields(upgrade(fields.values), fields.name)
     parameters, known = fields.get("parameters", dict), parameter_names(booster)
     unknown = [name for name in parameters if name not in known]
     require(not unknown, f"this release does not know the parameters {unknown}: upgrade fastboost")

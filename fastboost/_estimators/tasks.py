@@ -9,13 +9,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
 from .. import _kernels as kernels
-from .._boosting.losses import error_rate
-from .._boosting.validation import Rows
-from .._data.sample import read_numbers, read_vector
+from .._dask.collections import targets_and_predictions
 from .._data.table import is_dask
-from .._distributed.collections import targets_and_predictions
-from .._runtime import thread_count
-from .._shards import Shards
+from .._data.targets import read_numbers, read_vector
+from .._objectives.losses import error_rate
+from .._parallel.shards import Shards
+from .._parallel.threads import thread_count
+from .._training.validation import Rows
 from .base import Booster
 
 MAX_CLASSES = 10_000
@@ -88,10 +88,10 @@ class Classifier(ClassifierMixin, Booster):
         return max(len(self.classes_), 2)
 
     def _user_targets(self, rows: Rows) -> np.ndarray:
-        return self.classes_[rows.sample.y]
+        return self.classes_[rows.targets.y]
 
     def _training_error(self, rule: Any) -> float:
-        return error_rate(rule.sample, rule.raw)
+        return error_rate(rule.targets, rule.raw)
 
     def _decision(self, raw: np.ndarray, n_stages: int | None = None) -> np.ndarray:
         return raw

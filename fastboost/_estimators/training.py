@@ -10,16 +10,16 @@ from sklearn.utils import check_random_state
 from tqdm.auto import tqdm
 
 from .. import _kernels as kernels
-from .._boosting.loop import Observer, Stage, boost
-from .._boosting.stopping import EarlyStopping, StoppingHistory
-from .._boosting.validation import Rows, Watched
 from .._data.binning import Bins
 from .._data.dataset import Dataset
-from .._data.sample import Sample, read_weights
 from .._data.table import Table
+from .._data.targets import Targets, read_weights
 from .._model.ensemble import TreeEnsemble, check_offset, starting_raw
-from .._runtime import Team, thread_count
-from .._shards import Shards
+from .._parallel.shards import Shards
+from .._parallel.threads import Team, thread_count
+from .._training.loop import Observer, Stage, boost
+from .._training.stopping import EarlyStopping, StoppingHistory
+from .._training.validation import Rows, Watched
 from .metrics import choose_metrics
 from .progress import Progress
 
@@ -102,8 +102,8 @@ class Training:
         weights: np.ndarray | None,
         offset: np.ndarray | None = None,
     ) -> Rows:
-        sample = Sample.of(y, self.booster._n_classes, weights, chosen, self.team)
-        return Rows(table, chosen, sample, _take(offset, chosen))
+        targets = Targets.of(y, self.booster._n_classes, weights, chosen, self.team)
+        return Rows(table, chosen, targets, _take(offset, chosen))
 
     def _other_rows(self, parts: Sequence[Any], prefix: str, suffix: str) -> Rows:
         """From (X, y), optionally followed by weights and offsets."""
@@ -118,7 +118,7 @@ class Training:
             raise ValueError(f"{name(given)} is provided, but {name(absent)} was not provided.")
         table = self.booster._read(X, may_be_empty=not self.team.shards.alone)
         y = self.booster._read_targets(y, name("y"), table.n_rows)
-        if y.shape[:-1] != self.train.sample.y.shape[:-1]:
+        if y.shape[:-1] != self.train.targets.y.shape[:-1]:
             raise ValueError(f"{name('y')} has another number of columns than y.")
         weights = read_weights(weights, name("sample_weight"), table.n_rows)
         if suffix:
@@ -180,11 +180,11 @@ class Training:
 
     def _earlier_bins(self, rows: Rows, training: bool) -> Bins:
         assert self.earlier is not None
-        sample = rows.sample if training else None
-        return self.earlier.prepare(rows.table, self.team.n_threads, rows.chosen, sample)
+        targets = rows.targets if training else None
+        return self.earlier.prepare(rows.table, self.team.n_threads, rows.chosen, targets)
 
     def first_raw(self, rows: Rows) -> np.ndarray:
-        return starting_raw(self.baseline, rows.sample.n_rows, rows.offset)
+        return starting_raw(self.baseline, rows.targets.n_rows, rows.offset)
 
     def start_from_scores(self) -> None:
         """For a rule whose whole state is the raw scores."""

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._boosting.loop import learner_seed
 from .._model.describe import condition, threshold_value
 from .._model.ensemble import TreeEnsemble
+from .._training.loop import learner_seed
 from .cart import CART_CONSTRAINTS
 
 if TYPE_CHECKING:

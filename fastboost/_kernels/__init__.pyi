@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import DTypeLike
 
-from .._shards import Shards
+from .._parallel.shards import Shards
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")

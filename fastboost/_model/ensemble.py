@@ -11,9 +11,9 @@ import numpy as np
 from .. import _kernels as kernels
 from .._data.binning import Bins
 from .._data.edges import Edges
-from .._data.sample import Sample, power_of_two_above
 from .._data.schema import Schema
 from .._data.table import Table
+from .._data.targets import Targets, power_of_two_above
 from .forest import Forest
 
 MEDIAN_CELLS = 1 << 18  # predictions held at once while finding medians
@@ -151,7 +151,7 @@ class TreeEnsemble(Ensemble):
         table: Table,
         n_threads: int,
         rows: np.ndarray | None = None,
-        training: Sample | None = None,
+        training: Targets | None = None,
     ) -> Bins:
         _, used, edges = self._binned
         return Bins.of(self.schema.features(table, used, rows, training), edges, n_threads)

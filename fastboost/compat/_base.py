@@ -13,7 +13,7 @@ from .._data.names import check_order, column_labels
 from .._data.table import Table
 from .._estimators.hist_gradient_boosting import HistGradientBoosting
 from .._estimators.saving import load
-from .._runtime import thread_count
+from .._parallel.threads import thread_count
 from ._data import Reader
 from ._engine import Fit
 

@@ -8,10 +8,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from .._data.sample import as_values, read_numbers, read_vector
 from .._data.table import Table, refuse_dask
+from .._data.targets import as_values, read_numbers, read_vector
 from .._estimators.hist_gradient_boosting import HistGradientBoostingClassifier
-from .._shards import Shards
+from .._parallel.shards import Shards
 
 
 @dataclass

@@ -7,10 +7,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from .._boosting.gradient import NewtonRule
-from .._boosting.loop import Stage
-from .._boosting.losses import BaseLoss
-from .._boosting.trees import TreeSettings
 from .._estimators.hist_gradient_boosting import (
     HistGradientBoosting,
     HistGradientBoostingClassifier,
@@ -20,6 +16,10 @@ from .._estimators.progress import Progress
 from .._estimators.ranker import HistGradientBoostingRanker
 from .._estimators.training import Training
 from .._model.ensemble import TreeEnsemble
+from .._objectives.losses import BaseLoss
+from .._training.loop import Stage
+from .._training.rules.gradient import NewtonRule
+from .._trees.settings import TreeSettings
 from ._data import Data
 from ._metrics import Measure, Scored
 from ._objectives import Objective
@@ -109,7 +109,7 @@ class Fit:
 
 class _Rule(NewtonRule):
     def __init__(self, ours: Any, recipe: Recipe) -> None:
-        super().__init__(ours.sample, ours.learning_rate, ours.loss, ours.subsample)
+        super().__init__(ours.targets, ours.learning_rate, ours.loss, ours.subsample)
         self.regularisation, self.recipe = ours.regularisation, recipe
         self.gains: list[np.ndarray] = []
         self.hessians: list[np.ndarray] = []
@@ -123,7 +123,7 @@ class _Rule(NewtonRule):
         return super().set_leaves(stage)
 
     def advance(self, stage: Stage) -> None:
-        unit, scale = self.sample.weight_unit, self.recipe.objective.curvature
+        unit, scale = self.targets.weight_unit, self.recipe.objective.curvature
         self.gains.append(stage.forest.splits["gain"] * (unit / scale))
         self.hessians.append(stage.totals[:, 1] * (unit * scale))
         super().advance(stage)
@@ -166,7 +166,7 @@ class _Hooks(HistGradientBoosting):
         """All metrics as one, since a user's function names its results only when it is called."""
 
         def measure_all(training: Training, watched: Any) -> list[tuple[str, float, bool]]:
-            scored = Scored(watched.sample, watched.raw, self._recipe.objective.link)
+            scored = Scored(watched.targets, watched.raw, self._recipe.objective.link)
             return [result for measure in self._recipe.measures for result in measure(scored)]
 
         return measure_all

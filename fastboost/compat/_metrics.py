@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.metrics import average_precision_score
 
 from .. import _kernels as kernels
-from .._boosting import losses
 from .._estimators.metrics import _auc
 from .._estimators.tasks import by_row
+from .._objectives import losses
 from ._objectives import exponential, is_binary, sigmoid, softmax
 
 
@@ -20,7 +20,7 @@ from ._objectives import exponential, is_binary, sigmoid, softmax
 class Scored:
     """An evaluation set after some round."""
 
-    sample: Any
+    targets: Any
     raw: np.ndarray
     link: Callable[[np.ndarray], np.ndarray]
 
@@ -31,25 +31,25 @@ class Scored:
     @property
     def weights(self) -> np.ndarray | None:
         """As the user gave them, or None if they are all 1."""
-        sample = self.sample
-        if sample.weights is not None:
-            return sample.weights * sample.weight_unit
-        return None if sample.weight_unit == 1 else np.full(sample.n_rows, sample.weight_unit)
+        targets = self.targets
+        if targets.weights is not None:
+            return targets.weights * targets.weight_unit
+        return None if targets.weight_unit == 1 else np.full(targets.n_rows, targets.weight_unit)
 
     @property
     def group(self) -> np.ndarray | None:
-        return np.diff(self.sample.starts) if hasattr(self.sample, "starts") else None
+        return np.diff(self.targets.starts) if hasattr(self.targets, "starts") else None
 
     def for_user(self, raw: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Copies of the targets and the predictions."""
-        return self.sample.y.T.astype(float), by_row(self.raw if raw else self.predictions).copy()
+        return self.targets.y.T.astype(float), by_row(self.raw if raw else self.predictions).copy()
 
     def mean(self, values: np.ndarray) -> float:
         rows = np.atleast_2d(values).astype(float)
-        return sum(self.sample.mean(row) for row in rows) / len(rows)
+        return sum(self.targets.mean(row) for row in rows) / len(rows)
 
     def loss(self, kind: Any, scores: np.ndarray, parameter: Any = 0.0) -> float:
-        return kind(len(scores), parameter).mean(self.sample, scores) / len(scores)
+        return kind(len(scores), parameter).mean(self.targets, scores) / len(scores)
 
 
 Metric = Callable[[Scored], float]
@@ -65,7 +65,7 @@ def pointwise(function: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Metri
 
     def metric(scored: Scored) -> float:
         with np.errstate(all="ignore"):
-            values = function(scored.sample.y, scored.predictions)
+            values = function(scored.targets.y, scored.predictions)
         return scored.mean(values) if np.isfinite(values).all() else float(np.sum(values**2))
 
     return metric
@@ -84,7 +84,7 @@ def mae(scored: Scored) -> float:
 
 
 def r2(scored: Scored) -> float:
-    variance = scored.mean((scored.sample.y - scored.mean(scored.sample.y)) ** 2)
+    variance = scored.mean((scored.targets.y - scored.mean(scored.targets.y)) ** 2)
     return 1 - mse(scored) / variance if variance else float(mse(scored) == 0)
 
 
@@ -105,13 +105,13 @@ def tweedie(scored: Scored, power: float) -> float:
 
 
 def gamma_deviance(scored: Scored) -> float:
-    logs = kernels.log_of(np.maximum(scored.sample.y, 1e-9))
+    logs = kernels.log_of(np.maximum(scored.targets.y, 1e-9))
     return 2 * (tweedie(scored, 2) - scored.mean(logs) - 1)
 
 
 def log_loss(scored: Scored) -> float:
-    y = scored.sample.y
-    if scored.link is sigmoid and (scored.sample.n_classes == 2 or is_binary(y)):
+    y = scored.targets.y
+    if scored.link is sigmoid and (scored.targets.n_classes == 2 or is_binary(y)):
         return scored.loss(losses.Binomial, scored.raw)
     p = np.clip(scored.predictions, 1e-15, 1 - 1e-15)
     return -scored.mean(y * np.log(p) + (1 - y) * np.log1p(-p))
@@ -120,46 +120,48 @@ def log_loss(scored: Scored) -> float:
 def error(scored: Scored, threshold: float = 0.5) -> float:
     at_zero = scored.link is sigmoid and threshold == 0.5
     return losses.error_rate(
-        scored.sample, scored.raw if at_zero else scored.predictions - threshold
+        scored.targets, scored.raw if at_zero else scored.predictions - threshold
     )
 
 
 def _need_classes(scored: Scored) -> None:
-    if len(scored.raw) == 1 or not scored.sample.n_classes:
+    if len(scored.raw) == 1 or not scored.targets.n_classes:
         raise ValueError("A multiclass metric needs a multiclass objective.")
 
 
 def _of_true_class(scored: Scored, scores: np.ndarray) -> np.ndarray:
-    return scores[scored.sample.y, np.arange(scored.sample.n_rows)]
+    return scores[scored.targets.y, np.arange(scored.targets.n_rows)]
 
 
 def multi_log_loss(scored: Scored) -> float:
     _need_classes(scored)
     if scored.link is softmax:
-        return losses.Multinomial(len(scored.raw)).mean(scored.sample, scored.raw)
+        return losses.Multinomial(len(scored.raw)).mean(scored.targets, scored.raw)
     return -scored.mean(np.log(np.maximum(_of_true_class(scored, scored.predictions), 1e-15)))
 
 
 def multi_error(scored: Scored, top: int = 1) -> float:
     _need_classes(scored)
     if top == 1:
-        return losses.error_rate(scored.sample, scored.raw)
+        return losses.error_rate(scored.targets, scored.raw)
     return scored.mean((scored.raw >= _of_true_class(scored, scored.raw)).sum(axis=0) > top)
 
 
 def _each_output(scored: Scored, metric: Metric) -> float:
     """The mean of a metric of two classes: over the labels, or by weight over the classes."""
-    sample = scored.sample
-    if sample.n_classes == 2 and len(scored.raw) == 1:
+    targets = scored.targets
+    if targets.n_classes == 2 and len(scored.raw) == 1:
         return metric(scored)
-    if hasattr(sample, "starts"):
+    if hasattr(targets, "starts"):
         raise ValueError("Areas under curves are not supported for ranking. Use ndcg or map.")
-    scores, shares, truths = scored.raw, None, np.atleast_2d(sample.y > 0)
-    if sample.n_classes:
-        scores, shares = scored.predictions, sample.class_shares()
-        truths = sample.y == np.arange(len(scores))[:, None]
+    scores, shares, truths = scored.raw, None, np.atleast_2d(targets.y > 0)
+    if targets.n_classes:
+        scores, shares = scored.predictions, targets.class_shares()
+        truths = targets.y == np.arange(len(scores))[:, None]
     values = [
-        metric(replace(scored, sample=replace(sample, y=y.astype(np.int32), n_classes=2), raw=row))
+        metric(
+            replace(scored, targets=replace(targets, y=y.astype(np.int32), n_classes=2), raw=row)
+        )
         for y, row in zip(truths, scores[:, None], strict=True)
     ]
     return float(np.average(values, weights=shares))
@@ -172,15 +174,15 @@ def auc(scored: Scored) -> float:
 def average_precision(scored: Scored) -> float:
     return _each_output(
         scored,
-        lambda two: average_precision_score(two.sample.y, two.raw[0], sample_weight=two.weights),
+        lambda two: average_precision_score(two.targets.y, two.raw[0], sample_weight=two.weights),
     )
 
 
 def _precision_area(scored: Scored) -> float:
     """Between thresholds, false positives rise with true ones (Davis and Goadrich, 2006)."""
     ranks = np.unique(-scored.raw[0], return_inverse=True)[1]
-    weights = 1.0 if scored.sample.weights is None else scored.sample.weights
-    hits, misses = (np.bincount(ranks, (scored.sample.y == k) * weights) for k in (1, 0))
+    weights = 1.0 if scored.targets.weights is None else scored.targets.weights
+    hits, misses = (np.bincount(ranks, (scored.targets.y == k) * weights) for k in (1, 0))
     if not hits.any():
         return math.nan
     rows = hits + misses
@@ -198,4 +200,4 @@ def ranking(scored: Scored, cutoff: int | None, precision: bool) -> float:
     """NDCG, or mean average precision."""
     if scored.group is None:
         raise ValueError("The metrics ndcg and map are only for rankers.")
-    return scored.sample.measure(scored.raw[0], cutoff, precision)
+    return scored.targets.measure(scored.raw[0], cutoff, precision)

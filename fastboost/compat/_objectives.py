@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import expit, logit
 
 from .. import _kernels as kernels
-from .._boosting import losses
-from .._boosting.loop import Stage
-from .._boosting.numpy_loss import MAX_REBOUND, NumpyLoss
-from .._data.sample import Sample
+from .._data.targets import Targets
+from .._objectives import losses
+from .._objectives.searched import MAX_REBOUND, NumpyLoss
+from .._training.loop import Stage
 from ._data import Data
 
 Pair = tuple[np.ndarray, np.ndarray]  # gradients and Hessians
@@ -64,26 +64,26 @@ class Derivatives(NumpyLoss):
         super().__init__(n_outputs)
         self.function = function
 
-    def derivatives(self, sample: Sample, raw: np.ndarray) -> Pair:
-        gradients, hessians = self.function(sample.y, raw)
+    def derivatives(self, targets: Targets, raw: np.ndarray) -> Pair:
+        gradients, hessians = self.function(targets.y, raw)
         return np.ascontiguousarray(gradients, float), np.asarray(hessians, float)
 
-    def gradients(self, sample: Sample, raw: np.ndarray) -> np.ndarray:
-        return self.derivatives(sample, raw)[0]
+    def gradients(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
+        return self.derivatives(targets, raw)[0]
 
-    def baseline(self, sample: Sample, offset: np.ndarray | None) -> np.ndarray:
+    def baseline(self, targets: Targets, offset: np.ndarray | None) -> np.ndarray:
         """One Newton step from zero, as in XGBoost, or the minimum if that step overshoots it."""
 
         def sums(start: np.ndarray) -> np.ndarray:
-            pair = self.derivatives(sample, start[:, None] + np.zeros(sample.n_rows))
-            return np.array([[sample.sum(row) for row in rows] for rows in pair])
+            pair = self.derivatives(targets, start[:, None] + np.zeros(targets.n_rows))
+            return np.array([[targets.sum(row) for row in rows] for rows in pair])
 
         zero = np.zeros(self.n_outputs)
         slopes, hessians = sums(zero)
         step = -slopes / np.maximum(hessians, 1e-6)
         if (sums(step)[0] * np.sign(step) <= MAX_REBOUND * np.abs(slopes)).all():
             return step
-        return self.best_constant(sample, zero, np.zeros(sample.n_rows))
+        return self.best_constant(targets, zero, np.zeros(targets.n_rows))
 
 
 class ClippedGradient(losses.Huber):
@@ -93,9 +93,9 @@ class ClippedGradient(losses.Huber):
     needs_details = False
 
     def row_pass(
-        self, sample: Sample, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
+        self, targets: Targets, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
     ) -> Any:
-        return super().row_pass(sample, raw, stage, **{**outputs, "newton": False})
+        return super().row_pass(targets, raw, stage, **{**outputs, "newton": False})
 
 
 def robust_start(start: Any, data: Data) -> np.ndarray:

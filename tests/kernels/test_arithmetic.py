@@ -11,7 +11,7 @@ from reference import middle_quantile, quantile
 from scipy.special import expit, logsumexp, softmax
 
 from fastboost import _kernels as kernels
-from fastboost._shards import Shards
+from fastboost._parallel.shards import Shards
 
 ALONE = Shards()
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)

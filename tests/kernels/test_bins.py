@@ -9,13 +9,13 @@ from scipy import sparse
 
 from fastboost import _kernels as kernels
 from fastboost._data.binning import Bins, fit_bins
-from fastboost._data.bundling import make_lanes
 from fastboost._data.edges import SAMPLE_ROWS, EdgeFinder
-from fastboost._data.sample import Sample
 from fastboost._data.schema import Schema
 from fastboost._data.table import Table
+from fastboost._data.targets import Targets
 from fastboost._model.describe import threshold_value
-from fastboost._runtime import Team
+from fastboost._parallel.threads import Team
+from fastboost._trees.bundling import make_lanes
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
@@ -36,7 +36,7 @@ def dense_codes(bins):
 def binned(X, max_bins, new=None, sample_size=None, held=None):
     """Each column's thresholds, and the bins of new rows, or of those of X that are not held."""
     table, team = Table(X), Team(2)
-    schema = Schema.fit(table, None, None, Sample(np.zeros(table.n_rows), 0, None, 1, team))
+    schema = Schema.fit(table, None, None, Targets(np.zeros(table.n_rows), 0, None, 1, team))
 
     def read(rows):
         return schema.features(table, rows=rows)

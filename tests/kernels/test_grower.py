@@ -17,14 +17,15 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from fastboost import _kernels as kernels
-from fastboost._boosting import trees
-from fastboost._boosting.sampling import sampling_odds
-from fastboost._boosting.trees import TreeLearner, TreeSettings
-from fastboost._data.sample import Sample
 from fastboost._data.schema import Schema
 from fastboost._data.table import Table
+from fastboost._data.targets import Targets
 from fastboost._model.describe import left_levels, threshold_value
-from fastboost._runtime import Team
+from fastboost._parallel.threads import Team
+from fastboost._trees import learner as trees
+from fastboost._trees.learner import TreeLearner
+from fastboost._trees.sampling import sampling_odds
+from fastboost._trees.settings import TreeSettings
 
 quick = settings(max_examples=120, derandomize=True, deadline=None, database=None)
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
@@ -59,7 +60,7 @@ class Case:
 
     def grow(self):
         table, n = Table(self.container(self.X)), len(self.X)
-        sample = Sample(np.zeros(n), 0, None, 1.0, Team(self.n_threads))
+        sample = Targets(np.zeros(n), 0, None, 1.0, Team(self.n_threads))
         rule = SimpleNamespace(
             sample=sample, stats=self.stats[None], n_trees=1, n_classes=self.n_classes,
             gradient_unit=1.0,
@@ -305,7 +306,7 @@ def test_sampling_by_gradient(rng, n, share, n_threads):
     X = make_table(rng, n, [3, 60, 255], 0.05)
     stats, limits = make_stats(rng, X), {"max_leaf_nodes": rng.choice([6, 90])}
     case = Case(X, stats, limited(gradient_share=share, **limits), n_threads=n_threads).grow()
-    odds = sampling_odds(stats[None], Sample(np.zeros(n), 0, None, 1.0, Team(1)), share, 0)
+    odds = sampling_odds(stats[None], Targets(np.zeros(n), 0, None, 1.0, Team(1)), share, 0)
     chances, drawn = chances_and_draws(stats, odds[0], 0)
     assert chances.mean() == pytest.approx(share, rel=0.03)
     assert abs(drawn.sum() - chances.sum()) < 4 * np.sqrt(n * share)

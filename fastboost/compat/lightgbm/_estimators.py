@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.class_weight import compute_sample_weight
 
-from ..._data.sample import read_weights
+from ..._data.targets import read_weights
 from ..._estimators.tasks import by_row
 from ..._model.shap import expected_raw, raw_shap_values
 from .._base import Facade, class_columns

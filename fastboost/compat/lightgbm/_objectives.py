@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._boosting.losses import SquaredError
+from ..._objectives.losses import SquaredError
 from .. import _metrics as metrics
 from .. import _objectives as objectives
 from .._data import Data
@@ -205,7 +205,7 @@ def _metric(options: Options, name: str, top: int) -> metrics.Metric:
         "tweedie": partial(metrics.tweedie, power=power),
         # LightGBM reports this one as a sum.
         "gamma_deviance": lambda s: (
-            metrics.gamma_deviance(s) * s.sample.total_weight * s.sample.weight_unit
+            metrics.gamma_deviance(s) * s.targets.total_weight * s.targets.weight_unit
         ),
         "binary_logloss": metrics.log_loss,
         "cross_entropy": metrics.log_loss,

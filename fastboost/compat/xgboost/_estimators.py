@@ -8,13 +8,13 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 
-from ..._boosting.ranking import Queries
-from ..._data.sample import Sample, read_numbers, read_vector, read_weights
+from ..._data.targets import Targets, read_numbers, read_vector, read_weights
 from ..._estimators.hist_gradient_boosting import HistGradientBoosting
 from ..._estimators.ranker import HistGradientBoostingRanker
 from ..._estimators.saving import load
 from ..._estimators.tasks import by_row
-from ..._runtime import Team
+from ..._objectives.ranking import Queries
+from ..._parallel.threads import Team
 from .._base import Facade, class_columns
 from .._boosters import XGBoostBooster
 from .._data import Data, Reader, names_of, read_group, read_offset, shape_of
@@ -406,6 +406,6 @@ class XGBRanker(XGBModel):
         data = self._read(self._reader, {"X": X, "y": y})
         options = Options(self._all_params(), ALIASES, ())
         objective, default_metric = make_objective(options, data, 0)
-        sample = Sample.of(np.stack([data.y, data.qid]), 0, None, None, Team(1))
+        sample = Targets.of(np.stack([data.y, data.qid]), 0, None, None, Team(1))
         scored = Scored(Queries(sample, objective.params["label_gain"]), raw, self._link)
         return make_measures(options, default_metric)[-1](scored)[0][1]

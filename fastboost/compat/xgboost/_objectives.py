@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from ..._boosting.losses import Quantile
+from ..._objectives.losses import Quantile
 from .. import _metrics as metrics
 from .. import _objectives as objectives
 from .._data import Data
@@ -216,7 +216,7 @@ def _metric(options: Options, name: Any) -> metrics.Metric:
         "mae": metrics.mae,
         "mape": metrics.pointwise(lambda y, p: abs((y - p) / y)),
         "mphe": metrics.pointwise(lambda y, p: slope**2 * (np.hypot(1, (y - p) / slope) - 1)),
-        "poisson-nloglik": lambda s: metrics.tweedie(s, 1) + s.mean(gammaln(s.sample.y + 1)),
+        "poisson-nloglik": lambda s: metrics.tweedie(s, 1) + s.mean(gammaln(s.targets.y + 1)),
         "gamma-nloglik": partial(metrics.tweedie, power=2),
         "gamma-deviance": metrics.gamma_deviance,
         "logloss": metrics.log_loss,

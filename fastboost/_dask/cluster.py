@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from .._data.dataset import Dataset, Source
-from .._data.sample import as_values
 from .._data.streaming import Batch
 from .._data.table import Table, is_dask
-from .._shards import Shards
+from .._data.targets import as_values
+from .._parallel.shards import Shards
 from .exchange import Abandoned, WorkerShards, close_mailbox, open_mailbox
 from .pairing import Graph, add_task, paired_parts
 

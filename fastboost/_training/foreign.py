@@ -16,8 +16,8 @@ from .._data.features import segment_offsets
 from .._data.table import Table
 from .._model.foreign import ForeignEnsemble, Member, indexable, positive_share, predict_numbers
 from .._model.forest import Forest
-from .adaboost import MedianRule, ReweightingRule
 from .loop import Learner, Rule, Stage
+from .rules.adaboost import MedianRule, ReweightingRule
 
 
 @dataclass
@@ -46,7 +46,7 @@ class ForeignLearner(Learner):
         estimator = clone(self.estimator)
         seeds = [name for name in sorted(estimator.get_params()) if name.endswith("random_state")]
         estimator.set_params(**{name: int(rng.integers(2**31 - 1)) for name in seeds})
-        y, rows = rule.sample.y, None if mask is None else np.flatnonzero(mask)
+        y, rows = rule.targets.y, None if mask is None else np.flatnonzero(mask)
         if isinstance(rule, MedianRule):
             rows = rng.choice(len(y), len(y), p=rule.weights / rule.weights.sum())
             estimator.fit(_safe_indexing(self.X, rows), y[rows])

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from .._data.sample import as_values
 from .._data.table import is_dask
+from .._data.targets import as_values
 from .lineage import are_aligned, is_frame, unfuse, with_shared_source
 
 Graph = dict[Hashable, Any]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._shards import Shards
+from .._parallel.shards import Shards
 
 HANDLER = "fastboost_deliver"
 

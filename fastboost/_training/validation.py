@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from .. import _kernels as kernels
-from .._data.sample import Sample
 from .._data.table import Table
+from .._data.targets import Targets
 from .._model.ensemble import whole_votes
 from .._model.foreign import indexable
 from .loop import Learner, Rule, Stage
@@ -22,7 +22,7 @@ class Rows:
 
     table: Table
     chosen: np.ndarray | None
-    sample: Sample
+    targets: Targets
     offset: np.ndarray | None
 
     @cached_property
@@ -36,12 +36,12 @@ class Watched:
     """Rows whose raw scores follow the training, one stage at a time."""
 
     def __init__(self, rows: Rows, raw: np.ndarray, rule: Rule, learner: Learner) -> None:
-        self.rows, self.sample, self.raw = rows, rows.sample, raw
+        self.rows, self.targets, self.raw = rows, rows.targets, raw
         self._rule, self._learner = rule, learner
         self._prepared = learner.prepare(rows.table, rows.chosen)
         self._medians = None
         if rule.median_votes() is not None:
-            self._medians = kernels.RunningMedians(self.sample.n_rows)
+            self._medians = kernels.RunningMedians(self.targets.n_rows)
 
     def __call__(self, stage: Stage) -> None:
         self.add(stage.number, partial(self._learner.add_stage, stage, self._prepared))
@@ -52,4 +52,4 @@ class Watched:
         add_stage(self.raw)
         if self._medians is not None and (votes := self._rule.median_votes()) is not None:
             whole = whole_votes(votes[[0, number]])[1]
-            self.raw[0] = self._medians.add(self.raw[0], whole, self.sample.team.n_threads)
+            self.raw[0] = self._medians.add(self.raw[0], whole, self.targets.team.n_threads)

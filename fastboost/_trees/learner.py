@@ -1,7 +1,6 @@
 """Our trees as the base learner."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,110 +9,17 @@ from .._data.binned_table import BinnedTable
 from .._data.binning import Bins, fit_bins
 from .._data.edges import EdgeFinder
 from .._data.features import Features
-from .._data.layout import FeatureInfo, Layout, Load
-from .._data.sample import Sample
 from .._data.schema import Schema
 from .._data.table import Table
 from .._model.ensemble import TreeEnsemble
 from .._model.forest import Forest
-from .loop import Learner, Rule, Stage
+from .._training.loop import Learner, Rule, Stage
+from .layout import FeatureInfo, Layout, Load
 from .pruning import prune
 from .sampling import sampling_odds
+from .settings import TreeSettings
 
 POOL_BYTES = 1 << 29  # for the histograms of leaves that wait to be split
-MAX_LEVEL_LEAVES = 256  # beyond which a whole level's histograms are too many to hold
-NARROW_ROWS = 50_000  # from which rounding errors average out, and an outlier stands out
-NARROW_SPREAD = 16  # so that the lightest rows lose at most 4 of their 10 bits
-
-
-@dataclass
-class TreeSettings:
-    """In the user's units and columns."""
-
-    max_bins: int = 255
-    criterion: str = "least_squares"
-    bin_sample_rows: int | None = None  # from which the edges are found
-    max_leaf_nodes: int | None = None
-    max_depth: int | None = None
-    level_by_level: bool = False  # else best first, where max_leaf_nodes binds
-    min_samples_leaf: int | float = 1  # a count, or a share of the rows
-    min_samples_split: int | float = 2
-    min_hessian: float = 0.0
-    min_weight_fraction_leaf: float = 0.0
-    min_gain: float = 0.0
-    min_impurity_decrease: float = 0.0
-    l1: float = 0.0
-    l2: float = 0.0
-    ccp_alpha: float = 0.0
-    gradient_share: float = 1.0  # of the rows, sampled by their gradients, that shape a tree
-    node_column_share: float = 1.0
-    level_column_share: float = 1.0
-    tree_column_share: float = 1.0
-    column_weights: np.ndarray | None = None  # positive odds of being sampled
-    one_hot_levels: int = 0  # a column with no more levels splits one from the rest
-    max_left_levels: int = 256  # on the side of a split that is chosen by name
-    split_without_gain: bool = True
-    narrowing: kernels.Narrowing = kernels.Narrowing.NEVER  # as the loss allows on a large table
-    monotone: np.ndarray | None = None
-    interactions: list[set[int]] | None = None
-
-    def limits(self, sample: Sample, gradient_unit: float) -> dict[str, float]:
-        """For the grower, in the units of the statistics."""
-
-        def rows(limit: int | float) -> int:
-            count = math.ceil(limit * sample.total_rows) if isinstance(limit, float) else limit
-            return min(int(count), sample.total_rows + 1)
-
-        leaf_rows, depth = rows(self.min_samples_leaf), min(int(self.max_depth or 2**31), 2**31)
-        most = min(max(1, sample.total_rows // leaf_rows), 2 ** min(depth, 31))
-        leaves = min(int(self.max_leaf_nodes or most), most)
-        if leaves < most:
-            order = "LEVEL_BY_LEVEL" if self.level_by_level else "BEST_FIRST"
-        else:  # every order gives the same tree
-            order = "LEVEL_BY_LEVEL" if most <= MAX_LEVEL_LEAVES else "DEPTH_FIRST"
-        weight_unit = sample.weight_unit
-        return {
-            "first_row": sample.first_row,
-            "total_rows": sample.total_rows,
-            "samples": self.gradient_share < 1,
-            "max_leaves": leaves,
-            "order": kernels.Order[order],
-            "max_depth": depth,
-            "min_leaf_rows": leaf_rows,
-            "min_split_rows": rows(self.min_samples_split),
-            # Larger tables have more levels whose mean is noise.
-            "category_rows": min(leaf_rows, 10 if sample.total_rows < 20_000 else 20),
-            "one_hot_bins": self.one_hot_levels + 1,
-            "max_left_levels": self.max_left_levels,
-            "min_weight": self.min_hessian / weight_unit,
-            "min_weight_share": self.min_weight_fraction_leaf,
-            "min_gain": self.min_gain / weight_unit / gradient_unit / gradient_unit,
-            "min_gain_per_weight": self.impurity(self.min_impurity_decrease, gradient_unit),
-            "l1": self.l1 / weight_unit / gradient_unit,
-            "l2": self.l2 / weight_unit,
-            "level_share": self.level_column_share,
-            "column_share": self.node_column_share,
-            "split_without_gain": self.split_without_gain,
-            "narrowing": self._narrowing(sample),
-            "criterion": kernels.Criterion[self.criterion.upper()],
-        }
-
-    def _narrowing(self, sample: Sample) -> kernels.Narrowing:
-        if sample.total_rows < NARROW_ROWS:
-            return kernels.Narrowing.NEVER
-        if self.gradient_share < 1:
-            # A sample's statistics are of similar sizes, and far noisier than any rounding.
-            return kernels.Narrowing.ALWAYS
-        return self.narrowing if sample.weights_within(NARROW_SPREAD) else kernels.Narrowing.NEVER
-
-    def impurity(self, value: float, gradient_unit: float) -> float:
-        """One of scikit-learn's impurities, whose entropy is in bits, as a gain per weight."""
-        return (
-            value
-            * (math.log(2) if self.criterion == "entropy" else 1)
-            / gradient_unit
-            / gradient_unit
-        )
 
 
 class TreeLearner(Learner):
@@ -127,11 +33,11 @@ class TreeLearner(Learner):
         earlier: Forest | None = None,
         held: np.ndarray | None = None,
     ) -> None:
-        sample = rule.sample
-        self.schema, self.settings, self.team = schema, settings, sample.team
+        targets = rule.targets
+        self.schema, self.settings, self.team = schema, settings, targets.team
         self.earlier, self.kept = [earlier] if earlier else [], list[Forest]()
         self.n_trees = rule.n_trees
-        features = schema.features(table, rows=rows, training=sample)
+        features = schema.features(table, rows=rows, training=targets)
 
         def reread(other: np.ndarray | None) -> Features:
             if other is rows:
@@ -148,9 +54,9 @@ class TreeLearner(Learner):
         self.edges, bins, has_missing = fit_bins(
             features, schema.native_levels, finder, reread, held, settings.bin_sample_rows
         )
-        limits = settings.limits(sample, rule.gradient_unit)
+        limits = settings.limits(targets, rule.gradient_unit)
         varies = self.edges.n_bins + has_missing > 2
-        node_rows = int(2 * sample.n_rows * settings.gradient_share // limits["max_leaves"])
+        node_rows = int(2 * targets.n_rows * settings.gradient_share // limits["max_leaves"])
         apart = self._trees_apart(table.n_cells)
         n_workers = 1 if apart else self.team.max_threads
         layout = Layout(
@@ -208,7 +114,7 @@ class TreeLearner(Learner):
 
     def fit(self, rule: Rule, number: int, mask: np.ndarray | None, seed: int) -> Stage:
         share = self.settings.gradient_share
-        odds = sampling_odds(rule.stats, rule.sample, share, seed) if share < 1 else None
+        odds = sampling_odds(rule.stats, rule.targets, share, seed) if share < 1 else None
         splits, offsets, totals = self.grower.grow(
             rule.stats, mask, odds, self._choose_columns(seed), seed, self.team.n_threads
         )

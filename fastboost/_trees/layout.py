@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from .. import _kernels as kernels
-from .binning import Bins
+from .._data.binning import Bins
+from .._data.features import address, segment_offsets
 from .bundling import Lane, make_lanes
-from .features import address, segment_offsets
 
 RUN_CELLS = 512  # or fewer, to give each worker a run
 TILE_BYTES = 32

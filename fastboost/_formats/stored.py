@@ -12,9 +12,9 @@ from .. import _kernels as kernels
 from .._data.categories import MAX_NATIVE_LEVELS, Categories, Encoded
 from .._data.features import segment_offsets
 from .._data.schema import Schema
-from .ensemble import Ensemble, TreeEnsemble
-from .foreign import ForeignEnsemble, Member
-from .forest import Forest
+from .._model.ensemble import Ensemble, TreeEnsemble
+from .._model.foreign import ForeignEnsemble, Member
+from .._model.forest import Forest
 
 _TIME_DTYPES = ("M8[ns]", "M8[us]", "m8[ns]", "m8[us]")
 _INFINITE_KEY = 0x7FF0000000000000

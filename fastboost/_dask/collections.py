@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.sample import read_weights
+from .._data.targets import read_weights
 from .pairing import PREDICT, Graph, add_task, join_values, known_lengths, n_rows, paired_parts
 
 

@@ -14,8 +14,8 @@ from onnx import helper, numpy_helper
 
 from .. import _kernels as kernels
 from .._data.schema import Schema
-from .ensemble import TreeEnsemble, whole_votes
-from .forest import Forest
+from .._model.ensemble import TreeEnsemble, whole_votes
+from .._model.forest import Forest
 
 ML = "ai.onnx.ml"
 OPSETS = {"": 21, ML: 5}

@@ -9,8 +9,8 @@ from importlib.metadata import version
 
 import joblib
 
-from . import _kernels as kernels
-from ._shards import Shards
+from .. import _kernels as kernels
+from .shards import Shards
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=kernels.release_threads)

@@ -4,20 +4,20 @@ import math
 
 import numpy as np
 
-from .. import _kernels as kernels
-from .._data.sample import Sample
-from .._model.ensemble import whole_votes
-from .._model.foreign import confidence
-from .loop import Rule, Stage
-from .losses import SquaredError, error_rate
+from ... import _kernels as kernels
+from ..._data.targets import Targets
+from ..._model.ensemble import whole_votes
+from ..._model.foreign import confidence
+from ..._objectives.losses import SquaredError, error_rate
+from ..loop import Rule, Stage
 
 EPSILON = float(np.finfo(float).eps)
 TINY = 1e-300
 
 
-def starting_weights(sample: Sample) -> np.ndarray:
-    weights = np.ones(sample.n_rows) if sample.weights is None else sample.weights
-    return weights / sample.total_weight
+def starting_weights(targets: Targets) -> np.ndarray:
+    weights = np.ones(targets.n_rows) if targets.weights is None else targets.weights
+    return weights / targets.total_weight
 
 
 def heavy_rows(rule: Rule, weights: np.ndarray, light_share: float) -> np.ndarray | None:
@@ -35,16 +35,16 @@ class ReweightingRule(Rule):
 
     floor = TINY
 
-    def __init__(self, sample: Sample, learning_rate: float, trimming: float) -> None:
-        self.n_outputs = sample.n_classes if sample.n_classes > 2 else 1
-        super().__init__(sample, learning_rate)
+    def __init__(self, targets: Targets, learning_rate: float, trimming: float) -> None:
+        self.n_outputs = targets.n_classes if targets.n_classes > 2 else 1
+        super().__init__(targets, learning_rate)
         self.trimming = trimming
         self.votes: list[float] = []
         self.errors: list[float] = []
-        self.weights = np.tile(starting_weights(sample), (self.n_trees, 1))
+        self.weights = np.tile(starting_weights(targets), (self.n_trees, 1))
 
     def start(self, raw: np.ndarray) -> None:
-        self.raw, root = raw, np.zeros(self.sample.n_rows, np.int32)
+        self.raw, root = raw, np.zeros(self.targets.n_rows, np.int32)
         for k in range(self.n_trees):
             self.reweight(k, root, np.zeros(1, np.int32), np.ones(2))
 
@@ -59,12 +59,12 @@ class ReweightingRule(Rule):
     ) -> None:
         positive = k if self.n_trees > 1 else -1
         kernels.reweight(
-            self.weights[k], self.sample.y, leaves, classes, factors, self.floor, positive,
+            self.weights[k], self.targets.y, leaves, classes, factors, self.floor, positive,
             self.stats[k], self.team.n_threads,
         )  # fmt: skip
 
     def advance(self, stage: Stage) -> None:
-        self.scores.append(error_rate(self.sample, self.raw, stage))
+        self.scores.append(error_rate(self.targets, self.raw, stage))
 
 
 class DiscreteRule(ReweightingRule):
@@ -72,14 +72,16 @@ class DiscreteRule(ReweightingRule):
 
     floor = EPSILON  # as in scikit-learn; it bounds the votes
 
-    def __init__(self, sample: Sample, learning_rate: float, trimming: float, negate: bool) -> None:
-        self.n_classes, self.negate = sample.n_classes, negate
-        super().__init__(sample, learning_rate, trimming)
+    def __init__(
+        self, targets: Targets, learning_rate: float, trimming: float, negate: bool
+    ) -> None:
+        self.n_classes, self.negate = targets.n_classes, negate
+        super().__init__(targets, learning_rate, trimming)
 
     def _measure(self, stage: Stage, classes: np.ndarray) -> float:
         self.classes = classes.astype(np.int32)
         self.wrong, self.total = kernels.weighted_error(
-            self.weights[0], self.sample.y, stage.leaves[0], self.classes,
+            self.weights[0], self.targets.y, stage.leaves[0], self.classes,
             self.team.shards, self.team.n_threads,
         )  # fmt: skip
         return self.wrong / self.total
@@ -135,11 +137,11 @@ class ConfidenceRule(ReweightingRule):
     n_classes = 2
 
     def __init__(
-        self, sample: Sample, learning_rate: float, trimming: float, algorithm: str
+        self, targets: Targets, learning_rate: float, trimming: float, algorithm: str
     ) -> None:
-        self.n_trees = sample.n_classes if sample.n_classes > 2 else 1
+        self.n_trees = targets.n_classes if targets.n_classes > 2 else 1
         self.algorithm = algorithm
-        super().__init__(sample, learning_rate, trimming)
+        super().__init__(targets, learning_rate, trimming)
 
     def set_leaves(self, stage: Stage) -> bool:
         stage.scale = 2 * self.learning_rate
@@ -153,7 +155,7 @@ class ConfidenceRule(ReweightingRule):
             halves = stage.forest.values[stage.forest.leaves_of(k)] / 2
             positive = np.full(len(halves), k if self.n_trees > 1 else 1, np.int32)
             wrong, total = kernels.weighted_error(
-                self.weights[k], self.sample.y, stage.leaves[k],
+                self.weights[k], self.targets.y, stage.leaves[k],
                 np.where(halves > 0, positive, ~positive), team.shards, team.n_threads,
             )  # fmt: skip
             errors.append(wrong / total)
@@ -167,30 +169,30 @@ class MedianRule(Rule):
     """AdaBoost.R2. If `scored`, it follows the ensemble's mean squared error."""
 
     def __init__(
-        self, sample: Sample, learning_rate: float, loss: str, scored: bool, centred: bool
+        self, targets: Targets, learning_rate: float, loss: str, scored: bool, centred: bool
     ) -> None:
-        super().__init__(sample, learning_rate)
+        super().__init__(targets, learning_rate)
         self.loss = kernels.RelativeLoss[f"{loss.upper()}_LOSS"]
-        self.weights, self.losses = starting_weights(sample), np.zeros(sample.n_rows)
+        self.weights, self.losses = starting_weights(targets), np.zeros(targets.n_rows)
         # The statistics are single precision, so they hold the targets less a typical one.
-        self.centre = float(sample.quantiles(sample.y, 0.5)[0]) if centred else 0.0
-        self.gradient_unit = sample.spread() if centred else 1.0
+        self.centre = float(targets.quantiles(targets.y, 0.5)[0]) if centred else 0.0
+        self.gradient_unit = targets.spread() if centred else 1.0
         self.votes: list[float] = []
         self.errors: list[float] = []
-        self.medians = kernels.RunningMedians(sample.n_rows) if scored else None
+        self.medians = kernels.RunningMedians(targets.n_rows) if scored else None
 
     def start(self, raw: np.ndarray) -> None:
         self.reweight(0, 0)
 
     def reweight(self, rate: float, shift: float) -> None:
         kernels.reweight_regression(
-            self.weights, self.losses, self.sample.y, rate, shift, self.centre, self.gradient_unit,
+            self.weights, self.losses, self.targets.y, rate, shift, self.centre, self.gradient_unit,
             self.stats, self.team.n_threads,
         )  # fmt: skip
 
     def _measure(self, stage: Stage) -> float:
         lost, self.total = kernels.regression_error(
-            self.weights, self.sample.y, self.centre, stage.leaves[0], stage.forest.values,
+            self.weights, self.targets.y, self.centre, stage.leaves[0], stage.forest.values,
             self.loss, self.losses, self.team.shards, self.team.n_threads,
         )  # fmt: skip
         return lost / self.total
@@ -220,7 +222,7 @@ class MedianRule(Rule):
             predictions = stage.forest.values[stage.leaves[0]]
             votes = whole_votes(np.array([self.votes[0], vote]))[1]
             raw = self.medians.add(predictions, votes, self.team.n_threads)[None]
-            self.scores.append(2 * SquaredError().mean(self.sample, raw))
+            self.scores.append(2 * SquaredError().mean(self.targets, raw))
         if not self.finished:
             self.reweight(vote, -vote - math.log(self.total))
 

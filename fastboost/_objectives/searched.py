@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._data.sample import Sample
-from .loop import Stage
+from .._data.targets import Targets
+from .._training.loop import Stage
 from .losses import BaseLoss, corner_width, leaf_count
 
 # A step is too long if the slope at its end has turned by more than this share of its first size.
@@ -27,95 +27,95 @@ class NumpyLoss(BaseLoss, ABC):
     _tried: tuple[Stage, np.ndarray, np.ndarray] | None = None
 
     @abstractmethod
-    def gradients(self, sample: Sample, raw: np.ndarray) -> np.ndarray:
+    def gradients(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
         """Without weights, and in the shape of `raw`."""
 
     @abstractmethod
-    def derivatives(self, sample: Sample, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def derivatives(self, targets: Targets, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradients and the Hessians."""
 
-    def prepare(self, sample: Sample, offset: np.ndarray | None) -> None:
-        if not sample.n_classes:
-            self.first_step = min(sample.spread(), 1.0)
-            widths = [corner_width(sample, y) for y in np.atleast_2d(sample.y)]
+    def prepare(self, targets: Targets, offset: np.ndarray | None) -> None:
+        if not targets.n_classes:
+            self.first_step = min(targets.spread(), 1.0)
+            widths = [corner_width(targets, y) for y in np.atleast_2d(targets.y)]
             self.corner = min(MAX_CORNER, *widths)
 
     def row_pass(
-        self, sample: Sample, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
+        self, targets: Targets, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
     ) -> Any:
         if stage is not None:
-            super().row_pass(sample, raw, stage)
+            super().row_pass(targets, raw, stage)
         if (stats := outputs.get("stats")) is None:
             return
         tried, self._tried = self._tried, None
         if tried is not None and tried[0] is stage:
             gradients, hessians = tried[1:]
         elif outputs["newton"] and self.has_curvature:
-            gradients, hessians = self.derivatives(sample, raw)
+            gradients, hessians = self.derivatives(targets, raw)
         else:
-            gradients, hessians = self._rounded_gradients(sample, raw), self.typical_hessian
+            gradients, hessians = self._rounded_gradients(targets, raw), self.typical_hessian
         if not (np.isfinite(gradients).all() and np.isfinite(hessians).all()):
             raise ValueError("The loss's gradient and hessian must be finite.")
-        weights = 1 if sample.weights is None else sample.weights
+        weights = 1 if targets.weights is None else targets.weights
         stats[..., 0] = np.clip(gradients * (weights / outputs["gradient_unit"]), -1e38, 1e38)
         stats[..., 1] = np.clip(hessians * weights, 0, 1e38)
 
-    def _rounded_gradients(self, sample: Sample, raw: np.ndarray) -> np.ndarray:
+    def _rounded_gradients(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
         """A row on a corner of the loss gets the mean of the slopes on both sides."""
         if self.corner:
             with np.errstate(all="ignore"):
-                below, above = (self.gradients(sample, raw + s * self.corner) for s in (-1, 1))
+                below, above = (self.gradients(targets, raw + s * self.corner) for s in (-1, 1))
                 mean = (below + above) / 2
-            if not sample.team.shards.max(not np.isfinite(mean).all()):
+            if not targets.team.shards.max(not np.isfinite(mean).all()):
                 return mean
-        return self.gradients(sample, raw)
+        return self.gradients(targets, raw)
 
-    def confirms_step(self, sample: Sample, stage: Stage, raw: np.ndarray) -> bool:
+    def confirms_step(self, targets: Targets, stage: Stage, raw: np.ndarray) -> bool:
         moved, values = raw.copy(), stage.forest.values
-        super().row_pass(sample, moved, stage)
+        super().row_pass(targets, moved, stage)
         with np.errstate(all="ignore"):
-            gradients, hessians = self.derivatives(sample, moved)
+            gradients, hessians = self.derivatives(targets, moved)
             slopes = [
-                sample.group_sums(row, stage.leaves[k], leaf_count(stage, k), stage.mask)
+                targets.group_sums(row, stage.leaves[k], leaf_count(stage, k), stage.mask)
                 for k, row in enumerate(gradients)
             ]
             before, after = stage.totals[:, 2] * values, np.hstack(slopes) * values
             confirmed = after.sum() <= MAX_REBOUND * abs(before.sum()) and self._keeps_pace(
-                sample, stage, gradients, after - before
+                targets, stage, gradients, after - before
             )
         # The next stage needs these same derivatives.
         self._tried = (stage, gradients, hessians) if confirmed else None
         return bool(confirmed)
 
     def _keeps_pace(
-        self, sample: Sample, stage: Stage, gradients: np.ndarray, curvatures: np.ndarray
+        self, targets: Targets, stage: Stage, gradients: np.ndarray, curvatures: np.ndarray
     ) -> bool:
         """False if a tree has no split because its Hessians have vanished beside its gradients."""
         return all(
-            sample.sum(np.abs(gradients[k])) <= 10 * stage.totals[stage.forest.leaves_of(k), 1][0]
+            targets.sum(np.abs(gradients[k])) <= 10 * stage.totals[stage.forest.leaves_of(k), 1][0]
             for k in np.flatnonzero(np.diff(stage.forest.offsets) == 0).tolist()
         )
 
     def line_search(
-        self, sample: Sample, stage: Stage, k: int, raw: np.ndarray, details: np.ndarray
+        self, targets: Targets, stage: Stage, k: int, raw: np.ndarray, details: np.ndarray
     ) -> np.ndarray:
-        return self._minimise(sample, raw, k, stage.leaves[k], leaf_count(stage, k), stage.mask)
+        return self._minimise(targets, raw, k, stage.leaves[k], leaf_count(stage, k), stage.mask)
 
-    def best_constant(self, sample: Sample, start: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    def best_constant(self, targets: Targets, start: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """The constant that minimises the loss when added to `shift`, searched from `start`."""
-        start, root = start.copy(), np.zeros(sample.n_rows, np.int32)
+        start, root = start.copy(), np.zeros(targets.n_rows, np.int32)
         # A search may stop short, and outputs may depend on each other.
         for _ in range(20):
             before = start.copy()
             for k in range(self.n_outputs):
-                start[k] += self._minimise(sample, start[:, None] + shift, k, root, 1, None)[0]
+                start[k] += self._minimise(targets, start[:, None] + shift, k, root, 1, None)[0]
             if np.abs(start - before).max() <= 1e-6 * max(self.first_step, *abs(start)):
                 break
         return start
 
     def _minimise(
         self,
-        sample: Sample,
+        targets: Targets,
         raw: np.ndarray,
         k: int,
         leaves: np.ndarray,
@@ -127,14 +127,14 @@ class NumpyLoss(BaseLoss, ABC):
         def slopes(steps: np.ndarray) -> np.ndarray:
             np.add(raw[k], steps[leaves], out=moved[k])
             with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-                gradients = self.gradients(sample, moved)[k]
+                gradients = self.gradients(targets, moved)[k]
             # Past the edge of the loss's domain is too far.
             finite = np.isfinite(gradients)
-            if sample.team.shards.max(not finite.all()):
-                outside = sample.group_sums(1.0 - finite, leaves, n_leaves, mask) > 0
-                sums = sample.group_sums(np.where(finite, gradients, 0), leaves, n_leaves, mask)
+            if targets.team.shards.max(not finite.all()):
+                outside = targets.group_sums(1.0 - finite, leaves, n_leaves, mask) > 0
+                sums = targets.group_sums(np.where(finite, gradients, 0), leaves, n_leaves, mask)
                 return np.where(outside, np.sign(steps) * 1e100, sums)
-            return sample.group_sums(gradients, leaves, n_leaves, mask)
+            return targets.group_sums(gradients, leaves, n_leaves, mask)
 
         return find_roots(slopes, n_leaves, self.first_step)
 

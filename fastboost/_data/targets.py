@@ -9,8 +9,8 @@ from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
 from .. import _kernels as kernels
-from .._runtime import Team
-from .._shards import Shards
+from .._parallel.shards import Shards
+from .._parallel.threads import Team
 from .column import as_array, is_missing
 from .frames import decode_arrow, unwrap_arrow
 
@@ -18,7 +18,7 @@ MAX_TARGET = 1e100
 
 
 @dataclass
-class Sample:
+class Targets:
     """The targets and weights of the rows that take part in a fit."""
 
     y: np.ndarray  # int32 class numbers; or float64, with one row for each output if several
@@ -43,7 +43,7 @@ class Sample:
         weights: np.ndarray | None,
         rows: np.ndarray | None,
         team: Team,
-    ) -> "Sample":
+    ) -> "Targets":
         if rows is not None:
             y, weights = y.take(rows, axis=-1), None if weights is None else weights[rows]
         if weights is None:
@@ -58,7 +58,7 @@ class Sample:
         weights = self.weights if weighted else None
         return kernels.exact_sum(values, weights, self.team.shards, self.team.n_threads)
 
-    def of_output(self, k: int) -> "Sample":
+    def of_output(self, k: int) -> "Targets":
         """With only that output's targets. Several quantiles share theirs."""
         return self if self.y.ndim == 1 else replace(self, y=self.y[k])
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels as kernels
-from .._data.sample import Sample
+from .._data.targets import Targets
 from .._model.ensemble import Ensemble
 from .._model.forest import Forest
 
@@ -44,9 +44,9 @@ class Rule(ABC):
     finished = False  # set when no further stage could help
     resting: Sequence[int] = ()  # the outputs that have stopped early, while others go on
 
-    def __init__(self, sample: Sample, learning_rate: float) -> None:
-        self.sample, self.team, self.learning_rate = sample, sample.team, learning_rate
-        self.stats = np.empty((self.n_trees, sample.n_rows, 2), np.float32)
+    def __init__(self, targets: Targets, learning_rate: float) -> None:
+        self.targets, self.team, self.learning_rate = targets, targets.team, learning_rate
+        self.stats = np.empty((self.n_trees, targets.n_rows, 2), np.float32)
         self.scores: list[float] = []  # on the training rows, after each stage
 
     def baseline(self, offset: np.ndarray | None) -> np.ndarray:

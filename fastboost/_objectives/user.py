@@ -5,10 +5,10 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from .. import _kernels as kernels
-from .._data.sample import Sample, power_of_two_above
-from .loop import Stage
+from .._data.targets import Targets, power_of_two_above
+from .._training.loop import Stage
 from .losses import SAFE_STEP
-from .numpy_loss import NumpyLoss
+from .searched import NumpyLoss
 
 MAX_HESSIAN_ERROR = 3  # the factor by which the curvature along a step may differ from it
 
@@ -18,7 +18,7 @@ class Loss(Protocol):
     """What `loss=` accepts in both gradient boosting families, beside the built-in names.
 
     Each method takes the targets and the raw scores, and returns one value for each row, without
-    sample weights. For a classifier, `y` is 0 or 1 and `raw` is the log-odds. With more classes,
+    targets weights. For a classifier, `y` is 0 or 1 and `raw` is the log-odds. With more classes,
     `y` holds class numbers, while `raw` and the derivatives have a column for each class.
 
     An optional `hessian(y, raw)` lets `HistGradientBoosting*` take Newton steps. Without one,
@@ -42,15 +42,15 @@ class CustomLoss(NumpyLoss):
         self.has_curvature = callable(getattr(user, "hessian", None))
         self.max_step = SAFE_STEP if classifies else np.inf
 
-    def _call(self, method: str, sample: Sample, raw: np.ndarray) -> np.ndarray:
-        if not sample.n_rows:  # an empty shard
+    def _call(self, method: str, targets: Targets, raw: np.ndarray) -> np.ndarray:
+        if not targets.n_rows:  # an empty shard
             return np.empty(0 if method == "loss" else raw.shape)
-        y, scores = sample.y.T.view(), (raw[0] if len(raw) == 1 else raw.T).view()
+        y, scores = targets.y.T.view(), (raw[0] if len(raw) == 1 else raw.T).view()
         y.flags.writeable = scores.flags.writeable = False
         if self.classifies and len(raw) == 1:
             y = y.astype(float)
         result = np.asarray(getattr(self.user, method)(y, scores), float)
-        shape = (sample.n_rows,) if method == "loss" else scores.shape
+        shape = (targets.n_rows,) if method == "loss" else scores.shape
         if result.shape != shape:
             raise ValueError(f"The loss's {method}() returned shape {result.shape}, not {shape}.")
         return np.ascontiguousarray(result if method == "loss" else result.T.reshape(raw.shape))
@@ -61,17 +61,17 @@ class CustomLoss(NumpyLoss):
         logs = kernels.log_of(np.maximum(predictions, 1e-15))
         return logs if self.n_outputs > 1 else logs[1:] - logs[:1]
 
-    def gradients(self, sample: Sample, raw: np.ndarray) -> np.ndarray:
-        return self._call("gradient", sample, raw)
+    def gradients(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
+        return self._call("gradient", targets, raw)
 
-    def derivatives(self, sample: Sample, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        hessians = self._call("hessian", sample, raw)
+    def derivatives(self, targets: Targets, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        hessians = self._call("hessian", targets, raw)
         if (hessians < 0).any():
             raise ValueError("The loss's gradient must be finite, and its hessian not negative.")
-        return self.gradients(sample, raw), hessians
+        return self.gradients(targets, raw), hessians
 
     def _keeps_pace(
-        self, sample: Sample, stage: Stage, gradients: np.ndarray, curvatures: np.ndarray
+        self, targets: Targets, stage: Stage, gradients: np.ndarray, curvatures: np.ndarray
     ) -> bool:
         """False if a tree has no split, or most leaves met a curvature far from their Hessian."""
         promised = stage.totals[:, 1] * stage.forest.values**2
@@ -80,43 +80,43 @@ class CustomLoss(NumpyLoss):
         return 2 * promised[close].sum() > promised.sum() and np.diff(stage.forest.offsets).all()
 
     def row_pass(
-        self, sample: Sample, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
+        self, targets: Targets, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
     ) -> Any:
-        super().row_pass(sample, raw, stage, **outputs)
+        super().row_pass(targets, raw, stage, **outputs)
         if not outputs.get("with_loss"):
             return None
-        losses, mask = self._call("loss", sample, raw), outputs.get("mask")
+        losses, mask = self._call("loss", targets, raw), outputs.get("mask")
         if (row_losses := outputs.get("row_losses")) is not None:
             row_losses[:] = losses
         if mask is None:
-            return [sample.sum(losses)]
-        return [sample.sum(losses), sample.sum(losses * mask), sample.sum(mask.astype(float))]
+            return [targets.sum(losses)]
+        return [targets.sum(losses), targets.sum(losses * mask), targets.sum(mask.astype(float))]
 
-    def _rough_start(self, sample: Sample, shift: np.ndarray) -> np.ndarray:
+    def _rough_start(self, targets: Targets, shift: np.ndarray) -> np.ndarray:
         """The targets' median or 0, whichever loses less: the loss may hide a link."""
         zero = np.zeros(self.n_outputs)
         if self.classifies:
             return zero
-        medians = np.array([sample.quantiles(y, 0.5)[0] for y in np.atleast_2d(sample.y)])
+        medians = np.array([targets.quantiles(y, 0.5)[0] for y in np.atleast_2d(targets.y)])
         with np.errstate(all="ignore"):
-            losses = [self.mean(sample, start[:, None] + shift) for start in (medians, zero)]
+            losses = [self.mean(targets, start[:, None] + shift) for start in (medians, zero)]
         return zero if losses[1] < losses[0] else medians
 
-    def _typical(self, method: str, sample: Sample, start: np.ndarray) -> float:
-        values = self._call(method, sample, start[:, None] + np.zeros(sample.n_rows))
-        size = sample.mean(np.abs(values).max(axis=0))
+    def _typical(self, method: str, targets: Targets, start: np.ndarray) -> float:
+        values = self._call(method, targets, start[:, None] + np.zeros(targets.n_rows))
+        size = targets.mean(np.abs(values).max(axis=0))
         return size if 0 < size < np.inf else 1.0
 
-    def gradient_unit(self, sample: Sample) -> float:
-        start = self._rough_start(sample, np.zeros(sample.n_rows))
-        return power_of_two_above(self._typical("gradient", sample, start))
+    def gradient_unit(self, targets: Targets) -> float:
+        start = self._rough_start(targets, np.zeros(targets.n_rows))
+        return power_of_two_above(self._typical("gradient", targets, start))
 
-    def hessian_unit(self, sample: Sample) -> float:
+    def hessian_unit(self, targets: Targets) -> float:
         if self.classifies or not self.has_curvature:
             return 1.0
-        self.typical_hessian = self._typical("hessian", sample, self.baseline(sample, None))
+        self.typical_hessian = self._typical("hessian", targets, self.baseline(targets, None))
         return self.typical_hessian
 
-    def baseline(self, sample: Sample, offset: np.ndarray | None) -> np.ndarray:
-        shift = np.zeros(sample.n_rows) if offset is None else offset
-        return self.best_constant(sample, self._rough_start(sample, shift), shift)
+    def baseline(self, targets: Targets, offset: np.ndarray | None) -> np.ndarray:
+        shift = np.zeros(targets.n_rows) if offset is None else offset
+        return self.best_constant(targets, self._rough_start(targets, shift), shift)

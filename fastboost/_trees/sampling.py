@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from .._data.sample import Sample, shard_picks
+from .._data.targets import Targets, shard_picks
 
 PROBE_ROWS = 8192  # from which the odds are estimated
 HESSIAN_WEIGHT = 0.1
 
 
-def sampling_odds(stats: np.ndarray, sample: Sample, share: float, seed: int) -> np.ndarray:
+def sampling_odds(stats: np.ndarray, targets: Targets, share: float, seed: int) -> np.ndarray:
     """For each tree, the (a, b) with which chances of min(1, hypot(a g, b h)) average `share`."""
-    count = min(PROBE_ROWS, sample.total_rows)
-    rows = shard_picks(sample.total_rows, count, sample.first_row, sample.n_rows, seed)
+    count = min(PROBE_ROWS, targets.total_rows)
+    rows = shard_picks(targets.total_rows, count, targets.first_row, targets.n_rows, seed)
     own = stats.take(rows, axis=1)
-    probe = sample.team.shards.gather(own.view(np.int64)[..., 0]).view(np.float32)
+    probe = targets.team.shards.gather(own.view(np.int64)[..., 0]).view(np.float32)
     gradients, hessians = np.abs(probe[:, ::2], dtype=float), probe[:, 1::2].astype(float)
     with np.errstate(all="ignore"):  # the grower reports statistics that are not finite
         # Under log loss the mean |g| is about twice the mean h. Other losses are brought to that

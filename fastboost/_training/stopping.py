@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._data.sample import Sample
-from .losses import BaseLoss
+from .._data.targets import Targets
+from .._objectives.losses import BaseLoss
 
 
 @dataclass
@@ -31,11 +31,11 @@ class LossGauge:
     stage can fit does not round away what the other rows gain.
     """
 
-    def __init__(self, loss: BaseLoss, sample: Sample, start: np.ndarray, relative: bool) -> None:
-        self._parts = [(loss, sample, slice(None))]
+    def __init__(self, loss: BaseLoss, targets: Targets, start: np.ndarray, relative: bool) -> None:
+        self._parts = [(loss, targets, slice(None))]
         if loss.separable and loss.n_outputs > 1:
             self._parts = [
-                (loss.of_output(k), sample.of_output(k), slice(k, k + 1))
+                (loss.of_output(k), targets.of_output(k), slice(k, k + 1))
                 for k in range(loss.n_outputs)
             ]
         self._first = [row_losses for _, row_losses in self._losses(start)]
@@ -43,16 +43,16 @@ class LossGauge:
 
     def _losses(self, raw: np.ndarray) -> list[tuple[float, np.ndarray]]:
         found = []
-        for loss, sample, outputs in self._parts:
-            rows = np.empty(sample.n_rows)
-            total = loss.row_pass(sample, raw[outputs], with_loss=True, row_losses=rows)[0]
-            found.append((total / sample.total_weight, rows))
+        for loss, targets, outputs in self._parts:
+            rows = np.empty(targets.n_rows)
+            total = loss.row_pass(targets, raw[outputs], with_loss=True, row_losses=rows)[0]
+            found.append((total / targets.total_weight, rows))
         return found
 
     def __call__(self, raw: np.ndarray) -> Reading:
         means, rows = zip(*self._losses(raw), strict=True)
-        sample = self._parts[0][1]
-        gains = [sample.mean(first - now) for first, now in zip(self._first, rows, strict=True)]
+        targets = self._parts[0][1]
+        gains = [targets.mean(first - now) for first, now in zip(self._first, rows, strict=True)]
         headroom = self._least and [abs(a - b) for a, b in zip(means, self._least, strict=True)]
         return Reading(-sum(means), gains, headroom)
 

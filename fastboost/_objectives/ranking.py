@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels as kernels
-from .._data.sample import Sample
-from .loop import Stage
+from .._data.targets import Targets
+from .._training.loop import Stage
 from .losses import SAFE_STEP, BaseLoss
 
 LN_2 = 0.6931471805599453
@@ -39,13 +39,13 @@ def gains_of(grades: np.ndarray, label_gain: Any, name: str) -> np.ndarray:
     return np.ldexp(kernels.exp_of(LN_2 * (grades - whole)), whole.astype(np.intc)) - 1
 
 
-class Queries(Sample):
+class Queries(Targets):
     """A sample whose rows compete within queries. Its `y` holds their grades."""
 
-    def __init__(self, sample: Sample, label_gain: Any) -> None:
+    def __init__(self, targets: Targets, label_gain: Any) -> None:
         """From a sample whose targets are a row of grades and a row of query numbers."""
-        grades, numbers = sample.y
-        super().__init__(grades, 0, sample.weights, sample.weight_unit, sample.team)
+        grades, numbers = targets.y
+        super().__init__(grades, 0, targets.weights, targets.weight_unit, targets.team)
         self.qid = numbers.astype(np.int64)
         sizes = np.bincount(self.qid)
         sizes = sizes[sizes > 0]
@@ -104,29 +104,30 @@ class LambdaLoss(BaseLoss):
         super().__init__()
         self.pairwise, self.truncation, self.cutoff = pairwise, truncation, cutoff
 
-    def baseline(self, sample: Sample, offset: np.ndarray | None) -> np.ndarray:
+    def baseline(self, targets: Targets, offset: np.ndarray | None) -> np.ndarray:
         return np.zeros(1)
 
     def row_pass(
-        self, sample: Sample, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
+        self, targets: Targets, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
     ) -> Any:
-        assert isinstance(sample, Queries)
+        assert isinstance(targets, Queries)
         if stage is not None:  # without outputs, any kind of loss only adds the stage
             kernels.row_pass(
-                kernels.LossKind["SQUARED"], self.parameters, sample.y, None, raw,
-                sample.team.shards, sample.team.n_threads, forest=stage.forest, leaves=stage.leaves,
+                kernels.LossKind["SQUARED"], self.parameters, targets.y, None, raw,
+                targets.team.shards, targets.team.n_threads,
+                forest=stage.forest, leaves=stage.leaves,
             )  # fmt: skip
         lambdas: dict[str, Any] = {}
         if (stats := outputs.get("stats")) is not None:
-            best = sample.best(self.truncation)
+            best = targets.best(self.truncation)
             lambdas.update(
                 stats=stats,
-                weights=sample.weights,
+                weights=targets.weights,
                 scales=np.divide(1, best, out=np.zeros(len(best)), where=best > 1e-300),
-                truncation=sample.limit(self.truncation),
+                truncation=targets.limit(self.truncation),
                 pairwise=self.pairwise,
             )
         if not outputs.get("with_loss"):
-            sample.rank(raw, **lambdas)
+            targets.rank(raw, **lambdas)
             return None
-        return [(1 - sample.measure(raw, self.cutoff, **lambdas)) * sample.total_weight]
+        return [(1 - targets.measure(raw, self.cutoff, **lambdas)) * targets.total_weight]

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .. import _kernels as kernels
-from .._data.sample import Sample
-from .._runtime import Team
+from ... import _kernels as kernels
+from ..._data.targets import Targets
+from ..._objectives.losses import BaseLoss, error_rate, log_loss
+from ..._parallel.threads import Team
+from ..._trees.monotone import enforce_monotone
+from ..loop import Rule, Stage
 from .adaboost import heavy_rows
-from .loop import Rule, Stage
-from .losses import BaseLoss, error_rate, log_loss
-from .monotone import enforce_monotone
 
 
 @dataclass
@@ -31,23 +31,23 @@ class LossRule(Rule):
 
     def __init__(
         self,
-        sample: Sample,
+        targets: Targets,
         learning_rate: float,
         loss: BaseLoss,
         subsample: float = 1.0,
         scored: bool = False,
     ) -> None:
         self.n_trees = self.n_outputs = loss.n_outputs
-        super().__init__(sample, learning_rate)
+        super().__init__(targets, learning_rate)
         self.loss, self.subsample, self.scored = loss, subsample, scored
         self.stage_loss = loss
-        self.gradient_unit = loss.gradient_unit(sample)
+        self.gradient_unit = loss.gradient_unit(targets)
         searches = not (self.newton and loss.has_curvature)
         self.details = np.empty(self.stats.shape[:2]) if searches and loss.needs_details else None
-        self.mask = np.empty(sample.n_rows, bool) if subsample < 1 else None
+        self.mask = np.empty(targets.n_rows, bool) if subsample < 1 else None
 
     def baseline(self, offset: np.ndarray | None) -> np.ndarray:
-        return self.loss.baseline(self.sample, offset)
+        return self.loss.baseline(self.targets, offset)
 
     def start(self, raw: np.ndarray) -> None:
         self.raw = raw
@@ -55,18 +55,18 @@ class LossRule(Rule):
 
     def row_pass(self, stage: Stage | None, **outputs: object) -> list[float]:
         return self.stage_loss.row_pass(
-            self.sample, self.raw, stage,
+            self.targets, self.raw, stage,
             stats=self.stats, details=self.details, newton=self.newton,
             gradient_unit=self.gradient_unit, max_response=self.max_response, **outputs,
         )  # fmt: skip
 
     def choose_rows(self, seed: int) -> np.ndarray | None:
         if self.details is not None:
-            self.stage_loss = self.loss.for_stage(self.sample, self.details)
+            self.stage_loss = self.loss.for_stage(self.targets, self.details)
             if self.stage_loss is not self.loss:
                 self.row_pass(None)
         if self.mask is not None:
-            first_row = self.sample.first_row
+            first_row = self.targets.first_row
             kernels.sample_rows(self.mask, self.subsample, seed, first_row, self.team.n_threads)
         return self.mask
 
@@ -74,7 +74,7 @@ class LossRule(Rule):
         details = np.empty(0) if self.details is None else self.details
         return np.concatenate(
             [
-                self.stage_loss.line_search(self.sample, stage, k, self.raw, details)
+                self.stage_loss.line_search(self.targets, stage, k, self.raw, details)
                 for k in range(self.n_trees)
             ]
         )
@@ -82,7 +82,7 @@ class LossRule(Rule):
     def advance(self, stage: Stage) -> None:
         sums = self.row_pass(stage, with_loss=self.scored)
         if self.scored:
-            self.scores.append(sums[0] / self.sample.total_weight)
+            self.scores.append(sums[0] / self.targets.total_weight)
 
 
 class NewtonRule(LossRule):
@@ -97,7 +97,7 @@ class NewtonRule(LossRule):
         return mask
 
     def set_leaves(self, stage: Stage) -> bool:
-        limits, unit = self.regularisation, self.sample.weight_unit
+        limits, unit = self.regularisation, self.targets.weight_unit
         weights = stage.totals[:, 1] + limits.l2 / unit
         takes_newton_steps = self.newton and self.loss.has_curvature
         if takes_newton_steps:
@@ -114,7 +114,7 @@ class NewtonRule(LossRule):
         stage.forest.values[:] = np.minimum(np.maximum(self.learning_rate * values, -step), step)
         for k in self.resting:
             stage.forest.values[stage.forest.leaves_of(k)] = 0
-        return not takes_newton_steps or self.loss.confirms_step(self.sample, stage, self.raw)
+        return not takes_newton_steps or self.loss.confirms_step(self.targets, stage, self.raw)
 
     def fall_back(self, stage: Stage) -> bool:
         """Do without the Hessians for this stage."""
@@ -134,9 +134,9 @@ class GradientRule(LossRule):
     newton = False
 
     def __init__(
-        self, sample: Sample, learning_rate: float, loss: BaseLoss, subsample: float
+        self, targets: Targets, learning_rate: float, loss: BaseLoss, subsample: float
     ) -> None:
-        super().__init__(sample, learning_rate, loss, subsample, scored=True)
+        super().__init__(targets, learning_rate, loss, subsample, scored=True)
         self.oob_losses: list[tuple[float, float]] = []  # before and after each stage
 
     def set_leaves(self, stage: Stage) -> bool:
@@ -149,15 +149,15 @@ class GradientRule(LossRule):
 
     def _shorten_harmful_steps(self, stage: Stage, k: int) -> None:
         """Halve each long Newton step until it lowers its leaf's loss, or is safe."""
-        steps, sample = stage.forest.values[stage.forest.leaves_of(k)], self.sample
+        steps, targets = stage.forest.values[stage.forest.leaves_of(k)], self.targets
         long = np.abs(steps) > self.loss.max_step
         if not long.any():
             return
         chosen = long[stage.leaves[k]]
         rows = np.flatnonzero(chosen if stage.mask is None else chosen & stage.mask)
-        weights = None if sample.weights is None else sample.weights[rows]
+        weights = None if targets.weights is None else targets.weights[rows]
         team = Team(self.team.n_threads, self.team.shards)
-        part = replace(sample, y=sample.y[rows], weights=weights, team=team)
+        part = replace(targets, y=targets.y[rows], weights=weights, team=team)
         leaves, start = stage.leaves[k][rows], self.raw.take(rows, axis=1)
 
         def leaf_losses(values: np.ndarray) -> np.ndarray:
@@ -175,7 +175,7 @@ class GradientRule(LossRule):
     def _losses(self, sums: list[float]) -> tuple[float, float]:
         """The mean loss of the rows in the sample, and of the others."""
         total, inside, weight = sums
-        outside = self.sample.total_weight - weight
+        outside = self.targets.total_weight - weight
         return (
             inside / weight if weight > 0 else np.nan,
             (total - inside) / outside if outside > 0 else np.nan,
@@ -189,7 +189,7 @@ class GradientRule(LossRule):
         if self.oob_losses and self.oob_losses[-1][1]:
             before = self.oob_losses[-1][1]
         else:
-            sums = self.stage_loss.row_pass(self.sample, self.raw, with_loss=True, mask=self.mask)
+            sums = self.stage_loss.row_pass(self.targets, self.raw, with_loss=True, mask=self.mask)
             before = self._losses(sums)[1]
         inside, outside = self._losses(self.row_pass(stage, with_loss=True, mask=self.mask))
         self.scores.append(inside)
@@ -201,8 +201,8 @@ class LogitRule(LossRule):
 
     max_response = 4.0
 
-    def __init__(self, sample: Sample, learning_rate: float, trimming: float) -> None:
-        super().__init__(sample, learning_rate, log_loss(sample.n_classes))
+    def __init__(self, targets: Targets, learning_rate: float, trimming: float) -> None:
+        super().__init__(targets, learning_rate, log_loss(targets.n_classes))
         self.trimming, self.errors = trimming, self.scores
         self.votes: list[float] = []
 
@@ -222,4 +222,4 @@ class LogitRule(LossRule):
     def advance(self, stage: Stage) -> None:
         super().advance(stage)
         self.votes.append(self.learning_rate)
-        self.scores.append(error_rate(self.sample, self.raw))
+        self.scores.append(error_rate(self.targets, self.raw))

@@ -1,1 +1,0 @@
-"""Training: the stage loop, a rule for each algorithm, losses and stopping."""

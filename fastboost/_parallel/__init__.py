@@ -1,0 +1,1 @@
+"""The threads of one machine, and the shards of several."""
