@@ -1,4 +1,4 @@
-"""Path-dependent TreeSHAP for a sum of trees. `src_cython/shap.pxi` derives the method."""
+"""Path-dependent TreeSHAP for a sum of trees. `src_cython/forest/shap.pxi` derives the method."""
 
 from functools import cache
 

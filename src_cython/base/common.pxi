@@ -18,7 +18,7 @@ import numpy as np
 cdef object empty = np.empty  # saves two look-ups on the path of one row
 
 
-cdef extern from "intrinsics.h" nogil:
+cdef extern from "base/intrinsics.h" nogil:
     ctypedef struct Pair "fb_pair":
         pass
     Pair pair_add "fb_pair_add"(Pair, Pair)
