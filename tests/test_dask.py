@@ -84,7 +84,7 @@ def test_validation_sets_and_offsets(client):
         return model.set_params(eval_metric=["loss", "rmse"]).fit(
             wrap(X[:2000]), y[:2000], offset=offset[:2000],
             X_val=wrap(X[2000:]), y_val=wrap(y[2000:]), offset_val=offset[2000:],
-            eval_set=[(X[:50], y[:50])],
+            eval_set=[(X[:50], y[:50], None, offset[:50])],
         )  # fmt: skip
 
     local, remote = fit(np.asarray), fit(lambda a: da.from_array(a, 700))
