@@ -9,6 +9,7 @@ These may change the model, so the held-out loss must be about the same on both 
 | 20,000 rows | A level needs 20 rows in a node, and not 10, to be ordered |
 | 50,000 rows | Histogram cells are narrow |
 | A weight of 1/16 of the mean; a row of about 4,000 times the average | They are wide again |
+| A Hessian of about 1/128 of the mean; 1% of gradients that round to 0 | Likewise |
 | 100,000 rows, or 64 for each bin | Edges are found from a sample |
 | 255 values in a column | Values share bins |
 | 32 levels | A level with one row is dropped |
@@ -41,9 +42,10 @@ grade 31. Only the refusal is tested for 10,000 classes and for 3,000 columns wi
 interactions, since a fit at those limits takes gigabytes.
 
 Other files test the histogram pool and the width of packed counts (kernels/test_grower.py), SHAP's
-points in a walk (test_shap.py), integers beyond 2^53 (test_hard_inputs.py) and backing off from
-busy cores (test_threads.py). The limits of 2^31 rows, and of 65,534 thresholds on one column over
-several warm starts, are too large to test.
+points in a walk (test_shap.py), integers beyond 2^53 (test_hard_inputs.py), backing off from
+busy cores (test_threads.py), and the finer bins in tails and wide gaps (kernels/test_bins.py and
+test_tails.py). The limits of 2^31 rows, and of 65,534 thresholds on one column over several warm
+starts, are too large to test.
 """
 
 import numpy as np
@@ -149,6 +151,21 @@ def test_narrow_cells_keep_small_counts_beside_large_ones(name, sampling):
     assert_no_jump([loss_of(name, X, y, n, **settings) for n in both_sides(49_999)])
 
 
+@pytest.mark.parametrize("smallest", [1 / 30, 1 / 100, 1 / 300, 1 / 3000])
+@pytest.mark.parametrize("name", ["hist poisson", "hist squared"])
+def test_rows_too_small_for_narrow_cells(name, smallest):
+    """Half of the rows have much smaller targets, and only their loss is measured."""
+    X, _, rng = table(50_000)
+    X = X > 0
+    y = np.where(X[:, 0], smallest, 1) * (1 + X[:, 1]) * rng.gamma(16, 1 / 16, len(X))
+    small, weights, losses = X[TEST, 0], rng.uniform(0.5, 2, 50_000), []
+    for n in both_sides(49_999):
+        model = build(name, 40, learning_rate=0.5, **WITHOUT_STOPPING)
+        model.fit(X[:n], y[:n], sample_weight=weights[:n])
+        losses.append(held_out_loss(name, model, X[TEST][small], y[TEST][small]))
+    assert_no_jump(losses)
+
+
 @pytest.mark.parametrize("name", ["hist squared", "hist log"])
 @pytest.mark.parametrize("sides", [(1 / 15, 1 / 17), (1000, 30_000)], ids=["light", "heavy"])
 def test_weights_at_which_cells_are_wide_again(name, sides):
@@ -238,8 +255,9 @@ def test_levels_at_which_single_rows_are_dropped(name):
     assert_no_jump([loss_of(name, columns, y, 2000) for columns in tables])
 
 
-@pytest.mark.parametrize("level_rows", [15, 100])
-@pytest.mark.xfail(reason="A level needs twice the rows from 20,000 rows on.")
+@pytest.mark.parametrize(
+    "level_rows", [known_fault(15, reason="A level needs twice the rows from 20,000 rows on."), 100]
+)
 def test_rows_at_which_a_level_needs_more_of_them(level_rows):
     """A common level fills the table, beside 200 levels that each have an effect."""
     X, _, rng = table(20_000)
