@@ -62,7 +62,7 @@ class Case:
         table, n = Table(self.container(self.X)), len(self.X)
         sample = Targets(np.zeros(n), 0, None, 1.0, Team(self.n_threads))
         rule = SimpleNamespace(
-            sample=sample, stats=self.stats[None], n_trees=1, n_classes=self.n_classes,
+            targets=sample, stats=self.stats[None], n_trees=1, n_classes=self.n_classes,
             gradient_unit=1.0,
         )  # fmt: skip
         self.schema = Schema.fit(table, list(self.categorical), None, sample)
