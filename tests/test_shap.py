@@ -72,7 +72,9 @@ def goes_left(model, X):
     forest = replace(
         ensemble.forest,
         splits=stumps,
-        offsets=np.arange(len(stumps) + 1),
+        split_offsets=np.arange(len(stumps) + 1),
+        leaf_offsets=2 * np.arange(len(stumps) + 1),
+        weights=np.ones(len(stumps)),
         values=zeros,
         outputs=zeros.astype(np.int32),
         counts=zeros,
@@ -85,8 +87,8 @@ def leaf_games(model, X):
     rows that its splits keep and whether each row obeys them."""
     forest, columns, left = model._model.forest, model._model.schema.columns, goes_left(model, X)
     for tree in range(len(forest)):
-        first, leaves = forest.offsets[tree], forest.leaves_of(tree)
-        splits = forest.splits[first : forest.offsets[tree + 1]]
+        first, leaves = forest.split_offsets[tree], forest.leaves_of(tree)
+        splits = forest.splits[forest.splits_of(tree)]
         counts = {~leaf: count for leaf, count in enumerate(forest.counts[leaves])}
         for node in reversed(range(len(splits))):
             counts[node] = sum(counts[child] for child in splits["children"][node])

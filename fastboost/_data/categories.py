@@ -16,6 +16,7 @@ from .levels import LevelIndex
 from .targets import Targets
 
 MAX_NATIVE_LEVELS = 255
+MAX_SET_LEVELS = 2**16 - 1  # since a bin's number has 16 bits, and bin 0 is for gaps
 FOLDS = 10
 PRIOR_ROWS = 20
 # Among more levels than this, one with a single row is an id: it tells nothing about other rows.

@@ -24,6 +24,11 @@ class TreeView:
     def __init__(self, booster: "Booster", model: TreeEnsemble, number: int) -> None:
         self._booster, self._whole, self._number = booster, model, number
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Takes the trees from the estimator, which knows how to open older formats."""
+        self._booster, self._number = state["_booster"], state["_number"]
+        self._whole = self._booster._trees()
+
     def __getattr__(self, name: str) -> Any:
         """The tree's parameters, as a scikit-learn tree has them."""
         if name not in CART_CONSTRAINTS:
@@ -118,7 +123,7 @@ class TreeView:
                 shown = f"{value:z.6g}" if isinstance(value, float) else repr(value)
                 text = f"{shown}  ({tree.counts[~node]:.0f} rows)"
             else:
-                text = f"if {condition(tree.splits[node], self._model.schema, names)}:"
+                text = f"if {condition(tree, tree.splits[node], self._model.schema, names)}:"
                 left, right = tree.splits["children"][node].tolist()
                 pending += [(depth + 1, right), (depth, None), (depth + 1, left)]
             lines.append("    " * depth + text)

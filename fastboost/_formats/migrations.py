@@ -4,8 +4,11 @@ import sys
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from .._objectives import losses, user
 from . import archive
+from .stored import Fields
 
 sys.modules["fastboost._boosting"] = ModuleType("fastboost._boosting")
 sys.modules["fastboost._boosting.losses"] = losses
@@ -27,4 +30,11 @@ def _columns_from_1(columns: dict[str, Any]) -> dict[str, Any]:
 
 
 def _trees_from_1(trees: dict[str, Any]) -> dict[str, Any]:
-    return trees
+    """Version 1 had no covers, no weights, and one value in each leaf."""
+    fields = Fields(trees, "trees")
+    return {
+        **trees,
+        "tree_weights": np.ones(len(fields.array("n_splits", np.int64))),
+        "leaf_width": 1,
+        "leaf_covers": np.full(len(fields.array("leaf_counts", float)), np.nan),
+    }

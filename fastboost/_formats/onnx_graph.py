@@ -77,16 +77,16 @@ def _element_type(dtype: Any) -> int:
 
 def raw_scores(graph: Graph, model: TreeEnsemble, names: list[Any], dtype: np.dtype) -> str:
     """Declare the inputs, and return the raw scores, with shape (rows, outputs)."""
-    forest, schema = model.forest, model.schema
+    forest, schema = model.forest.weighted().with_single_values(), model.schema
     used = np.unique(forest.splits["feature"])
     for column in np.unique(schema.columns[used]).tolist():
         _refuse_lossy(schema, column, names[column], dtype)
     features, positions = _features(graph, schema, used, names, dtype)
     if model.median_votes is None:
-        sums = _trees(graph, forest, features, positions, len(model.baseline))
+        sums = _trees(graph, forest, schema, features, positions, len(model.baseline))
         return graph.add("Add", sums, model.baseline)
     forest = replace(forest, outputs=forest.leaf_trees)
-    stages = _trees(graph, forest, features, positions, len(forest))
+    stages = _trees(graph, forest, schema, features, positions, len(forest))
     ordered, order = graph.add("TopK", stages, [len(forest)], n_outputs=2, largest=0)
     votes = whole_votes(model.median_votes)
     so_far = graph.add("CumSum", graph.add("Gather", votes, order), np.int64(1))
@@ -156,11 +156,14 @@ def _features(
     return parts[0] if len(parts) == 1 else graph.add("Concat", *parts, axis=1), positions
 
 
-def _trees(graph: Graph, forest: Forest, features: str, positions: np.ndarray, width: int) -> str:
-    splits, sizes = forest.splits, np.diff(forest.offsets)
-    trees = np.repeat(np.arange(len(forest)), sizes)[:, None]
-    is_leaf, firsts = splits["children"] < 0, forest.offsets[trees]
-    children = np.where(is_leaf, ~splits["children"] + trees, splits["children"]) + firsts
+def _trees(
+    graph: Graph, forest: Forest, schema: Schema, features: str, positions: np.ndarray, width: int
+) -> str:
+    splits, trees = forest.splits, forest.split_trees[:, None]
+    children, is_leaf = splits["children"], splits["children"] < 0
+    children = np.where(
+        is_leaf, ~children + forest.leaf_offsets[trees], children + forest.split_offsets[trees]
+    )
 
     keys, missing_left = splits["threshold"], splits["missing_left"]
     # Nothing is less than -inf, so such a split sends only the gaps left.
@@ -169,21 +172,21 @@ def _trees(graph: Graph, forest: Forest, features: str, positions: np.ndarray, w
     modes = np.where(only_gaps, _LESS, _LESS_OR_EQUAL).astype(np.uint8)
 
     # Level i is bin i + 1. A set lists its smaller side, which becomes the "true" branch.
-    subsets = np.flatnonzero(splits["categorical"])
-    right = np.unpackbits(splits["right_set"][subsets], axis=1, bitorder="little")[:, 1:] > 0
-    flips = 2 * right.sum(axis=1) < right.shape[1]
-    listed, flipped = right == flips[:, None], np.zeros(len(splits), bool)
-    flipped[subsets] = flips
+    flipped, members = np.zeros(len(splits), bool), []
+    for s in np.flatnonzero(splits["set_blocks"]).tolist():
+        n_levels = schema.native_levels[splits["feature"][s]]
+        right = forest.right_bins(splits[s])[1 : n_levels + 1]
+        flipped[s] = 2 * right.sum() < n_levels
+        if len(listed := np.flatnonzero(right == flipped[s])):
+            modes[s] = _MEMBER
+            members.append(np.append(listed, np.nan))
     children[flipped], is_leaf[flipped] = children[flipped, ::-1], is_leaf[flipped, ::-1]
-    modes[subsets[listed.any(axis=1)]] = _MEMBER
-    ends = np.column_stack([listed, listed.any(axis=1)])
-    members = np.append(np.arange(listed.shape[1]), np.nan)[np.nonzero(ends)[1]]
 
     # A tree without splits is a node whose two branches are its leaf.
-    bare = np.flatnonzero(sizes == 0)
-    roots = forest.offsets[:-1].copy()
+    bare = np.flatnonzero(forest.n_splits == 0)
+    roots = forest.split_offsets[:-1].copy()
     roots[bare] = len(splits) + np.arange(len(bare))
-    children = np.concatenate([children, np.tile(forest.offsets[bare] + bare, (2, 1)).T])
+    children = np.concatenate([children, np.tile(forest.leaf_offsets[bare], (2, 1)).T])
     is_leaf = np.concatenate([is_leaf, np.ones((len(bare), 2), bool)])
 
     def padded(values: np.ndarray) -> np.ndarray:
@@ -203,6 +206,6 @@ def _trees(graph: Graph, forest: Forest, features: str, positions: np.ndarray, w
         nodes_missing_value_tracks_true=padded(1 * (missing_left ^ flipped)).tolist(),
         nodes_truenodeids=true, nodes_trueleafs=true_is_leaf,
         nodes_falsenodeids=false, nodes_falseleafs=false_is_leaf,
-        membership_values=members if len(members) else None,
+        membership_values=np.concatenate(members) if members else None,
         leaf_targetids=forest.outputs[leaves].tolist(), leaf_weights=forest.values[leaves],
     )  # fmt: skip

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels as kernels
-from .._data.categories import MAX_NATIVE_LEVELS, Categories, Encoded
+from .._data.categories import MAX_SET_LEVELS, Categories, Encoded
 from .._data.features import segment_offsets
 from .._data.schema import Schema
 from .._model.ensemble import Ensemble, TreeEnsemble
 from .._model.foreign import ForeignEnsemble, Member
-from .._model.forest import Forest
+from .._model.forest import SET_BLOCK_BINS, Forest
 
 _TIME_DTYPES = ("M8[ns]", "M8[us]", "m8[ns]", "m8[us]")
 _INFINITE_KEY = 0x7FF0000000000000
@@ -79,15 +79,19 @@ def read_ensemble(fields: Fields, votes_for_classes: bool, trusted: bool) -> Ens
 
     schema, trees = _read_schema(fields.part("columns"), len(baseline)), fields.part("trees")
     forest, per_stage = _read_forest(trees, schema), trees.get("per_stage", int)
-    require(per_stage == (1 if votes_for_classes else len(baseline)), "per_stage is wrong")
+    width = forest.width
+    covered = 1 if votes_for_classes else len(baseline)
+    require(per_stage * width == covered, "per_stage does not fit leaf_width and the outputs")
     require(len(forest) % per_stage == 0, "the last stage lacks trees")
     require((forest.outputs >= 0) & (forest.outputs < len(baseline)), "a leaf's output is absent")
     if not votes_for_classes:
-        require(forest.outputs == forest.leaf_trees % per_stage, "a leaf has another tree's output")
+        own = forest.outputs == forest.leaf_trees % per_stage * width
+        require(own, "a leaf has another tree's output")
     if votes is not None:
         require(len(votes) == len(forest) > 0, "median_votes does not have a vote for each tree")
         require(np.isfinite(votes) & (votes > 0), "median_votes must be positive and finite")
-        require(np.isfinite(forest.values), "a median's leaves must be finite")
+        require(width == 1, "a median's leaves must have one value each")
+        require(np.isfinite(forest.weighted().values), "a median's leaves must be finite")
     return TreeEnsemble(baseline, votes, schema, forest, per_stage)
 
 
@@ -157,7 +161,7 @@ def _read_categories(fields: Fields, n_outputs: int) -> Categories:
     for feature in features:
         if feature.native:
             numbers = np.sort(feature.values[~np.isnan(feature.values)])
-            require(len(numbers) <= MAX_NATIVE_LEVELS, "too many levels are split into subsets")
+            require(len(numbers) <= MAX_SET_LEVELS, "too many levels are split into subsets")
             require(numbers == np.arange(len(numbers)), "levels are not numbered from 0")
             require(feature.target == -1, "a mean is split into subsets")
     return Categories(levels, features)
@@ -166,16 +170,19 @@ def _read_categories(fields: Fields, n_outputs: int) -> Categories:
 def _store_forest(forest: Forest) -> dict[str, Any]:
     splits = forest.splits
     return {
-        "n_splits": np.diff(forest.offsets),
+        "n_splits": forest.n_splits,
+        "tree_weights": forest.weights,
         "split_leaves": splits["leaf"].copy(),
         "split_features": splits["feature"].copy(),
         "split_gains": splits["gain"].copy(),
         "missing_left": splits["missing_left"].copy(),
-        "thresholds": splits["threshold"][~splits["categorical"]],
-        "right_sets": splits["right_set"][splits["categorical"]],
+        "thresholds": splits["threshold"][splits["set_blocks"] == 0],
+        "right_sets": forest.compacted().sets,
+        "leaf_width": forest.width,
         "leaf_values": forest.values,
         "leaf_outputs": forest.outputs,
         "leaf_counts": forest.counts,
+        "leaf_covers": forest.covers,
     }
 
 
@@ -190,11 +197,14 @@ def _read_forest(fields: Fields, schema: Schema) -> Forest:
     features = fields.array("split_features", np.int32, n)
     require((features >= 0) & (features < len(schema.columns)), "a split's feature is absent")
 
-    categorical = schema.native_levels[features] > 0
-    missing_left = fields.array("missing_left", bool, n)
-    right_sets = fields.array("right_sets", np.uint8, int(categorical.sum()), 32)
-    require(right_sets[:, 0] & 1 != missing_left[categorical], "a set contradicts missing_left")
-    keys = fields.array("thresholds", np.int64, n - len(right_sets))
+    n_levels = schema.native_levels[features]
+    categorical = n_levels > 0
+    set_blocks = np.where(categorical, n_levels // SET_BLOCK_BINS + 1, 0)
+    set_offsets, missing_left = segment_offsets(set_blocks), fields.array("missing_left", bool, n)
+    sets = fields.array("right_sets", np.uint8, int(set_offsets[-1]), kernels.SET_BLOCK_BYTES)
+    gaps_right = sets[set_offsets[:-1][categorical], 0] & 1
+    require(gaps_right != missing_left[categorical], "a set contradicts missing_left")
+    keys = fields.array("thresholds", np.int64, n - int(categorical.sum()))
     floats = schema.kinds[schema.columns[features[~categorical]]] == kernels.KeyKind.FLOAT_KEY
     ordinary = ~floats | (np.abs(keys) <= _INFINITE_KEY)
     valid = np.where(keys == kernels.MISSING_KEY, missing_left[~categorical], ordinary)
@@ -203,15 +213,28 @@ def _read_forest(fields: Fields, schema: Schema) -> Forest:
     splits = np.zeros(n, kernels.SPLIT)
     splits["leaf"], splits["children"] = leaves, _children(leaves, firsts)
     splits["feature"], splits["gain"] = features, fields.array("split_gains", float, n)
-    splits["categorical"], splits["missing_left"] = categorical, missing_left
-    splits["threshold"] = kernels.MISSING_KEY
-    splits["threshold"][~categorical], splits["right_set"][categorical] = keys, right_sets
+    splits["set_start"], splits["set_blocks"] = set_offsets[:-1], set_blocks
+    splits["missing_left"], splits["threshold"] = missing_left, kernels.MISSING_KEY
+    splits["threshold"][~categorical] = keys
 
-    n_leaves = n + len(sizes)
+    n_leaves, width = n + len(sizes), fields.get("leaf_width", int)
+    require(0 < width < 2**31, "leaf_width is out of range")
     counts = fields.array("leaf_counts", float, n_leaves)
     require((counts >= 0) & (counts < 2**63), "a leaf's count of rows is out of range")
-    values = fields.array("leaf_values", float, n_leaves)
-    return Forest(splits, offsets, values, fields.array("leaf_outputs", np.int32, n_leaves), counts)
+    weights = fields.array("tree_weights", float, len(sizes))
+    require(np.isfinite(weights), "a tree's weight is not finite")
+    return Forest(
+        splits,
+        sets,
+        offsets,
+        segment_offsets(sizes + 1),
+        fields.array("leaf_values", float, n_leaves * width),
+        fields.array("leaf_outputs", np.int32, n_leaves),
+        counts,
+        fields.array("leaf_covers", float, n_leaves),
+        weights,
+        width,
+    )
 
 
 def _children(leaves: np.ndarray, firsts: np.ndarray) -> np.ndarray:

@@ -96,6 +96,7 @@ def pack_tile(lanes: list[ndarray], row_size: int, n_threads: int) -> ndarray: .
 
 # tree, predict, predictor and shap
 SPLIT: np.dtype
+SET_BLOCK_BYTES: int
 BIN_COLUMN: np.dtype
 SHAP_NODE: np.dtype
 SHAP_WALK: np.dtype
@@ -294,4 +295,4 @@ class Grower:
         column_mask: ndarray | None,
         seed: int,
         n_threads: int,
-    ) -> tuple[ndarray, ndarray, ndarray]: ...
+    ) -> tuple[ndarray, ndarray, ndarray, ndarray]: ...

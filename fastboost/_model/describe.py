@@ -19,12 +19,12 @@ def threshold_value(key: int, schema: Schema, column: int) -> Any:
     return float(np.copysign(np.int64(abs(key)).view(np.float64), key))
 
 
-def left_levels(split: np.void, schema: Schema) -> np.ndarray:
+def left_levels(forest: Forest, split: np.void, schema: Schema) -> np.ndarray:
     """For a split on a categorical column, whether each of its levels goes left."""
     values = schema.encoded[int(split["feature"])][1].values
-    if split["categorical"]:
+    if split["set_blocks"]:
         bins = np.nan_to_num(values + 1).astype(int)
-        return np.unpackbits(split["right_set"], bitorder="little")[bins] == 0
+        return ~forest.right_bins(split)[bins]
     if split["threshold"] == kernels.MISSING_KEY:
         return np.isnan(values)
     limit = threshold_value(int(split["threshold"]), schema, schema.columns[split["feature"]])
@@ -35,12 +35,14 @@ def column_name(column: int, names: Any) -> str:
     return f"x[{column}]" if names is None else str(names[column])
 
 
-def condition(split: np.void, schema: Schema, names: Any, max_levels: int | None = 8) -> str:
+def condition(
+    forest: Forest, split: np.void, schema: Schema, names: Any, max_levels: int | None = 8
+) -> str:
     """What the rows that go left satisfy."""
     column = int(schema.columns[split["feature"]])
     name = column_name(column, names)
     if column in schema.categories:
-        left = np.flatnonzero(left_levels(split, schema))
+        left = np.flatnonzero(left_levels(forest, split, schema))
         if len(left) == 0:
             return f"{name} is missing"
         shown = [repr(schema.categories[column].levels[i]) for i in left[:max_levels]]
@@ -56,17 +58,15 @@ def condition(split: np.void, schema: Schema, names: Any, max_levels: int | None
     return f"{name} {test}{' or missing' * bool(split['missing_left'])}"
 
 
-def split_trees(forest: Forest) -> np.ndarray:
-    """Each split's tree."""
-    return np.repeat(np.arange(len(forest)), np.diff(forest.offsets))
-
-
 def node_table(model: TreeEnsemble, names: Any, max_levels: int | None) -> dict[str, np.ndarray]:
-    """A row for each node, tree by tree. A tree's splits come first, then its leaves."""
-    forest, schema, splits = model.forest, model.schema, model.forest.splits
-    sizes, trees = np.diff(forest.offsets), split_trees(forest)
+    """A row for each node, tree by tree. A tree's splits come first, then its leaves.
+
+    The value of a leaf that adds to several outputs is a tuple, and its output is the first.
+    """
+    forest, schema, splits = model.forest.weighted(), model.schema, model.forest.splits
+    sizes, trees = forest.n_splits, forest.split_trees
     node_trees = np.repeat(np.arange(len(forest)), 2 * sizes + 1)
-    roots = 2 * forest.offsets[:-1] + np.arange(len(forest))
+    roots = forest.split_offsets[:-1] + forest.leaf_offsets[:-1]
     nodes = np.arange(len(node_trees)) - roots[node_trees]
     is_split = nodes < sizes[node_trees]
 
@@ -84,6 +84,11 @@ def node_table(model: TreeEnsemble, names: Any, max_levels: int | None) -> dict[
     for parent, left, right in reversed(families):
         counts[parent] = counts[left] + counts[right]
     columns = schema.columns[splits["feature"]]
+    conditions = [condition(forest, split, schema, names, max_levels) for split in splits]
+    if forest.width == 1:
+        values = merged(np.nan, forest.values, float)
+    else:
+        values = merged(np.nan, np.fromiter(map(tuple, forest.value_rows.tolist()), object), object)
     return {
         "tree": node_trees,
         "stage": node_trees // model.trees_per_stage,
@@ -91,7 +96,7 @@ def node_table(model: TreeEnsemble, names: Any, max_levels: int | None) -> dict[
         "depth": depths,
         "rows": counts,
         "column": merged([column_name(j, names) for j in columns.tolist()], "", object),
-        "condition": merged([condition(s, schema, names, max_levels) for s in splits], "", object),
+        "condition": merged(conditions, "", object),
         "threshold": merged([_number(split, schema) for split in splits], np.nan, float),
         "missing_left": merged(splits["missing_left"], False, bool),
         "left": merged(children[:, 0], -1, np.int64),
@@ -99,7 +104,7 @@ def node_table(model: TreeEnsemble, names: Any, max_levels: int | None) -> dict[
         "gain": merged(splits["gain"], np.nan, float),
         "leaf": np.where(is_split, -1, nodes - sizes[node_trees]),
         "output": merged(-1, forest.outputs, np.int64),
-        "value": merged(np.nan, forest.values, float),
+        "value": values,
     }
 
 

@@ -181,7 +181,7 @@ class TreeEnsemble(Ensemble):
     def importances(self, votes: np.ndarray | None) -> np.ndarray:
         gains = self.forest.splits["gain"]
         if votes is not None:
-            sizes = np.diff(self.forest.offsets[:: self.trees_per_stage])
+            sizes = np.diff(self.forest.split_offsets[:: self.trees_per_stage])
             gains = self.forest.gains_by_tree() * np.repeat(np.abs(votes), sizes)
         columns = self.schema.columns[self.forest.splits["feature"]]
         totals = np.bincount(columns, gains, self.schema.n_columns).astype(float)

@@ -4,64 +4,187 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .. import _kernels as kernels
 from .._data.edges import Edges, level_edges
-from .._data.features import segment_offsets
+from .._data.features import segment_offsets, segment_positions
+
+SET_BLOCK_BINS = 8 * kernels.SET_BLOCK_BYTES
 
 
 @dataclass
 class Forest:
-    """Tree t has splits `offsets[t]` to `offsets[t + 1]`, and one leaf more, from `offsets[t] + t`.
+    """Each array lists one tree after another.
 
     A split's threshold is a bin while the forest is paired with a table of bins, and the key of a
-    value in a fitted model.
+    value in a fitted model. A split on levels has a set instead: some consecutive rows of `sets`,
+    with a bit for each bin that goes right.
+
+    A leaf adds `width` values, times its tree's weight, to as many consecutive outputs. The
+    kernels know nothing of weights, so they take a forest that is `weighted`.
     """
 
     splits: np.ndarray  # kernels.SPLIT records
-    offsets: np.ndarray
-    values: np.ndarray  # what each leaf adds to the raw score
-    outputs: np.ndarray  # and to which of its outputs
-    counts: np.ndarray  # the training rows in each leaf
+    sets: np.ndarray  # shape (blocks, kernels.SET_BLOCK_BYTES); a slice shares its parent's
+    split_offsets: np.ndarray  # where each tree's splits start, and the last one's end
+    leaf_offsets: np.ndarray  # likewise for its leaves
+    values: np.ndarray  # a vector, with `width` entries for each leaf
+    outputs: np.ndarray  # the first output that each leaf adds to
+    counts: np.ndarray  # each leaf's number of training rows
+    covers: np.ndarray  # their sum of Hessians, or of weights; NaN if that is not known
+    weights: np.ndarray  # of each tree
+    width: int = 1
+
+    @classmethod
+    def grown(
+        cls,
+        splits: np.ndarray,
+        sets: np.ndarray,
+        split_offsets: np.ndarray,
+        counts: np.ndarray,
+        covers: np.ndarray,
+    ) -> "Forest":
+        """One stage, in which tree k adds to output k. Its values are zero until they are set."""
+        leaf_offsets = split_offsets + np.arange(len(split_offsets))
+        return cls._stage(splits, sets, split_offsets, leaf_offsets, counts, covers)
+
+    @classmethod
+    def of_leaves(cls, n_leaves: Sequence[int], counts: np.ndarray, covers: np.ndarray) -> "Forest":
+        """Like `grown`, for learners that are not our trees and find each row's leaf themselves."""
+        splits, sets = np.empty(0, kernels.SPLIT), np.empty((0, kernels.SET_BLOCK_BYTES), np.uint8)
+        leaf_offsets = segment_offsets(np.array(n_leaves))
+        return cls._stage(splits, sets, np.zeros_like(leaf_offsets), leaf_offsets, counts, covers)
+
+    @classmethod
+    def _stage(
+        cls,
+        splits: np.ndarray,
+        sets: np.ndarray,
+        split_offsets: np.ndarray,
+        leaf_offsets: np.ndarray,
+        counts: np.ndarray,
+        covers: np.ndarray,
+    ) -> "Forest":
+        values, outputs = np.zeros(len(counts)), _owners(leaf_offsets)
+        counts, covers, weights = counts.copy(), covers.copy(), np.ones(len(leaf_offsets) - 1)
+        return cls(
+            splits, sets, split_offsets, leaf_offsets, values, outputs, counts, covers, weights
+        )
 
     @classmethod
     def join(cls, forests: Sequence["Forest"]) -> "Forest":
-        def joined(name: str, dtype: object) -> np.ndarray:
+        """The trees of several forests, whose leaves must have one width."""
+
+        def joined(name: str, dtype: DTypeLike) -> np.ndarray:
             # As bytes, since NumPy copies records field by field.
             return np.frombuffer(bytearray().join(getattr(f, name).data for f in forests), dtype)
 
-        sizes = [np.diff(forest.offsets) for forest in forests]
+        def offsets(name: str) -> np.ndarray:
+            sizes = np.diff(joined(name, np.int64))
+            seams = np.cumsum([len(forest) + 1 for forest in forests[:-1]], dtype=np.int64) - 1
+            return segment_offsets(np.delete(sizes, seams))
+
+        (width,) = {forest.width for forest in forests if len(forest)} or {1}
+        splits = joined("splits", kernels.SPLIT)
+        first_blocks = segment_offsets(np.array([len(forest.sets) for forest in forests]))[:-1]
+        shifts = np.repeat(first_blocks, [len(forest.splits) for forest in forests])
+        splits["set_start"] = splits["set_start"] + shifts
         return cls(
-            joined("splits", kernels.SPLIT),
-            segment_offsets(np.concatenate([np.empty(0, np.int64), *sizes])),
+            splits,
+            joined("sets", np.uint8).reshape(-1, kernels.SET_BLOCK_BYTES),
+            offsets("split_offsets"),
+            offsets("leaf_offsets"),
             joined("values", np.float64),
             joined("outputs", np.int32),
             joined("counts", np.float64),
-        )
+            joined("covers", np.float64),
+            joined("weights", np.float64),
+            width,
+        ).compacted()
 
     def __len__(self) -> int:
-        return len(self.offsets) - 1
+        return len(self.weights)
 
     def __getitem__(self, trees: slice) -> "Forest":
         start, stop, _ = trees.indices(len(self))
-        first, last = self.offsets[start], self.offsets[stop]
-        leaves = slice(first + start, last + stop)
-        offsets = self.offsets[start : stop + 1] - first
+        split_offsets = self.split_offsets[start : stop + 1]
+        leaf_offsets = self.leaf_offsets[start : stop + 1]
+        leaves = slice(leaf_offsets[0], leaf_offsets[-1])
         return Forest(
-            self.splits[first:last],
-            offsets,
-            self.values[leaves],
+            self.splits[split_offsets[0] : split_offsets[-1]],
+            self.sets,
+            split_offsets - split_offsets[0],
+            leaf_offsets - leaf_offsets[0],
+            self.values[leaves.start * self.width : leaves.stop * self.width],
             self.outputs[leaves],
             self.counts[leaves],
+            self.covers[leaves],
+            self.weights[start:stop],
+            self.width,
         )
 
+    def splits_of(self, tree: int) -> slice:
+        return slice(self.split_offsets[tree], self.split_offsets[tree + 1])
+
     def leaves_of(self, tree: int) -> slice:
-        return slice(self.offsets[tree] + tree, self.offsets[tree + 1] + tree + 1)
+        return slice(self.leaf_offsets[tree], self.leaf_offsets[tree + 1])
+
+    @property
+    def n_splits(self) -> np.ndarray:
+        """In each tree."""
+        return self.split_offsets[1:] - self.split_offsets[:-1]
+
+    @property
+    def n_leaves(self) -> np.ndarray:
+        """In each tree."""
+        return self.leaf_offsets[1:] - self.leaf_offsets[:-1]
+
+    @property
+    def split_trees(self) -> np.ndarray:
+        """Each split's tree."""
+        return _owners(self.split_offsets)
 
     @property
     def leaf_trees(self) -> np.ndarray:
         """Each leaf's tree."""
-        return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.offsets) + 1)
+        return _owners(self.leaf_offsets)
+
+    @property
+    def value_rows(self) -> np.ndarray:
+        """A view of the values with shape (leaves, width)."""
+        return self.values.reshape(-1, self.width)
+
+    @property
+    def value_outputs(self) -> np.ndarray:
+        """The output that each value adds to, with shape (leaves, width)."""
+        return self.outputs[:, None] + np.arange(self.width)
+
+    def right_bins(self, split: np.void) -> np.ndarray:
+        """For a split on levels, whether each bin goes right. Any further entries mean nothing."""
+        blocks = self.sets[split["set_start"] :][: split["set_blocks"]]
+        return np.unpackbits(blocks, bitorder="little").view(bool)
+
+    def compacted(self) -> "Forest":
+        """With no sets but those of its own splits, in their order."""
+        splits, sizes = self.splits.copy(), self.splits["set_blocks"].astype(np.int64)
+        sets = self.sets[segment_positions(splits["set_start"], sizes)]
+        splits["set_start"] = segment_offsets(sizes)[:-1]
+        return replace(self, splits=splits, sets=sets)
+
+    def weighted(self) -> "Forest":
+        """With the trees' weights multiplied into their values."""
+        values = self.values * np.repeat(self.weights, self.n_leaves * self.width)
+        return replace(self, values=values, weights=np.ones(len(self)))
+
+    def with_single_values(self) -> "Forest":
+        """With a width of 1: a copy of all the trees for each of a leaf's values."""
+        columns = zip(self.value_rows.T, self.value_outputs.T, strict=True)
+        copies = [
+            replace(self, values=values.copy(), outputs=outputs.astype(np.int32), width=1)
+            for values, outputs in columns
+        ]
+        return Forest.join(copies)
 
     def on_values(self, edges: Edges) -> "Forest":
         """With thresholds as keys, so that the edges are no longer needed."""
@@ -70,7 +193,10 @@ class Forest:
         return replace(self, splits=splits)
 
     def on_bins(self, native_levels: np.ndarray) -> tuple["Forest", np.ndarray, Edges]:
-        """The reverse: a forest on the fewest features and bins, then those features and edges."""
+        """The reverse, for the kernels: a weighted forest on the fewest features and bins.
+
+        Also returns those features, and their edges.
+        """
         splits = self.splits.copy()
         used, splits["feature"] = np.unique(splits["feature"], return_inverse=True)
         fixed = [
@@ -89,10 +215,15 @@ class Forest:
         bins = np.empty(len(keys), np.int64)
         bins[order] = np.cumsum(new) - 1 - edges.offsets[owners]
         splits["threshold"] = bins[: len(splits)]
-        return replace(self, splits=splits), used, edges
+        return replace(self.weighted(), splits=splits), used, edges
 
     def gains_by_tree(self) -> np.ndarray:
         """Each split's share of its tree's gain."""
-        trees = np.repeat(np.arange(len(self)), np.diff(self.offsets))
+        trees = self.split_trees
         totals = np.bincount(trees, self.splits["gain"], len(self))
         return self.splits["gain"] / np.where(totals > 0, totals, 1)[trees]
+
+
+def _owners(offsets: np.ndarray) -> np.ndarray:
+    """The tree of each item, given where each tree's items start."""
+    return np.arange(len(offsets) - 1, dtype=np.int32).repeat(offsets[1:] - offsets[:-1])

@@ -9,17 +9,17 @@ from scipy.special import roots_legendre
 from .. import _kernels as kernels
 from .._data.features import segment_offsets, segment_positions
 from .._data.table import Table
-from .describe import split_trees
 from .ensemble import TreeEnsemble
 from .forest import Forest
 
 
 def expected_raw(model: TreeEnsemble) -> np.ndarray:
     """Each output's raw score when no column is known."""
-    forest = model.forest
-    counts, trees = _covers(forest), forest.leaf_trees
+    forest = model.forest.weighted()
+    counts, trees = _positive_counts(forest), forest.leaf_trees
     shares = counts / np.bincount(trees, counts)[trees]
-    return model.baseline + np.bincount(forest.outputs, shares * forest.values, len(model.baseline))
+    outputs, parts = forest.value_outputs.ravel(), (shares[:, None] * forest.value_rows).ravel()
+    return model.baseline + np.bincount(outputs, parts, len(model.baseline))
 
 
 def raw_shap_values(model: TreeEnsemble, table: Table, n_threads: int) -> np.ndarray:
@@ -31,13 +31,13 @@ def raw_shap_values(model: TreeEnsemble, table: Table, n_threads: int) -> np.nda
     split_columns = model.schema.columns[model.forest.splits["feature"]]
     columns, players = np.unique(split_columns, return_inverse=True)
     forest, bins = model._binned[0], model.prepare(table, n_threads)
-    nodes = kernels.shap_nodes(forest, _covers(forest), players)
+    nodes = kernels.shap_nodes(forest, _positive_counts(forest), players)
     walks, points, weights = _plan_walks(forest, nodes["n_players"])
     kernels.tree_shap(bins, forest, nodes, walks, points, weights, columns, values, n_threads)
     return values
 
 
-def _covers(forest: Forest) -> np.ndarray:
+def _positive_counts(forest: Forest) -> np.ndarray:
     """The kernel needs both sides of a split to have some share, however small."""
     return np.maximum(forest.counts, 1e-100)
 
@@ -45,11 +45,11 @@ def _covers(forest: Forest) -> np.ndarray:
 def _plan_walks(forest: Forest, n_players: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """kernels.SHAP_WALK records in order of output, and the points and weights that they use."""
     orders = np.zeros(len(forest), np.int64)  # stays 0 for a lone leaf, which then gets no walk
-    np.maximum.at(orders, split_trees(forest), (n_players + 1) // 2)
+    np.maximum.at(orders, forest.split_trees, (n_players + 1) // 2)
     distinct, rules = np.unique(orders, return_inverse=True)
     points, weights = np.hstack([_quadrature(order) for order in distinct.tolist() if order])
 
-    pairs = np.unique(forest.outputs.astype(np.int64) * len(forest) + forest.leaf_trees)
+    pairs = np.unique(forest.value_outputs * len(forest) + forest.leaf_trees[:, None])
     outputs, trees = np.divmod(pairs, len(forest))
     repeats = -(-orders[trees] // kernels.POINTS_PER_WALK)
     done = segment_positions(np.zeros_like(repeats), repeats) * kernels.POINTS_PER_WALK

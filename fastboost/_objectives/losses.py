@@ -99,7 +99,7 @@ class BaseLoss:
 
 
 def leaf_count(stage: "Stage", k: int) -> int:
-    return int(stage.forest.offsets[k + 1] - stage.forest.offsets[k]) + 1
+    return int(stage.forest.n_leaves[k])
 
 
 def residuals(targets: Targets, offset: np.ndarray | None, n_outputs: int) -> np.ndarray:

@@ -93,7 +93,7 @@ class NumpyLoss(BaseLoss, ABC):
         """False if a tree has no split because its Hessians have vanished beside its gradients."""
         return all(
             targets.sum(np.abs(gradients[k])) <= 10 * stage.totals[stage.forest.leaves_of(k), 1][0]
-            for k in np.flatnonzero(np.diff(stage.forest.offsets) == 0).tolist()
+            for k in np.flatnonzero(stage.forest.n_leaves == 1).tolist()
         )
 
     def line_search(

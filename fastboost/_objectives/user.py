@@ -77,7 +77,7 @@ class CustomLoss(NumpyLoss):
         promised = stage.totals[:, 1] * stage.forest.values**2
         ratios = curvatures / promised
         close = (ratios >= 1 / MAX_HESSIAN_ERROR) & (ratios <= MAX_HESSIAN_ERROR)
-        return 2 * promised[close].sum() > promised.sum() and np.diff(stage.forest.offsets).all()
+        return 2 * promised[close].sum() > promised.sum() and stage.forest.n_leaves.min() > 1
 
     def row_pass(
         self, targets: Targets, raw: np.ndarray, stage: Stage | None = None, **outputs: Any

@@ -12,7 +12,6 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
-from .._data.features import segment_offsets
 from .._data.table import Table
 from .._model.foreign import ForeignEnsemble, Member, indexable, positive_share, predict_numbers
 from .._model.forest import Forest
@@ -81,10 +80,9 @@ class ForeignLearner(Learner):
     def fit(self, rule: Rule, number: int, mask: np.ndarray | None, seed: int) -> Stage:
         members = [self._fit_member(rule, k, mask, seed) for k in range(rule.n_trees)]
         leaves, totals = zip(*(self._as_leaves(m, rule.n_classes) for m in members), strict=True)
-        offsets = segment_offsets(np.array([len(part) - 1 for part in totals]))
         joined = np.concatenate(totals)
-        forest = Forest(None, offsets, np.empty(len(joined)), offsets, joined[:, 0])  # type: ignore[arg-type]
-        forest.outputs = forest.leaf_trees
+        sizes, unknown = [len(part) for part in totals], np.full(len(joined), np.nan)
+        forest = Forest.of_leaves(sizes, joined[:, 0], unknown)
         return ForeignStage(number, forest, joined, np.stack(leaves), mask, members=members)
 
     def keep(self, stage: Stage) -> None:

@@ -115,7 +115,7 @@ class TreeLearner(Learner):
     def fit(self, rule: Rule, number: int, mask: np.ndarray | None, seed: int) -> Stage:
         share = self.settings.gradient_share
         odds = sampling_odds(rule.stats, rule.targets, share, seed) if share < 1 else None
-        splits, offsets, totals = self.grower.grow(
+        splits, sets, offsets, totals = self.grower.grow(
             rule.stats, mask, odds, self._choose_columns(seed), seed, self.team.n_threads
         )
         leaves = self.grower.row_leaves
@@ -124,9 +124,10 @@ class TreeLearner(Learner):
             splits, offsets, totals = prune(splits, offsets, totals, leaves, cost, rule.n_classes)
         if not rule.n_classes:
             totals[:, 2] *= rule.gradient_unit
-        splits["gain"] *= rule.gradient_unit**2
-        forest = Forest(splits, offsets, np.empty(len(totals)), offsets, totals[:, 0].copy())
-        forest.outputs = forest.leaf_trees
+        weight_unit = rule.targets.weight_unit
+        splits["gain"] *= rule.gradient_unit**2 * weight_unit
+        weights = totals[:, 1:].sum(axis=1) if rule.n_classes else totals[:, 1]
+        forest = Forest.grown(splits, sets, offsets, totals[:, 0], weights * weight_unit)
         return Stage(number, forest, totals, leaves, mask)
 
     def keep(self, stage: Stage) -> None:

@@ -10,7 +10,7 @@ def enforce_monotone(
 ) -> None:
     """Clip values so that, below each constrained split, none crosses the middle of its sides."""
     for tree in range(len(forest)):
-        splits = forest.splits[forest.offsets[tree] : forest.offsets[tree + 1]]
+        splits = forest.splits[forest.splits_of(tree)]
         leaves = forest.leaves_of(tree)
         sources = splits["leaf"].tolist()
         # Undoing the splits in reverse gives the mean value on each side of each.

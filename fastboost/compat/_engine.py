@@ -93,7 +93,7 @@ class Fit:
             raise ValueError("A model from a file has no Hessians, which the cover is the sum of.")
         forest = self.booster._trees().forest
         covers, cut = np.empty(len(self.gains)), forest.splits["leaf"].tolist()
-        for tree, first in enumerate(forest.offsets[:-1].tolist()):
+        for tree, first in enumerate(forest.split_offsets[:-1].tolist()):
             sums = self.hessians[forest.leaves_of(tree)].tolist()
             for split in reversed(range(len(sums) - 1)):  # undo the splits, last first
                 sums[cut[first + split]] += sums[split + 1]
@@ -124,7 +124,7 @@ class _Rule(NewtonRule):
 
     def advance(self, stage: Stage) -> None:
         unit, scale = self.targets.weight_unit, self.recipe.objective.curvature
-        self.gains.append(stage.forest.splits["gain"] * (unit / scale))
+        self.gains.append(stage.forest.splits["gain"] / scale)
         self.hessians.append(stage.totals[:, 1] * (unit * scale))
         super().advance(stage)
 

@@ -9,15 +9,16 @@ cdef enum:
 
 
 cdef inline void replay_split(
-    const Split* split, const code_t* codes, int64_t n, uint8_t new, uint8_t* leaves
+    const Split* split, const uint8_t* sets, const code_t* codes, int64_t n, uint8_t new,
+    uint8_t* leaves,
 ) noexcept nogil:
     cdef uint8_t[SPAN] flags
     cdef int64_t i
     cdef uint8_t old = split.leaf
     cdef code_t shift = not split.missing_left
     cdef code_t limit = split.threshold - shift
-    if split.categorical:
-        flag_right(split, codes, n, flags)
+    if split.set_blocks:
+        flag_right(split, sets, codes, n, flags)
         for i in range(n):
             leaves[i] = new if (leaves[i] == old) & (flags[i] != 0) else leaves[i]
     else:
@@ -26,8 +27,8 @@ cdef inline void replay_split(
 
 
 cdef inline void replay_column(
-    const Split* split, const BinColumn* column, const code_t* codes, int64_t start, int64_t n,
-    uint8_t new, uint8_t* leaves,
+    const Split* split, const uint8_t* sets, const BinColumn* column, const code_t* codes,
+    int64_t start, int64_t n, uint8_t new, uint8_t* leaves,
 ) noexcept nogil:
     cdef code_t[SPAN] dense
     cdef code_t default = column.default_bin
@@ -36,18 +37,18 @@ cdef inline void replay_column(
         check_index(start + n - 1, column.length)
         for i in range(0, n if start + 2 * n <= column.length else 0, 64):
             prefetch(codes + start + n + i)  # the CPU cannot follow so many short streams
-        replay_split(split, codes + start, n, new, leaves)
+        replay_split(split, sets, codes + start, n, new, leaves)
         return
     for i in range(n):
         dense[i] = default
     for i in range(first_stored(column, start), first_stored(column, start + n)):
         dense[column.rows[i] - start] = codes[i]
-    replay_split(split, &dense[0], n, new, leaves)
+    replay_split(split, sets, &dense[0], n, new, leaves)
 
 
 cdef void replay_tree(
-    const Bins* bins, const Split* splits, int64_t n_splits, int64_t start, int64_t n,
-    uint8_t* leaves,
+    const Bins* bins, const Split* splits, const uint8_t* sets, int64_t n_splits, int64_t start,
+    int64_t n, uint8_t* leaves,
 ) noexcept nogil:
     cdef int64_t s
     cdef const BinColumn* column
@@ -57,14 +58,16 @@ cdef void replay_tree(
         check_index(splits[s].feature, bins.n_columns)
         column = bins.columns + splits[s].feature
         if bins.code_size == 1:
-            replay_column(splits + s, column, <const uint8_t*> column.codes, start, n, s + 1, leaves)
+            replay_column(splits + s, sets, column, <const uint8_t*> column.codes, start, n,
+                          s + 1, leaves)
         else:
-            replay_column(splits + s, column, <const uint16_t*> column.codes, start, n, s + 1, leaves)
+            replay_column(splits + s, sets, column, <const uint16_t*> column.codes, start, n,
+                          s + 1, leaves)
 
 
 cdef void walk_tree(
-    const Bins* bins, const Split* splits, int64_t n_splits, int64_t start, int64_t n,
-    int32_t* leaves,
+    const Bins* bins, const Split* splits, const uint8_t* sets, int64_t n_splits, int64_t start,
+    int64_t n, int32_t* leaves,
 ) noexcept nogil:
     """All rows descend one level at a time, so that their loads overlap."""
     cdef int32_t[SPAN] active
@@ -81,7 +84,7 @@ cdef void walk_tree(
             check_index(~leaves[row], n_splits)
             split = splits + ~leaves[row]
             node = split.children[
-                goes_right(split, code_at(bins, bins.columns + split.feature, start + row))]
+                goes_right(split, sets, code_at(bins, bins.columns + split.feature, start + row))]
             leaves[row] = ~node
             active[kept] = row
             kept += node >= 0
@@ -93,35 +96,41 @@ cdef inline bint replays(int64_t n_splits, int64_t n_rows) noexcept nogil:
 
 
 cdef void find_leaves(
-    const Bins* bins, const Split* splits, int64_t n_splits, int64_t start, int64_t n,
-    int32_t* leaves,
+    const Bins* bins, const Split* splits, const uint8_t* sets, int64_t n_splits, int64_t start,
+    int64_t n, int32_t* leaves,
 ) noexcept nogil:
     """The leaves of up to SPAN rows."""
     cdef uint8_t[SPAN] small
     cdef int64_t i
     if replays(n_splits, n):
-        replay_tree(bins, splits, n_splits, start, n, small)
+        replay_tree(bins, splits, sets, n_splits, start, n, small)
         for i in range(n):
             leaves[i] = small[i]
     else:
-        walk_tree(bins, splits, n_splits, start, n, leaves)
+        walk_tree(bins, splits, sets, n_splits, start, n, leaves)
 
 
-# Tree t has splits offsets[t] to offsets[t + 1], and one leaf more, from offsets[t] + t.
+# The arrays of a Forest whose trees all have a weight of 1.
 cdef struct Trees:
     const Split* splits
-    const int64_t* offsets
-    const double* values  # what each leaf adds
-    const int32_t* outputs  # and to which output
+    const uint8_t* sets
+    const int64_t* split_offsets
+    const int64_t* leaf_offsets
+    const double* values  # `width` for each leaf
+    const int32_t* outputs  # the first that each leaf adds to
+    int64_t width
     int64_t count
 
 
 cdef Trees trees_of(forest) except *:
-    cdef int64_t count = len(forest.offsets) - 1, n_splits = forest.offsets[count]
+    cdef int64_t count = len(forest.split_offsets) - 1, width = forest.width
+    cdef const int64_t* split_offsets = int64s(forest.split_offsets, count + 1)
+    cdef const int64_t* leaf_offsets = int64s(forest.leaf_offsets, count + 1)
     return Trees(
-        <const Split*> data_of(forest.splits, sizeof(Split), n_splits),
-        int64s(forest.offsets, count + 1), doubles(forest.values, n_splits + count),
-        int32s(forest.outputs, n_splits + count), count)
+        <const Split*> data_of(forest.splits, sizeof(Split), split_offsets[count]),
+        bytes_of(forest.sets, len(forest.sets) * SET_BLOCK), split_offsets, leaf_offsets,
+        doubles(forest.values, leaf_offsets[count] * width),
+        int32s(forest.outputs, leaf_offsets[count]), width, count)
 
 
 ctypedef fused leaf_t:
@@ -134,14 +143,21 @@ cdef inline void add_leaves(
 ) noexcept nogil:
     """Add one tree's values to raw scores that lie `stride` apart for each output."""
     cdef uint8_t[SPAN] small
-    cdef int64_t i, done = 0, first = trees.offsets[tree] + tree
-    cdef int64_t n_leaves = trees.offsets[tree + 1] - trees.offsets[tree] + 1
-    cdef const double* values = trees.values + first
+    cdef int64_t i, k, done = 0, first = trees.leaf_offsets[tree], width = trees.width
+    cdef int64_t n_leaves = trees.leaf_offsets[tree + 1] - first
+    cdef const double* values = trees.values + first * width
     cdef const int32_t* outputs = trees.outputs + first
     cdef int32_t mixed = n_leaves > n
     cdef double left = values[0], right = values[n_leaves - 1]
-    for i in range(n_leaves if not mixed else 0):
-        mixed |= outputs[i] ^ outputs[0]
+    if width > 1:
+        for k in range(width):
+            for i in range(n):
+                check_index(leaves[i], n_leaves)
+                raw[(outputs[leaves[i]] + k) * stride + i] += values[leaves[i] * width + k]
+        return
+    if not mixed:
+        for i in range(n_leaves):
+            mixed |= outputs[i] ^ outputs[0]
     if mixed:
         for i in range(n):
             check_index(leaves[i], n_leaves)
@@ -171,13 +187,13 @@ cdef void predict_span(
     cdef int64_t t, n_splits
     cdef const Split* splits
     for t in range(trees.count):
-        splits = trees.splits + trees.offsets[t]
-        n_splits = trees.offsets[t + 1] - trees.offsets[t]
+        splits = trees.splits + trees.split_offsets[t]
+        n_splits = trees.split_offsets[t + 1] - trees.split_offsets[t]
         if replays(n_splits, n):
-            replay_tree(bins, splits, n_splits, start, n, small)
+            replay_tree(bins, splits, trees.sets, n_splits, start, n, small)
             add_leaves(trees, t, &small[0], n, raw, stride)
         else:
-            walk_tree(bins, splits, n_splits, start, n, leaves)
+            walk_tree(bins, splits, trees.sets, n_splits, start, n, leaves)
             add_leaves(trees, t, &leaves[0], n, raw, stride)
 
 
@@ -210,7 +226,7 @@ def apply_trees(binned, forest, int n_threads):
     cdef int team = team_for(n * trees.count, n_threads)
     for start in prange(0, n, SPAN, nogil=True, num_threads=team, schedule="static"):
         for t in range(trees.count):
-            find_leaves(&bins, trees.splits + trees.offsets[t],
-                        trees.offsets[t + 1] - trees.offsets[t], start, min(SPAN, n - start),
-                        leaves + t * n + start)
+            find_leaves(&bins, trees.splits + trees.split_offsets[t], trees.sets,
+                        trees.split_offsets[t + 1] - trees.split_offsets[t], start,
+                        min(SPAN, n - start), leaves + t * n + start)
     return result

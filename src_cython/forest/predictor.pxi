@@ -14,9 +14,9 @@ cdef void descend_trees(
 ) noexcept nogil:
     """Add up to BLOCK trees to one row's scores, a level at a time so that the loads overlap."""
     cdef int32_t[BLOCK] nodes, active
-    cdef const int64_t* offsets = trees.offsets + first
+    cdef const int64_t* offsets = trees.split_offsets + first
     cdef const Split* split
-    cdef int64_t i, t, leaf, kept = 0, n_active
+    cdef int64_t i, k, t, leaf, kept = 0, n_active
     for t in range(n):
         nodes[t], active[kept] = 0 if offsets[t + 1] > offsets[t] else ~0, t
         kept += nodes[t] >= 0
@@ -26,11 +26,13 @@ cdef void descend_trees(
             t = active[i]
             check_index(nodes[t], offsets[t + 1] - offsets[t])
             split = trees.splits + offsets[t] + nodes[t]
-            nodes[t], active[kept] = split.children[goes_right(split, codes[split.feature])], t
+            nodes[t] = split.children[goes_right(split, trees.sets, codes[split.feature])]
+            active[kept] = t
             kept += nodes[t] >= 0
     for t in range(n):
-        leaf = offsets[t] + first + t + ~nodes[t]
-        raw[trees.outputs[leaf] * stride] += trees.values[leaf]
+        leaf = trees.leaf_offsets[first + t] + ~nodes[t]
+        for k in range(trees.width):
+            raw[(trees.outputs[leaf] + k) * stride] += trees.values[leaf * trees.width + k]
 
 
 cdef int64_t column_type(const Py_buffer* view) noexcept:

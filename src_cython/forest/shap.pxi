@@ -76,9 +76,9 @@ cdef inline uint64_t output_bit(int64_t output) noexcept nogil:
 
 cdef void sum_subtrees(
     const Split* splits, int64_t n_splits, const double* counts, const int32_t* outputs,
-    ShapNode* nodes,
+    int64_t width, ShapNode* nodes,
 ) noexcept nogil:
-    cdef int64_t s, side, child
+    cdef int64_t s, k, side, child
     cdef ShapNode* node
     for s in range(n_splits - 1, -1, -1):  # children come after their parents
         node = nodes + s
@@ -87,7 +87,8 @@ cdef void sum_subtrees(
             if child < 0:
                 check_index(~child, n_splits + 1)
                 node.shares[side] = counts[~child]
-                node.outputs |= output_bit(outputs[~child])
+                for k in range(width):
+                    node.outputs |= output_bit(outputs[~child] + k)
             else:
                 check_index(child - s - 1, n_splits - s - 1)
                 node.shares[side] = nodes[child].count
@@ -120,28 +121,29 @@ def shap_nodes(forest, counts, players):
     """A SHAP_NODE for each split, from each leaf's positive count and each split's player."""
     cdef Trees trees = trees_of(forest)
     cdef int64_t t, first, n_splits, total = len(forest.splits)
-    cdef const double* leaf_counts = doubles(counts, total + trees.count)
+    cdef const double* leaf_counts = doubles(counts, trees.leaf_offsets[trees.count])
     result = np.zeros(total, SHAP_NODE)
     result["player"] = players
     cdef ShapNode* nodes = <ShapNode*> data_of(result, sizeof(ShapNode), total)
     with nogil:
         for t in range(trees.count):
-            first, n_splits = trees.offsets[t], trees.offsets[t + 1] - trees.offsets[t]
-            sum_subtrees(trees.splits + first, n_splits, leaf_counts + first + t,
-                         trees.outputs + first + t, nodes + first)
+            first = trees.split_offsets[t]
+            n_splits = trees.split_offsets[t + 1] - first
+            sum_subtrees(trees.splits + first, n_splits, leaf_counts + trees.leaf_offsets[t],
+                         trees.outputs + trees.leaf_offsets[t], trees.width, nodes + first)
             trace_paths(n_splits, nodes + first)
     return result
 
 
 cdef inline void enter_split(
-    const Split* split, const ShapNode* node, const uint16_t* codes, const ShapLevel* earlier,
-    const double* points, int64_t n_points, ShapLevel* level,
+    const Split* split, const uint8_t* sets, const ShapNode* node, const uint16_t* codes,
+    const ShapLevel* earlier, const double* points, int64_t n_points, ShapLevel* level,
 ) noexcept nogil:
     cdef uint8_t[SHAP_ROWS] right
     cdef int64_t i, q
     cdef double if_left = node.shares[1], if_right = -node.shares[0]
     cdef double surprise, sign = 1 - 2 * earlier.side
-    flag_right(split, codes + <int64_t> split.feature * SHAP_ROWS, SHAP_ROWS, right)
+    flag_right(split, sets, codes + <int64_t> split.feature * SHAP_ROWS, SHAP_ROWS, right)
     for i in range(SHAP_ROWS):
         surprise = if_right if right[i] else if_left
         # No share is 0, so the sign of the earlier surprise tells which side the row obeyed.
@@ -192,11 +194,14 @@ cdef void shap_walk(
     double* sums,
 ) noexcept nogil:
     """Depth first, with `levels` as the stack. Other outputs' leaves count as 0."""
-    cdef int64_t i, q, child, first = model.trees.offsets[walk.tree], n_points = walk.n_points
+    cdef int64_t i, k, q, child, n_points = walk.n_points, width = model.trees.width
+    cdef int64_t first = model.trees.split_offsets[walk.tree]
+    cdef int64_t first_leaf = model.trees.leaf_offsets[walk.tree]
+    cdef const uint8_t* sets = model.trees.sets
     cdef const Split* splits = model.trees.splits + first
     cdef const ShapNode* nodes = model.nodes + first
-    cdef const double* values = model.trees.values + first + walk.tree
-    cdef const int32_t* outputs = model.trees.outputs + first + walk.tree
+    cdef const double* values = model.trees.values + first_leaf * width
+    cdef const int32_t* outputs = model.trees.outputs + first_leaf
     cdef const double* points = model.points + walk.first_point
     cdef const ShapNode* node
     cdef ShapLevel* level = levels + 1
@@ -206,7 +211,7 @@ cdef void shap_walk(
         for i in range(SHAP_ROWS):
             level.reach[q][i] = value
     level.split = 0
-    enter_split(splits, nodes, codes, levels, points, n_points, level)
+    enter_split(splits, sets, nodes, codes, levels, points, n_points, level)
     while level != levels:
         node = nodes + level.split
         level.side += 1
@@ -221,10 +226,11 @@ cdef void shap_walk(
             pass_reach_down(node, points, n_points, level)
             level += 1
             level.split = child
-            enter_split(splits + child, nodes + child, codes, levels + nodes[child].earlier,
+            enter_split(splits + child, sets, nodes + child, codes, levels + nodes[child].earlier,
                         points, n_points, level)
         else:
-            value = values[~child] if child < 0 and outputs[~child] == walk.output else 0
+            k = walk.output - outputs[~child] if child < 0 else -1
+            value = values[~child * width + k] if 0 <= k < width else 0
             for i in range(SHAP_ROWS):
                 level.means[level.side][0][i] = value
 

@@ -1,5 +1,11 @@
 # A tree's splits, a table's bins, and the one definition of which way a row goes.
 
+# A set of bins has a bit for each, in whole blocks. One block is enough for codes of one byte.
+cdef enum:
+    SET_BLOCK = 32
+
+SET_BLOCK_BYTES = SET_BLOCK
+
 # Split number s cuts leaf `leaf` in two: the left part keeps that number, the right is leaf s + 1.
 cdef struct Split:
     int64_t threshold  # the last bin that goes left
@@ -7,13 +13,13 @@ cdef struct Split:
     int32_t feature
     int32_t leaf
     int32_t[2] children  # a split's number, or ~leaf
+    uint32_t set_start  # the first block of the set of bins that go right, among the forest's sets
+    uint16_t set_blocks  # 0 if the split goes by its threshold
     uint8_t missing_left
-    uint8_t categorical
-    uint8_t[32] right_set  # categorical: a bit for each bin that goes right
 
 SPLIT = np.dtype([
     ("threshold", "i8"), ("gain", "f8"), ("feature", "i4"), ("leaf", "i4"), ("children", "i4", 2),
-    ("missing_left", "?"), ("categorical", "?"), ("right_set", "u1", 32)], align=True)
+    ("set_start", "u4"), ("set_blocks", "u2"), ("missing_left", "?")], align=True)
 
 cdef struct BinColumn:
     const char* codes
@@ -69,26 +75,30 @@ cdef inline bint exceeds(code_t code, code_t shift, code_t limit) noexcept nogil
     return <code_t> (code - shift) > limit
 
 
-cdef inline bint goes_right(const Split* split, int64_t code) noexcept nogil:
+cdef inline const uint8_t* set_of(const Split* split, const uint8_t* sets) noexcept nogil:
+    return sets + <int64_t> split.set_start * SET_BLOCK
+
+
+cdef inline bint goes_right(const Split* split, const uint8_t* sets, int64_t code) noexcept nogil:
     cdef uint16_t shift = not split.missing_left
-    if split.categorical:
-        check_index(code, 256)
-        return split.right_set[code >> 3] >> (code & 7) & 1
+    if split.set_blocks:
+        check_index(code, 8 * SET_BLOCK * split.set_blocks)
+        return set_of(split, sets)[code >> 3] >> (code & 7) & 1
     return exceeds(<uint16_t> code, shift, <uint16_t> (split.threshold - shift))
 
 
 cdef inline void flag_right(
-    const Split* split, const code_t* codes, int64_t n, uint8_t* flags
+    const Split* split, const uint8_t* sets, const code_t* codes, int64_t n, uint8_t* flags
 ) noexcept nogil:
     """Non-zero for each code that goes right."""
     cdef int64_t i, done = 0
     cdef code_t shift = not split.missing_left
     cdef code_t limit = split.threshold - shift
-    if not split.categorical:
+    if not split.set_blocks:
         for i in range(n):
             flags[i] = exceeds(codes[i], shift, limit)
         return
     if code_t is uint8_t:
-        done = in_set(codes, split.right_set, n, flags)
+        done = in_set(codes, set_of(split, sets), n, flags)
     for i in range(done, n):
-        flags[i] = goes_right(split, codes[i])
+        flags[i] = goes_right(split, sets, codes[i])

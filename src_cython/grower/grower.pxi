@@ -114,6 +114,9 @@ cdef int64_t record_split(Growth* g, int64_t left) noexcept nogil:
     cdef Split* split = g.splits + number
     cdef double* totals = totals_of(g, left)
     memcpy(split, &leaf.best, sizeof(Split))
+    if split.set_blocks:
+        split.set_start = number * g.set_bytes // SET_BLOCK
+        memcpy(g.sets + number * g.set_bytes, g.leaf_sets + left * g.set_bytes, g.set_bytes)
     split.gain *= g.gain_unit
     split.leaf, split.children[0], split.children[1] = left, ~left, ~right
     if leaf.parent >= 0:

@@ -91,6 +91,7 @@ cdef struct Growth:
     Interactions interactions
     int64_t n_columns
     int64_t room  # the cells of the longest run
+    int64_t set_bytes  # in the largest set of bins that a split can have
     int64_t row_work  # updates for one row
     int64_t scan_work
     bint monotone
@@ -99,6 +100,7 @@ cdef struct Growth:
     # Memory.
     int64_t capacity  # in leaves
     Leaf* leaves
+    uint8_t* leaf_sets  # for each leaf, the set of its best split
     Ancestor* ancestors
     double* totals  # for each leaf: its channels, then those of its best split's left side
     Segment* segments
@@ -128,6 +130,7 @@ cdef struct Growth:
     double gain_unit
     double min_gain
     Split* splits
+    uint8_t* sets  # set_bytes for each split
     int64_t n_splits
     int32_t* row_leaves  # also the partition's scratch, until the tree is grown
     int64_t queued

@@ -17,32 +17,34 @@ cdef inline void append_by_flag(
 
 
 cdef inline void gather_flags(
-    const Split* split, const code_t* codes, const uint32_t* rows, int64_t n, uint8_t* flags
+    const Split* split, const uint8_t* sets, const code_t* codes, const uint32_t* rows, int64_t n,
+    uint8_t* flags,
 ) noexcept nogil:
     cdef code_t[BLOCK] gathered
     cdef int64_t i
     if rows[n - 1] - rows[0] == n - 1:
-        flag_right(split, codes + rows[0], n, flags)
+        flag_right(split, sets, codes + rows[0], n, flags)
         return
     for i in range(n):
         gathered[i] = codes[rows[i]]
-    flag_right(split, &gathered[0], n, flags)
+    flag_right(split, sets, &gathered[0], n, flags)
 
 
 cdef void mark_exceptions(
-    const Bins* bins, const Split* split, int64_t first, int64_t stop, uint8_t* marks
+    const Bins* bins, const Split* split, const uint8_t* sets, int64_t first, int64_t stop,
+    uint8_t* marks,
 ) noexcept nogil:
     """Toggle the marks of a sparse column's rows that go the other way than its default."""
     cdef const BinColumn* column = bins.columns + split.feature
-    cdef bint usual = goes_right(split, column.default_bin)
+    cdef bint usual = goes_right(split, sets, column.default_bin)
     cdef int64_t i
     for i in range(first, stop):
-        marks[column.rows[i]] ^= goes_right(split, stored_code(bins, column, i)) != usual
+        marks[column.rows[i]] ^= goes_right(split, sets, stored_code(bins, column, i)) != usual
 
 
 cdef int64_t partition_rows(
-    const Bins* bins, const Split* split, uint32_t* rows, int64_t n, uint32_t* scratch,
-    uint8_t* marks,
+    const Bins* bins, const Split* split, const uint8_t* sets, uint32_t* rows, int64_t n,
+    uint32_t* scratch, uint8_t* marks,
 ) noexcept nogil:
     """Move the rows that go left to the front, and return their number.
 
@@ -54,7 +56,7 @@ cdef int64_t partition_rows(
     cdef uint32_t* right = scratch
     cdef uint32_t* block = rows
     cdef int64_t i, size, first = 0, stop = 0
-    cdef bint usual = goes_right(split, column.default_bin), marked = False
+    cdef bint usual = goes_right(split, sets, column.default_bin), marked = False
     if n == 0:
         return 0
     check_index(rows[n - 1], bins.n_rows)
@@ -62,7 +64,7 @@ cdef int64_t partition_rows(
         first, stop = first_stored(column, rows[0]), first_stored(column, <int64_t> rows[n - 1] + 1)
         marked = stop - first < 16 * n  # else a search for each row is less work
     if marked:
-        mark_exceptions(bins, split, first, stop, marks)
+        mark_exceptions(bins, split, sets, first, stop, marks)
     while block < rows + n:
         size = min(BLOCK, rows + n - block)
         if marked:
@@ -70,14 +72,14 @@ cdef int64_t partition_rows(
                 flags[i] = marks[block[i]] ^ usual
         elif column.rows != NULL:
             for i in range(size):
-                flags[i] = goes_right(split, code_at(bins, column, block[i]))
+                flags[i] = goes_right(split, sets, code_at(bins, column, block[i]))
         elif bins.code_size == 1:
-            gather_flags(split, <const uint8_t*> column.codes, block, size, flags)
+            gather_flags(split, sets, <const uint8_t*> column.codes, block, size, flags)
         else:
-            gather_flags(split, <const uint16_t*> column.codes, block, size, flags)
+            gather_flags(split, sets, <const uint16_t*> column.codes, block, size, flags)
         append_by_flag(block, flags, size, &left, &right)
         block += size
     memcpy(left, scratch, 4 * (right - scratch))
     if marked:
-        mark_exceptions(bins, split, first, stop, marks)
+        mark_exceptions(bins, split, sets, first, stop, marks)
     return left - rows

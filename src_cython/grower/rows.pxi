@@ -158,7 +158,7 @@ cdef void partition_task(Growth* g, int worker) noexcept nogil:
     cdef Segment* right = segments_of(g, g.n_splits) + worker
     right.stop = left.stop
     left.stop = left.start + partition_rows(
-        &g.bins, split, g.rows + left.start, left.stop - left.start,
+        &g.bins, split, g.sets, g.rows + left.start, left.stop - left.start,
         <uint32_t*> g.row_leaves + left.start, g.marks)
     right.start = left.stop
 
@@ -196,7 +196,7 @@ cdef void label_task(Growth* g, int worker) noexcept nogil:
         memset(sums, 0, 8 * LEAF_COPIES * LEAF_WORDS * (g.n_splits + 1))
     if labels_by_replay(g):
         while start < stop:
-            find_leaves(&g.bins, g.splits, g.n_splits, start, min(SPAN, stop - start),
+            find_leaves(&g.bins, g.splits, g.sets, g.n_splits, start, min(SPAN, stop - start),
                         g.row_leaves + start)
             if sums != NULL:
                 sum_leaves(g, start, min(start + SPAN, stop), sums)

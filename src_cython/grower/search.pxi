@@ -246,4 +246,5 @@ cdef void find_splits(Growth* g, int64_t built, int64_t sibling) noexcept nogil:
                 scan.best = other[0]
         if worth_splitting(g, leaf, scan):
             g.leaves[leaf].best_feature = scan.best.feature
-            describe_split(scan, &g.leaves[leaf].best, totals_of(g, leaf) + g.layout.n_channels)
+            describe_split(scan, &g.leaves[leaf].best, g.leaf_sets + leaf * g.set_bytes,
+                           totals_of(g, leaf) + g.layout.n_channels)

@@ -363,7 +363,9 @@ cdef void scan_run(Scan* scan, const Run* run, const uint8_t* allowed) noexcept 
         first = stop
 
 
-cdef void describe_split(const Scan* scan, Split* split, double* left) noexcept nogil:
+cdef void describe_split(
+    const Scan* scan, Split* split, uint8_t* right_set, double* left
+) noexcept nogil:
     """Turn the best candidate into a split, and find the totals of its left side."""
     cdef const Layout* layout = scan.scorer.layout
     cdef const Candidate* best = &scan.best
@@ -382,14 +384,16 @@ cdef void describe_split(const Scan* scan, Split* split, double* left) noexcept 
     # Whatever the node has not seen follows most of its rows.
     cdef bint mostly_left = 2 * left[COUNT] > scan.totals[COUNT]
     memset(split, 0, sizeof(Split))
-    split.feature, split.categorical, split.gain = feature.number, feature.categorical, best.gain
+    split.feature, split.gain = feature.number, best.gain
     if feature.categorical:
+        split.set_blocks = 1
+        memset(right_set, 0, SET_BLOCK)
         for b in range(256):
             if b < feature.n_bins and in_bin(counts, b) > 0:
-                split.right_set[b >> 3] |= ~best.left_set[b >> 3] & 1 << (b & 7)
+                right_set[b >> 3] |= ~best.left_set[b >> 3] & 1 << (b & 7)
             else:
-                split.right_set[b >> 3] |= (not mostly_left) << (b & 7)
-        split.missing_left = not split.right_set[0] & 1
+                right_set[b >> 3] |= (not mostly_left) << (b & 7)
+        split.missing_left = not right_set[0] & 1
         return
     split.missing_left = best.missing_left if counts[0] > 0 else mostly_left
     while 0 < last < feature.n_bins - 1 and counts[last + 1] == counts[last]:

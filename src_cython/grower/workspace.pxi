@@ -8,6 +8,7 @@ cdef struct StageData:
     const uint8_t* column_masks
     uint64_t seed
     Split* splits
+    uint8_t* sets
     double* totals
     int32_t* row_leaves
 
@@ -21,8 +22,30 @@ cdef int64_t grow_output(Growth* g, const StageData* stage, int64_t tree) noexce
     if stage.odds != NULL:
         g.quantiser.sampler.odds += 2 * tree
     g.splits, g.row_leaves = stage.splits + tree * g.capacity, stage.row_leaves + tree * g.bins.n_rows
+    g.sets = stage.sets + tree * g.capacity * g.set_bytes
     cdef int outcome = grow_tree(g, stage.totals + tree * g.capacity * g.layout.n_channels)
     return g.n_splits if outcome == GROWN else -outcome
+
+
+cdef collect_sets(const Growth* g, const StageData* stage, const int64_t* n_splits, int64_t n_trees):
+    """The sets of all trees, one after another. The splits then point into these."""
+    cdef int64_t tree, s, n_blocks = 0
+    cdef Split* split
+    for tree in range(n_trees):
+        for s in range(n_splits[tree]):
+            n_blocks += stage.splits[tree * g.capacity + s].set_blocks
+    result = empty((n_blocks, SET_BLOCK), np.uint8)
+    cdef uint8_t* sets = bytes_of(result, n_blocks * SET_BLOCK)
+    n_blocks = 0
+    for tree in range(n_trees):
+        for s in range(n_splits[tree]):
+            split = stage.splits + tree * g.capacity + s
+            memcpy(sets + n_blocks * SET_BLOCK,
+                   set_of(split, stage.sets + tree * g.capacity * g.set_bytes),
+                   split.set_blocks * SET_BLOCK)
+            split.set_start = n_blocks
+            n_blocks += split.set_blocks
+    return result
 
 
 cdef int call_shards(void* owner, void* words, int64_t n) noexcept with gil:
@@ -59,7 +82,7 @@ cdef class Grower:
     cdef Growth* workspaces
     cdef int n_workspaces, max_team
     cdef int64_t n_trees, n_apart, pool_bytes, tile_cells
-    cdef object table, shards, error, memory, splits, totals, column_weights
+    cdef object table, shards, error, memory, splits, sets, totals, column_weights
     cdef readonly object row_leaves
 
     def __init__(
@@ -77,6 +100,8 @@ cdef class Grower:
         g.bins, g.limits = bins_of(table.bins), limits
         g.n_columns, g.row_work, g.scan_work = table.n_columns, table.row_work, table.scan_work
         g.room = (table.runs["n_cells"].max() + 7) // 8 * 8
+        most_bins = table.features["n_bins"][table.features["categorical"] != 0].max(initial=0)
+        g.set_bytes = SET_BLOCK * blocks_in(most_bins, 8 * SET_BLOCK)
         g.monotone = table.features["monotone"].any()
         self.column_weights = column_weights
         if column_weights is not None:
@@ -109,6 +134,7 @@ cdef class Grower:
         self.memory = []
         self.template.capacity = capacity
         self.splits = np.zeros((self.n_trees, capacity), SPLIT)
+        self.sets = np.zeros(self.n_trees * capacity * self.template.set_bytes, np.uint8)
         self.totals = np.zeros((self.n_trees, capacity, n_channels))
         self.workspaces = <Growth*> self.reserve(self.n_workspaces, sizeof(Growth))
         for i in range(self.n_workspaces):
@@ -117,6 +143,7 @@ cdef class Grower:
             g.n_slots = max(2, min(capacity, affordable))
             g.n_partials = min(team - 1, max(1, affordable))
             g.leaves = <Leaf*> self.reserve(capacity, sizeof(Leaf))
+            g.leaf_sets = <uint8_t*> self.reserve(capacity, g.set_bytes)
             g.ancestors = <Ancestor*> self.reserve(capacity, sizeof(Ancestor))
             g.totals = <double*> self.reserve(capacity * 2 * n_channels, 8)
             g.segments = <Segment*> self.reserve(capacity * team, sizeof(Segment))
@@ -144,8 +171,8 @@ cdef class Grower:
         `column_mask` has a row for each tree. So has `odds`, which a grower that samples by
         gradient takes instead of a mask of rows. Its totals are still those of all rows.
 
-        Returns the splits, where each tree's start, and the totals of each leaf. `row_leaves`
-        then holds every row's leaf in each tree.
+        Returns the splits, their sets, where each tree's splits start, and the totals of each
+        leaf. `row_leaves` then holds every row's leaf in each tree.
         """
         cdef int64_t tree, n = self.template.bins.n_rows, capacity = self.template.capacity
         if (odds is not None) != self.template.limits.samples or (
@@ -155,6 +182,7 @@ cdef class Grower:
             floats(stats, 2 * n * self.n_trees), floats(odds, 2 * self.n_trees), bytes_of(row_mask, n),
             bytes_of(column_mask, self.n_trees * self.template.n_columns), seed,
             <Split*> data_of(self.splits, sizeof(Split), self.n_trees * capacity),
+            bytes_of(self.sets, len(self.sets)),
             doubles(self.totals, self.totals.size), int32s(self.row_leaves, n * self.n_trees))
         cdef Split* splits = stage.splits
         cdef double* totals = stage.totals
@@ -181,6 +209,7 @@ cdef class Grower:
             raise ValueError("The gradients of the loss are not finite. Try a lower learning_rate.")
         if outcome == SHARDS_FAILED:
             raise self.error
+        sets = collect_sets(&self.template, &stage, sizes, self.n_trees)
         for tree in range(1, self.n_trees):
             sizes[tree] += sizes[tree - 1]
             memmove(splits + sizes[tree - 1], splits + tree * capacity,
@@ -188,5 +217,5 @@ cdef class Grower:
             memmove(totals + (sizes[tree - 1] + tree) * n_channels, totals + tree * capacity * n_channels,
                     (sizes[tree] - sizes[tree - 1] + 1) * n_channels * 8)
         cdef int64_t n_splits = sizes[self.n_trees - 1]
-        return (self.splits.ravel()[:n_splits].copy(), offsets,
+        return (self.splits.ravel()[:n_splits].copy(), sets, offsets,
                 self.totals.reshape(-1, n_channels)[:n_splits + self.n_trees].copy())

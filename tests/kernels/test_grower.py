@@ -123,9 +123,11 @@ class Case:
     def goes_right(self, split, X):
         j = int(split["feature"])
         x, missing = X[:, j], np.isnan(X[:, j])
-        if split["categorical"]:
+        if split["set_blocks"]:
             levels = self.schema.categories[j].levels
-            left = np.isin(x, np.array(levels, float)[left_levels(split, self.schema)])
+            left = np.isin(
+                x, np.array(levels, float)[left_levels(self.model.forest, split, self.schema)]
+            )
         else:
             limit = split["threshold"]
             only_missing = limit == np.iinfo(np.int64).min
