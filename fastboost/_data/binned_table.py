@@ -6,19 +6,27 @@ from typing import Any, Self
 import numpy as np
 
 from .column import Column
-from .edges import EdgeFinder, Edges
-from .features import Features
+from .edges import Edges
+from .features import Features, rows_within
+from .fit_cache import FitCache
 from .table import Table
+
+# A smaller share of the rows is copied, since reading it in place would waste most of each cache
+# line, and would keep the whole table alive.
+MIN_VIEW_SHARE = 0.5
 
 
 class BinnedTable(Table):
     """Categorical columns keep the codes of their levels, so each fit can encode them itself.
 
     A sparse table keeps its stored values beside the edges, since their rows take most of the room.
+    In a view, `codes`, `sparse`, `categorical` and `cache` are those of the whole table.
     """
 
     is_binned = True
     is_plain = True
+    rows: np.ndarray | None = None  # in a view, its ascending rows of the whole table
+    _whole: Self | None = None
 
     def __init__(self, first: Table, max_bins: int) -> None:
         self.header, self.names, self.n_columns = first.empty_copy(), first.names, first.n_columns
@@ -32,8 +40,23 @@ class BinnedTable(Table):
         self.codes: np.ndarray | None = None  # likewise
         self.categorical: dict[int, Column] = {}
         self._columns = {}
+        self.cache = FitCache()
+
+    @property
+    def whole(self) -> Self:
+        return self._whole or self
+
+    @property
+    def n_cells(self) -> int:
+        if self.sparse is None or self.rows is None:
+            return super().n_cells
+        return self.whole.n_cells * self.n_rows // self.whole.n_rows
 
     def column(self, index: int) -> Column:
+        if self.rows is not None:
+            if index not in self._columns:
+                self._columns[index] = _take(self.whole.column(index), self.rows)
+            return self._columns[index]
         if index in self.categorical:
             return self.categorical[index]
         if self.sparse is None:
@@ -42,25 +65,51 @@ class BinnedTable(Table):
 
     def read_block(self, features: Features, ids: np.ndarray, columns: np.ndarray) -> None:
         if self.codes is None:
-            return super().read_block(features, ids, columns)
+            rows = rows_within(self.rows, features.rows)
+            return self._read_sparse(features, ids, columns, rows)
         if len(wrong := np.setdiff1d(columns, self.numeric)):
             raise ValueError(f"Column {self.name(wrong[0])!r} is categorical only in the Dataset.")
+        features.binned_rows = self.rows
         for feature, at in zip(ids.tolist(), np.searchsorted(self.numeric, columns), strict=True):
-            features.binned[feature] = self.codes[at, : self.n_rows], self.edges.of(at)
+            features.binned[feature] = self.codes[at, : self.whole.n_rows], self.edges.of(at)
 
-    def fix_edges(self, finder: EdgeFinder) -> None:
-        finder.fix(self.numeric, self.edges.keys, self.edges.n_bins - 1)
-
-    def take(self, rows: Any) -> Self:
-        rows = np.arange(self.n_rows)[rows]
+    def take(self, index: Any) -> Self:
+        """Some rows: a view if they are many and ascend, or else a copy."""
+        rows = (np.arange(self.n_rows, dtype=np.uint32) if self.rows is None else self.rows)[index]
         if rows.ndim != 1:
             raise IndexError("A Dataset takes a slice, a mask or a list of rows as its index.")
+        whole = self.whole
+        if len(rows) < MIN_VIEW_SHARE * whole.n_rows or (rows[1:] <= rows[:-1]).any():
+            return whole._copy_of(rows)
+        if len(rows) == whole.n_rows:
+            return whole
+        view = copy(whole)
+        view._whole, view.rows = whole, np.ascontiguousarray(rows)
+        view.n_rows, view._columns = len(rows), {}
+        return view
+
+    def _copy_of(self, rows: np.ndarray) -> Self:
         part = copy(self)
-        part.n_rows, part._columns = len(rows), {}
+        part.n_rows, part._columns, part.cache = len(rows), {}, FitCache()
         part.codes = None if self.codes is None else self.codes.take(rows, axis=1)
-        part.sparse = None if self.sparse is None else self.sparse[rows]
-        part.categorical = {
-            j: Column(column.values[rows], levels=column.levels)
-            for j, column in self.categorical.items()
-        }
+        part.sparse = None if self.sparse is None else self.sparse[rows].sorted_indices()
+        part.categorical = {j: _take(column, rows) for j, column in self.categorical.items()}
         return part
+
+    def __copy__(self) -> Self:
+        """It shares the cache, which the default would drop as a pickle does."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle holds no tiles, and that of a view holds only the view's rows."""
+        table = self if self.rows is None else self.whole._copy_of(self.rows)
+        return {**vars(table), "cache": None, "_columns": {}}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, cache=FitCache())
+
+
+def _take(column: Column, rows: np.ndarray) -> Column:
+    return Column(column.values[rows], levels=column.levels)

@@ -8,7 +8,7 @@ import numpy as np
 from .. import _kernels as kernels
 from .._parallel.threads import Team
 from .edges import EdgeFinder, Edges, Keys, level_edges, rows_to_sample
-from .features import Features, address, sparse_keys
+from .features import Features, address, rows_within, sparse_keys
 
 
 @dataclass
@@ -47,17 +47,26 @@ class Bins:
         self.dense[feature] = codes
         self.columns[feature] = address(codes), 0, self.n_rows, 0
 
-    def densify(self, feature: int) -> np.ndarray:
-        """The feature's codes for all rows, which are kept from now on."""
-        if feature not in self.dense:
-            assert self.sparse_starts is not None
-            assert self.sparse_rows is not None and self.sparse_codes is not None
-            column, start = self.columns[feature], self.sparse_starts[feature]
-            stored = slice(start, start + column["length"])
-            codes = np.full(self.n_rows, column["default_bin"], self.dtype)
-            codes[self.sparse_rows[stored]] = self.sparse_codes[stored]
-            self.set_dense(feature, codes)
-        return self.dense[feature]
+    def borrow(self, other: "Bins", ids: np.ndarray) -> None:
+        """Make the features of another table these features of this one, without a copy."""
+        self.columns[ids] = other.columns
+        self.dense.update((int(ids[j]), codes) for j, codes in other.dense.items())
+        if other.sparse_starts is not None:
+            self.sparse_rows, self.sparse_codes = other.sparse_rows, other.sparse_codes
+            self.sparse_starts = np.zeros(len(self.columns), np.int64)
+            self.sparse_starts[ids] = other.sparse_starts
+
+    def codes_of(self, feature: int) -> np.ndarray:
+        """The feature's codes for all rows, which are a new array if it is sparse."""
+        if feature in self.dense:
+            return self.dense[feature]
+        assert self.sparse_starts is not None
+        assert self.sparse_rows is not None and self.sparse_codes is not None
+        column, start = self.columns[feature], self.sparse_starts[feature]
+        stored = slice(start, start + column["length"])
+        codes = np.full(self.n_rows, column["default_bin"], self.dtype)
+        codes[self.sparse_rows[stored]] = self.sparse_codes[stored]
+        return codes
 
     def fill(
         self, features: Features, edges: Edges, n_threads: int, only: np.ndarray | None = None
@@ -117,10 +126,12 @@ class Bins:
 
     def _adopt(self, features: Features, edges: Edges, n_threads: int) -> None:
         """Take the features that are already bins, without a copy if their edges and rows serve."""
+        rows = rows_within(features.binned_rows, features.rows)
+        rows = None if rows is None else rows.astype(np.intp, copy=False)  # as `take` needs them
 
         def convert(feature: int) -> np.ndarray:
             (codes, own), wanted = features.binned[feature], edges.of(feature)
-            codes = codes if features.rows is None else codes.take(features.rows)
+            codes = codes if rows is None else codes.take(rows)
             if np.array_equal(own, wanted):
                 return codes.astype(self.dtype, copy=False)
             if not np.isin(wanted, own).all():

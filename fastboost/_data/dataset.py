@@ -173,7 +173,11 @@ class Dataset:
         return self._table.n_rows
 
     def __getitem__(self, rows: Any) -> Self:
-        """Some of the rows, with the same bins."""
+        """Some of the rows, with the same bins.
+
+        At least half of the rows, in their order, make a view, which shares this Dataset's bins and
+        tiles. Any other choice is a copy.
+        """
         if isinstance(rows, tuple) and len(rows) == 2 and rows[1] is Ellipsis:
             rows = rows[0]  # as scikit-learn's searches index
         part = copy(self)

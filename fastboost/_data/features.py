@@ -25,6 +25,11 @@ def segment_positions(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
 
 
+def rows_within(view: np.ndarray | None, rows: np.ndarray | None) -> np.ndarray | None:
+    """Some rows of a view, as rows of the whole table. Everywhere, None stands for all."""
+    return rows if view is None else view if rows is None else view[rows]
+
+
 @cache
 def _half_floats() -> np.ndarray:
     return np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float64)
@@ -41,6 +46,7 @@ class Features:
     sparse_ids: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     # Features that are already bins: their codes for all of the table's rows, and their edges.
     binned: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+    binned_rows: np.ndarray | None = None  # in a view, the table's rows among those codes
     owners: list[np.ndarray] = field(default_factory=list)  # what the records point into
 
     @classmethod

@@ -93,9 +93,15 @@ class Table:
         """Set features to some columns of a plain table."""
         if self.matrix is not None:
             features.set_dense(ids, self.matrix, columns, self.mask)
-        elif self.sparse is not None and len(ids):
+        else:
+            self._read_sparse(features, ids, columns, features.rows)
+
+    def _read_sparse(
+        self, features: Features, ids: np.ndarray, columns: np.ndarray, rows: np.ndarray | None
+    ) -> None:
+        if self.sparse is not None and len(ids):
             matrix = self.sparse if len(ids) == self.n_columns else self.sparse[:, columns]
-            features.sparse_matrix = matrix if features.rows is None else matrix[features.rows]
+            features.sparse_matrix = matrix if rows is None else matrix[rows]
             features.sparse_matrix.sort_indices()
             features.sparse_ids = ids
 

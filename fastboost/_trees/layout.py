@@ -1,13 +1,16 @@
 """Where each feature lies: in the tiles that rows are read from, and in a node's histogram."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from .. import _kernels as kernels
-from .._data.binning import Bins
 from .._data.features import address, segment_offsets
+from .._data.fit_cache import Item
+from .._data.training_bins import TrainingBins
 from .bundling import Lane, make_lanes
 
 RUN_CELLS = 512  # or fewer, to give each worker a run
@@ -28,7 +31,6 @@ class FeatureInfo:
     n_bins: np.ndarray
     columns: np.ndarray
     categorical: np.ndarray
-    has_missing: np.ndarray
     monotone: np.ndarray
     outputs: np.ndarray  # the only tree of a stage that may use it, or -1
 
@@ -56,18 +58,22 @@ class Load:
 
 
 class Layout:
-    """The `usable` features of a table, arranged for kernels.Grower."""
+    """The `usable` features of a table, arranged for kernels.Grower.
+
+    The layout affects speed alone. Bundles and tiles of shared features go through the cache.
+    """
 
     def __init__(
         self,
-        bins: Bins,
+        binned: TrainingBins,
         info: FeatureInfo,
         usable: np.ndarray,
         interactions: list[set[int]] | None,
         load: Load,
         n_threads: int,
     ) -> None:
-        self.bins, self._n_threads = bins, n_threads
+        self.bins = bins = binned.bins
+        self.rows, self._binned, self._n_threads = binned.rows, binned, n_threads
         self.n_columns = int(info.columns.max()) + 1
         self.interactions = _both_directions(interactions, self.n_columns) if interactions else None
         # The root's totals are read from a feature that every tree uses, so one must remain.
@@ -77,11 +83,13 @@ class Layout:
         stays_sparse = (bins.columns["rows"][ids] != 0) & (SPARSE_ENTRY_COST * shares[ids] < 1)
         dense, listed = ids[~stays_sparse], ids[stays_sparse]
         implied = bins.columns["default_bin"].copy()
-        groups = {}
-        for output in np.unique(info.outputs[dense]):
-            columns = {j: bins.densify(j) for j in dense[info.outputs[dense] == output].tolist()}
-            max_codes = load.max_codes if bins.code_size == 1 else 0
-            groups[output] = make_lanes(columns, info.n_bins, max_codes, n_threads)
+        for j in dense[bins.columns["rows"][dense] != 0].tolist():
+            bins.set_dense(j, self._reuse([j], "dense column", partial(bins.codes_of, j)))
+        max_codes = load.max_codes if bins.code_size == 1 else 0
+        groups = {
+            output: self._lanes(dense[info.outputs[dense] == output], info.n_bins, max_codes)
+            for output in np.unique(info.outputs[dense])
+        }
         if skewed := _skewed(groups.get(-1, []), has_sparse_tile=len(listed) > 0):
             groups[-1] = [lane for lane in groups[-1] if lane.features[0] not in skewed]
             implied[list(skewed)], shares[list(skewed)] = zip(*skewed.values(), strict=True)
@@ -105,7 +113,23 @@ class Layout:
         for part in parts:
             self._add_sparse_tile(self._positions[part], implied[part], shares[part].sum())
         self.tiles = np.stack(self._tiles)
-        self._make_runs(info.outputs[ids], info.has_missing[ids], load.n_workers)
+        self._make_runs(info.outputs[ids], binned.has_missing[ids], load.n_workers)
+
+    def _reuse(self, ids: list[int], recipe: Hashable, make: Callable[[], Item]) -> Item:
+        """What the recipe makes from some features, from the cache if they are all shared."""
+        if not self._binned.shared[ids].all():
+            return make()
+        return self._binned.cache.get((recipe, *ids), make)
+
+    def _lanes(self, ids: np.ndarray, n_bins: np.ndarray, max_codes: int) -> list[Lane]:
+        """Those of shared features come first, so that the others spoil the fewest tiles."""
+        lanes, shared = list[Lane](), self._binned.shared[ids]
+        for part in ids[shared].tolist(), ids[~shared].tolist():
+            if part:
+                columns = {j: self.bins.dense[j] for j in part}
+                make = partial(make_lanes, columns, n_bins, max_codes, self._n_threads)
+                lanes += self._reuse(part, ("lanes", max_codes), make)
+        return lanes
 
     def _set_features(self, ids: np.ndarray, info: FeatureInfo) -> None:
         cells = segment_offsets(info.n_bins[ids])
@@ -148,10 +172,12 @@ class Layout:
             links.append(np.column_stack([position * lane_cells + code, targets]))
             n_cells = int(sources[-1])
         row_size = 1 << (len(lanes) - 1).bit_length()  # so that no row crosses a cache line
+        ids = [j for lane in lanes for j in lane.features]
+        pack = partial(kernels.pack_tile, [lane.codes for lane in lanes], row_size, self._n_threads)
         self._add_tile(
-            self._positions[np.concatenate([lane.features for lane in lanes])],
+            self._positions[ids],
             work=len(lanes) * counted,
-            codes=kernels.pack_tile([lane.codes for lane in lanes], row_size, self._n_threads),
+            codes=self._reuse(ids, ("dense tile", *(len(lane.features) for lane in lanes)), pack),
             width=len(lanes),
             row_size=row_size,
             lane_cells=lane_cells,
@@ -168,9 +194,9 @@ class Layout:
         self.features["implied_bin"][members] = implied
         # Rows are filled a block at a time, in cache, unless finding each column's part costs more.
         block_rows = max(4096, int(32 * len(members) / (per_row + 1e-3)))
-        starts, cells = kernels.pack_sparse_tile(
-            self.bins, self.features[members], block_rows, self._n_threads
-        )
+        features = self.features[members]
+        pack = partial(kernels.pack_sparse_tile, self.bins, features, block_rows, self._n_threads)
+        starts, cells = self._reuse(features["number"].tolist(), "sparse tile", pack)
         work = int(SPARSE_ROW_COST + SPARSE_ENTRY_COST * per_row)
         self._add_tile(
             members, work, codes=cells, starts=starts, n_cells=sources[-1], total_cells=1

@@ -1,16 +1,12 @@
 """Our trees as the base learner."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from .. import _kernels as kernels
-from .._data.binned_table import BinnedTable
-from .._data.binning import Bins, fit_bins
-from .._data.edges import EdgeFinder
-from .._data.features import Features
+from .._data.binning import Bins
 from .._data.schema import Schema
 from .._data.table import Table
+from .._data.training_bins import TrainingRows
 from .._model.ensemble import TreeEnsemble
 from .._model.forest import Forest
 from .._training.loop import Learner, Rule, Stage
@@ -37,36 +33,29 @@ class TreeLearner(Learner):
         self.schema, self.settings, self.team = schema, settings, targets.team
         self.earlier, self.kept = [earlier] if earlier else [], list[Forest]()
         self.n_trees = rule.n_trees
-        features = schema.features(table, rows=rows, training=targets)
-
-        def reread(other: np.ndarray | None) -> Features:
-            if other is rows:
-                return features
-            if table.sparse is not None:
-                return replace(schema.features(table, rows=other), dense=features.dense)
-            return replace(
-                features, rows=other, n_rows=table.n_rows if other is None else len(other)
-            )
-
-        finder = EdgeFinder(features.dense["kind"], settings.max_bins, self.team)
-        if isinstance(table, BinnedTable):
-            table.fix_edges(finder)
-        self.edges, bins, has_missing = fit_bins(
-            features, schema.native_levels, finder, reread, held, settings.bin_sample_rows
-        )
         limits = settings.limits(targets, rule.gradient_unit)
-        varies = self.edges.n_bins + has_missing > 2
-        node_rows = int(2 * targets.n_rows * settings.gradient_share // limits["max_leaves"])
         apart = self._trees_apart(table.n_cells)
         n_workers = 1 if apart else self.team.max_threads
-        layout = Layout(
-            bins,
-            self._feature_info(has_missing),
-            varies & (self.team.shards.sum(bins.columns["length"]) >= limits["min_leaf_rows"]),
-            settings.interactions,
-            Load(node_rows, max(rule.n_classes, 1), n_workers, not self.team.shards.alone),
-            self.team.n_threads,
+        training = TrainingRows(
+            table, rows, held, schema, targets, settings.max_bins, settings.bin_sample_rows
         )
+        with training.binned() as binned:
+            self.edges, bins = binned.edges, binned.bins
+            varies = self.edges.n_bins + binned.has_missing > 2
+            # A sparse feature with fewer stored values than a leaf needs can never be split.
+            too_rare = (bins.columns["rows"] != 0) & (
+                bins.columns["length"] < limits["min_leaf_rows"]
+            )
+            # These count all rows of the bins, so that all folds of a Dataset choose one layout.
+            node_rows = int(2 * bins.n_rows * settings.gradient_share // limits["max_leaves"])
+            layout = Layout(
+                binned,
+                self._feature_info(),
+                varies & ~too_rare,
+                settings.interactions,
+                Load(node_rows, max(rule.n_classes, 1), n_workers, not self.team.shards.alone),
+                self.team.n_threads,
+            )
         self.grower = kernels.Grower(
             layout, limits, rule.n_classes, rule.n_trees, apart,
             self.team.shards, self.team.max_threads, POOL_BYTES, settings.column_weights,
@@ -83,7 +72,7 @@ class TreeLearner(Learner):
             last if last < (0.8 if n_cells > 1_000_000 else 0.4) * threads else 0
         )
 
-    def _feature_info(self, has_missing: np.ndarray) -> FeatureInfo:
+    def _feature_info(self) -> FeatureInfo:
         schema, monotone = self.schema, self.settings.monotone
         if monotone is not None and monotone[list(schema.categories)].any():
             raise ValueError("Categorical features cannot have monotonic constraints.")
@@ -96,7 +85,6 @@ class TreeLearner(Learner):
             self.edges.n_bins,
             schema.columns,
             schema.native_levels > 0,
-            has_missing,
             np.zeros(len(outputs), int) if monotone is None else monotone[schema.columns],
             outputs,
         )

@@ -193,7 +193,7 @@ cdef int grow_tree(Growth* g, double* leaf_totals) noexcept nogil:
         outcome = split_leaf(g, dequeue(g)) if g.n_splits + 1 < g.capacity else NO_ROOM
     if outcome != GROWN:
         return outcome
-    run(g, label_task, g.bins.n_rows)
+    run(g, label_task, g.n_rows)
     if g.limits.samples and total_all_rows(g) != GROWN:
         return SHARDS_FAILED
     for leaf in range(g.n_splits + 1):

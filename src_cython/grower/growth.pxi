@@ -87,6 +87,8 @@ cdef struct Growth:
     # Fixed for the fit.
     Layout layout
     Bins bins
+    int64_t n_rows  # that the fit uses
+    const uint32_t* table_rows  # where each of them lies in the bins, or NULL if they are all
     Limits limits
     Interactions interactions
     int64_t n_columns
@@ -108,6 +110,7 @@ cdef struct Growth:
     Search* searches
     uint32_t* rows
     uint8_t* marks
+    float* table_stats  # with `table_rows`: the statistics, at their rows' places in the bins
     double* pool
     int64_t n_slots
     int64_t* free_slots
@@ -121,6 +124,7 @@ cdef struct Growth:
     int stalls
     int64_t output
     uint64_t seed
+    const float* stats
     const uint8_t* row_mask
     const uint8_t* column_mask
     const double* column_weights  # positive odds of being sampled, or NULL

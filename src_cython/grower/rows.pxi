@@ -54,11 +54,25 @@ cdef void measure_rows(const Growth* g, Worker* me, const uint32_t* rows, int64_
     me.least_hessian = min(me.least_hessian, float_at(least))
 
 
+cdef void move_to_table(const Growth* g, uint32_t* rows, int64_t n) noexcept nogil:
+    """Renumber some of the fit's rows as rows of the bins, and copy their statistics there."""
+    cdef const uint32_t* table_rows = g.table_rows
+    cdef const float* stats = g.stats
+    cdef float* table_stats = g.table_stats
+    cdef int64_t i, row, place
+    for i in range(n):
+        row = rows[i]
+        place = table_rows[row]
+        check_index(place, g.bins.n_rows)
+        memcpy(table_stats + 2 * place, stats + 2 * row, 8)
+        rows[i] = place
+
+
 cdef void measure_task(Growth* g, int worker) noexcept nogil:
     """List the root's rows, and sum the sizes of their statistics."""
     cdef Worker* me = g.workers + worker
-    cdef int64_t n, start = share(g.bins.n_rows, worker, g.team)
-    cdef int64_t stop = share(g.bins.n_rows, worker + 1, g.team)
+    cdef int64_t n, start = share(g.n_rows, worker, g.team)
+    cdef int64_t stop = share(g.n_rows, worker + 1, g.team)
     cdef uint32_t* listed = g.rows + start
     cdef uint32_t* measured = listed
     memset(me.sums, 0, sizeof(me.sums))
@@ -71,6 +85,8 @@ cdef void measure_task(Growth* g, int worker) noexcept nogil:
         n = min(BLOCK, listed - measured)
         if n:
             measure_rows(g, me, measured, n)
+        if g.table_rows != NULL:
+            move_to_table(g, measured, n)
         measured += n
     g.segments[worker].stop = listed - g.rows
 
@@ -86,7 +102,7 @@ cdef void choose_wide_scales(Growth* g, double gradients, double hessians) noexc
         heaviest = measured.largest[0] * q.gradient_scale
     # Any row must fit in a cell. Beyond that, let counts and sums fill up equally fast.
     q.count_bits = max(11, min(
-        62 - exponent_of(heaviest + 1), (exponent_of(g.bins.n_rows) + 63 - SUM_BITS) // 2))
+        62 - exponent_of(heaviest + 1), (exponent_of(g.n_rows) + 63 - SUM_BITS) // 2))
     q.mass_bits = 62 - q.count_bits
 
 
@@ -95,7 +111,7 @@ cdef int64_t count_lost_gradients(const Growth* g) noexcept nogil:
     cdef int64_t probe, row, lost = 0, stretch = max(1, g.limits.total_rows // NARROW_PROBES)
     for probe in range(NARROW_PROBES):
         row = probe * stretch + <int64_t> (mix(0, probe) % stretch) - g.limits.first_row
-        if 0 <= row < g.bins.n_rows:
+        if 0 <= row < g.n_rows:
             lost += 0 < fabsf(g.quantiser.stats[2 * row]) * g.quantiser.gradient_scale < 1
     return lost
 
@@ -127,7 +143,7 @@ cdef int choose_scales(Growth* g) noexcept nogil:
     cdef Worker* first = g.workers
     cdef Quantiser* q = &g.quantiser
     cdef int worker, i
-    run(g, measure_task, g.bins.n_rows)
+    run(g, measure_task, g.n_rows)
     for worker in range(1, g.team):
         first.least_hessian = min(first.least_hessian, g.workers[worker].least_hessian)
         for i in range(2):
@@ -149,6 +165,8 @@ cdef int choose_scales(Growth* g) noexcept nogil:
         q.count_bits, q.mass_bits = NARROW_COUNT_BITS, NARROW_SUM_BITS - 1
     else:
         choose_wide_scales(g, gradients, hessians)
+    if g.table_rows != NULL:
+        q.stats = g.table_stats
     return GROWN
 
 
@@ -177,7 +195,7 @@ cdef void sum_leaves(const Growth* g, int64_t start, int64_t stop, int64_t* sums
     cdef double gradient_scale = wide_scale(g.bounds[0]), hessian_scale = wide_scale(g.bounds[1])
     cdef int64_t i, n
     while start < stop:
-        stats, leaves, n = g.quantiser.stats + 2 * start, g.row_leaves + start, min(BLOCK, stop - start)
+        stats, leaves, n = g.stats + 2 * start, g.row_leaves + start, min(BLOCK, stop - start)
         for i in range(n):
             words[2 * i] = to_integer(stats[2 * i] * gradient_scale)
             words[2 * i + 1] = quantise_weight(stats[2 * i + 1], hessian_scale)
@@ -188,23 +206,45 @@ cdef void sum_leaves(const Growth* g, int64_t start, int64_t stop, int64_t* sums
         start += n
 
 
+cdef int64_t replay_span(const Growth* g, int64_t start, int64_t stop) noexcept nogil:
+    """Label the fit's rows from `start` that lie in one span of the bins. Returns where they end."""
+    cdef int32_t[SPAN] leaves
+    cdef const uint32_t* table_rows = g.table_rows
+    cdef int32_t* row_leaves = g.row_leaves
+    cdef int64_t i, first
+    stop = min(stop, start + SPAN)
+    if table_rows == NULL:
+        find_leaves(&g.bins, g.splits, g.sets, g.n_splits, start, stop - start, row_leaves + start)
+        return stop
+    first = table_rows[start]
+    cdef BinColumn candidates = BinColumn(NULL, table_rows + start, stop - start, 0)
+    stop = start + first_stored(&candidates, first + SPAN)
+    find_leaves(&g.bins, g.splits, g.sets, g.n_splits, first, table_rows[stop - 1] + 1 - first, leaves)
+    for i in range(start, stop):
+        row_leaves[i] = leaves[table_rows[i] - first]
+    return stop
+
+
 cdef void label_task(Growth* g, int worker) noexcept nogil:
-    cdef int64_t leaf, i, start = share(g.bins.n_rows, worker, g.team)
-    cdef int64_t stop = share(g.bins.n_rows, worker + 1, g.team)
+    cdef int64_t leaf, i, end, start = share(g.n_rows, worker, g.team)
+    cdef int64_t stop = share(g.n_rows, worker + 1, g.team)
     cdef int64_t* sums = g.workers[worker].leaf_sums
     if sums != NULL:
         memset(sums, 0, 8 * LEAF_COPIES * LEAF_WORDS * (g.n_splits + 1))
     if labels_by_replay(g):
         while start < stop:
-            find_leaves(&g.bins, g.splits, g.sets, g.n_splits, start, min(SPAN, stop - start),
-                        g.row_leaves + start)
+            end = replay_span(g, start, stop)
             if sums != NULL:
-                sum_leaves(g, start, min(start + SPAN, stop), sums)
-            start += SPAN
+                sum_leaves(g, start, end, sums)
+            start = end
         return
+    cdef int32_t* labels = g.row_leaves if g.table_rows == NULL else <int32_t*> g.table_stats
     for leaf in range(g.n_splits + 1):
         for i in range(segments_of(g, leaf)[worker].start, segments_of(g, leaf)[worker].stop):
-            g.row_leaves[g.rows[i]] = leaf
+            labels[g.rows[i]] = leaf
+    if g.table_rows != NULL:
+        for i in range(start, stop):
+            g.row_leaves[i] = labels[g.table_rows[i]]
 
 
 cdef int total_all_rows(Growth* g) noexcept nogil:

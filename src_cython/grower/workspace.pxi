@@ -17,11 +17,11 @@ cdef int64_t grow_output(Growth* g, const StageData* stage, int64_t tree) noexce
     """The number of splits, or a negated Outcome."""
     g.output, g.seed, g.row_mask = tree, mix(stage.seed, tree), stage.row_mask
     g.column_mask = NULL if stage.column_masks == NULL else stage.column_masks + tree * g.n_columns
-    g.quantiser.stats = stage.stats + 2 * tree * g.bins.n_rows
+    g.stats = g.quantiser.stats = stage.stats + 2 * tree * g.n_rows
     g.quantiser.sampler = Sampler(stage.odds, g.seed, g.limits.first_row)
     if stage.odds != NULL:
         g.quantiser.sampler.odds += 2 * tree
-    g.splits, g.row_leaves = stage.splits + tree * g.capacity, stage.row_leaves + tree * g.bins.n_rows
+    g.splits, g.row_leaves = stage.splits + tree * g.capacity, stage.row_leaves + tree * g.n_rows
     g.sets = stage.sets + tree * g.capacity * g.set_bytes
     cdef int outcome = grow_tree(g, stage.totals + tree * g.capacity * g.layout.n_channels)
     return g.n_splits if outcome == GROWN else -outcome
@@ -98,6 +98,8 @@ cdef class Grower:
             len(table.runs), len(table.tiles), table.n_cells, 1 + (n_classes or 2),
             table.bins.code_size, n_classes)
         g.bins, g.limits = bins_of(table.bins), limits
+        g.n_rows = g.bins.n_rows if table.rows is None else len(table.rows)
+        g.table_rows = <const uint32_t*> int32s(table.rows, g.n_rows)
         g.n_columns, g.row_work, g.scan_work = table.n_columns, table.row_work, table.scan_work
         g.room = (table.runs["n_cells"].max() + 7) // 8 * 8
         most_bins = table.features["n_bins"][table.features["categorical"] != 0].max(initial=0)
@@ -117,7 +119,7 @@ cdef class Grower:
             raise MemoryError(f"{n_classes} classes with {self.tile_cells} bins are too many.")
         self.n_apart, self.n_workspaces = n_apart, max(1, min(max_threads, n_apart))
         self.max_team = max_threads if n_apart < n_trees else 1
-        self.row_leaves = np.empty((n_trees, g.bins.n_rows), np.int32)
+        self.row_leaves = np.empty((n_trees, g.n_rows), np.int32)
         self.allocate(min(g.limits.max_leaves, 1024))
 
     cdef void* reserve(self, int64_t count, int64_t item_size) except NULL:
@@ -149,8 +151,10 @@ cdef class Grower:
             g.segments = <Segment*> self.reserve(capacity * team, sizeof(Segment))
             g.queue = <int64_t*> self.reserve(capacity, 8)
             g.searches = <Search*> self.reserve(capacity, sizeof(Search))
-            g.rows = <uint32_t*> self.reserve(g.bins.n_rows, 4)
+            g.rows = <uint32_t*> self.reserve(g.n_rows, 4)
             g.marks = <uint8_t*> self.reserve(g.bins.n_rows, 1)
+            if g.table_rows != NULL:
+                g.table_stats = <float*> self.reserve(g.bins.n_rows, 8)
             g.pool = <double*> self.reserve(g.n_slots * size, 8)
             g.free_slots = <int64_t*> self.reserve(g.n_slots, 8)
             g.partials = <double*> self.reserve(g.n_partials * size, 8)
@@ -174,7 +178,7 @@ cdef class Grower:
         Returns the splits, their sets, where each tree's splits start, and the totals of each
         leaf. `row_leaves` then holds every row's leaf in each tree.
         """
-        cdef int64_t tree, n = self.template.bins.n_rows, capacity = self.template.capacity
+        cdef int64_t tree, n = self.template.n_rows, capacity = self.template.capacity
         if (odds is not None) != self.template.limits.samples or (
                 odds is not None and (row_mask is not None or self.template.layout.n_classes)):
             raise ValueError("Odds are for a grower that samples gradients, and replace a mask.")
