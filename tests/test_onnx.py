@@ -133,7 +133,6 @@ def test_a_custom_loss():
     [
         (np.array([1, 2], "M8[s]"), "times"),
         (np.array([2**60, 2**60 + 1]), "too large"),
-        (np.array(["a", 1], object), "both text and numbers"),
         (pd.Categorical([0.1, 0.2]), "0.1, which a float32 cannot hold. Pass dtype"),
         (pd.Categorical([1, 2**24 + 1]), "16777217, which a float32 cannot hold"),
     ],

@@ -68,13 +68,6 @@ def test_codes_stay_categories(levels):
     assert fit(pd.DataFrame({"code": np.resize(levels, 900)})).is_categorical_.all()
 
 
-def test_dates_that_were_categories_of_text_do_not_silently_go_missing():
-    text = CLEAN[["day"]].astype(str).astype("category")
-    with pytest.raises(ValueError, match="'day' did not hold datetimes"):
-        fit(text).predict(CLEAN[["day"]])
-    assert np.ptp(fit(CLEAN[["day"]], categorical_features=["day"]).predict(CLEAN[["day"]])) > 0
-
-
 def test_blanks_around_a_level_are_forgiven():
     padded = CLEAN.assign(shop=" " + CLEAN["shop"])
     assert_array_equal(fit(CLEAN).predict(padded), fit(CLEAN).predict(CLEAN))

@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import _kernels as kernels
 from .column import Column, Level, as_categories
-from .levels import LevelIndex
+from .levels import LevelIndex, merge_spellings
 from .targets import Targets
 
 MAX_NATIVE_LEVELS = 255
@@ -41,7 +41,7 @@ class Categories:
 
     @classmethod
     def fit(cls, column: Column, rows: np.ndarray | None, targets: Targets) -> "Categories":
-        column = as_categories(column)
+        column = merge_spellings(as_categories(column))
         assert column.levels is not None
         codes = column.values if rows is None else column.values[rows]
         seen = np.bincount(codes.astype(np.intp) + 1, minlength=len(column.levels) + 1)[1:]
@@ -80,9 +80,9 @@ class Categories:
     def __getstate__(self) -> dict[str, object]:
         return {"levels": self.levels, "features": self.features}
 
-    def match(self, column: Column, name: object) -> np.ndarray:
+    def match(self, column: Column) -> np.ndarray:
         """For each of a column's levels and then for none, its number here, or -1 if unknown."""
-        return self.index.match(column, name)
+        return self.index.match(column)
 
     def training_means(
         self, column: Column, rows: np.ndarray | None, targets: Targets
@@ -93,7 +93,7 @@ class Categories:
             return folded
         if self.features[-1].target < 0:
             return None
-        numbers = self.match(column, None)[column.values if rows is None else column.values[rows]]
+        numbers = self.match(column)[column.values if rows is None else column.values[rows]]
         sizes = targets.team.shards.sum(
             np.bincount(numbers + 1, minlength=len(self.levels) + 1)[1:]
         )
@@ -109,7 +109,7 @@ class Categories:
         """
         width, chosen = FOLDS + 1, slice(None) if rows is None else rows
         size = len(self.levels) * width
-        cells = (self.match(column, None) * width)[column.values]
+        cells = (self.match(column) * width)[column.values]
         folds = kernels.assign_folds(targets.n_rows, FOLDS, targets.first_row)
         cells[chosen] += folds
         np.maximum(cells, -1, out=cells)

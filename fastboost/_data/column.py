@@ -91,6 +91,15 @@ def spelled_number(level: Level | None) -> Level | None:
     return level if level.strip() else None
 
 
+def iso_time(text: str) -> datetime.datetime | None:
+    """The time that ISO 8601 text spells, if it starts YYYY-MM-DD."""
+    text = text.strip()
+    try:
+        return datetime.datetime.fromisoformat(text) if text[4:5] == text[7:8] == "-" else None
+    except ValueError:
+        return None
+
+
 def from_array(values: np.ndarray, name: object, missing: np.ndarray | None = None) -> Column:
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, as in column {name!r}.")

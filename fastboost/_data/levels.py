@@ -1,55 +1,135 @@
-"""Which of a fit's levels a value is, however a file's reader typed it."""
+"""Which level a value is, however a file's reader typed it or a person spaced it."""
 
+import unicodedata
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from .column import Column, Level, spelled_number
+from .column import Column, Level, as_levels, iso_time, spelled_number
+
+_BOOLEANS = {"false": 0, "true": 1}
+
+
+def tidied(text: str) -> str:
+    """One form for all the ways to write the same word, truth value or ISO 8601 time."""
+    text = text.strip()
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
+    if text[4:5] == "-" and (time := iso_time(text)):
+        return str(as_levels([time])[0])
+    return text.lower() if len(text) < 6 and text.lower() in _BOOLEANS else text
+
+
+def typed(level: Level) -> Level | None:
+    """The number that a reader would make of a level, or else the level."""
+    return _BOOLEANS.get(tidied(level), spelled_number(level)) if isinstance(level, str) else level
+
+
+def _single(number: Level | None) -> float | None:
+    """A fraction rounded to float32. Whole numbers may be codes, so they are never rounded."""
+    is_fraction = isinstance(number, float) and abs(number) < 2**23 and not number.is_integer()
+    return float(np.float32(number)) if is_fraction else None
+
+
+def merge_spellings(column: Column) -> Column:
+    """The column with one level for each value. Beside any text, numbers become text too."""
+    if column.levels is None:
+        return column
+    words = [level for level in column.levels if isinstance(level, str)]
+    numbers = [level for level in column.levels if isinstance(level, int | float)]
+    merged: dict[Level | None, Level] = {}
+    forms = list(map(tidied, words))
+    if forms != words:
+        shortest = LevelIndex(list(words)).by_form
+        merged = {word: words[shortest[form]] for word, form in zip(words, forms, strict=True)}
+    # Batches may hold the same fraction as a float32 and as a float64.
+    known = set(numbers)
+    for number in numbers:
+        single = _single(number)
+        if single != number and single in known and float(str(np.float32(single))) == number:
+            merged[single] = number
+    if words and numbers:
+        spelled = LevelIndex(list(words)).by_number
+        for number in numbers:
+            value = merged.get(number, number)
+            text = words[spelled[value]] if value in spelled else str(value).removesuffix(".0")
+            merged[number] = merged.get(text, text)
+    return replace(column, levels=[merged.get(x, x) for x in column.levels]) if merged else column
 
 
 class LevelIndex:
-    """Finds values among fitted levels, which are sorted with numbers first."""
+    """Finds values among fitted levels. Of several that fit, it takes the shortest."""
 
     def __init__(self, levels: list[Level]) -> None:
         self.levels = levels
 
     @cached_property
-    def _numbers(self) -> dict[Level | None, int]:
+    def _exact(self) -> dict[Level | None, int]:
         return {level: number for number, level in enumerate(self.levels)}
 
     @cached_property
-    def _spelled(self) -> dict[Level | None, int]:
-        """The level that each number stands for: of several, the one with the shortest spelling."""
-        longest_first = sorted(self.levels, key=lambda level: -len(str(level)))
-        pairs = ((spelled_number(level), self._numbers[level]) for level in longest_first)
+    def _shortest_last(self) -> list[tuple[int, Level]]:
+        def rank(pair: tuple[int, Level]) -> tuple[int, str]:
+            return -len(str(pair[1])), str(pair[1])
+
+        return sorted(enumerate(self.levels), key=rank)
+
+    @cached_property
+    def by_form(self) -> dict[str, int]:
+        return {tidied(x): number for number, x in self._shortest_last if isinstance(x, str)}
+
+    @cached_property
+    def by_number(self) -> dict[Level | None, int]:
+        pairs = ((typed(level), number) for number, level in self._shortest_last)
         return {value: number for value, number in pairs if isinstance(value, int | float)}
 
     @cached_property
-    def _trimmed(self) -> dict[str, int]:
-        """Likewise for text without the blanks around it."""
-        words = sorted((x for x in self.levels if isinstance(x, str)), key=len, reverse=True)
-        return {word.strip(): self._numbers[word] for word in words}
+    def _by_single(self) -> dict[float | None, int]:
+        pairs = ((_single(value), number) for value, number in self.by_number.items())
+        return {value: number for value, number in pairs if value is not None}
 
-    def match(self, column: Column, name: object) -> np.ndarray:
+    def match(self, column: Column) -> np.ndarray:
         """For each of a column's levels and then for none, its number here, or -1 if unknown."""
         assert column.levels is not None
-        number = self._numbers.get
+        number = self._exact.get
         numbers = np.array([*(number(level, -1) for level in column.levels), -1], np.int32)
-        if not self.levels:
-            return numbers
-        # A file's reader guesses types from the rows that it has, so "007" may come back as 7.
-        only_numbers = not isinstance(self.levels[-1], str)
-        misfits = []
-        for code in np.flatnonzero(numbers[:-1] < 0).tolist():
-            level = column.levels[code]
-            if isinstance(level, str) and not only_numbers:
-                numbers[code] = self._trimmed.get(level.strip(), -1)
-            elif level is not None:
-                level = spelled_number(level)
-                numbers[code] = self._spelled.get(level, -1)
-                if isinstance(level, str) or (level is not None and not self._spelled):
-                    misfits.append(code)
-        if misfits and (numbers < 0).all() and np.isin(column.values, misfits).any():
-            was, now = ("numbers", "text") if only_numbers else ("text", "numbers")
-            raise ValueError(f"Column {name!r} held {was} during fit, but now holds {now}.")
+        for code in np.flatnonzero(numbers[:-1] < 0).tolist() if self.levels else ():
+            if (level := column.levels[code]) is not None:
+                numbers[code] = self._respelled(level)
         return numbers
+
+    def _respelled(self, level: Level) -> int:
+        if isinstance(level, str) and self.by_form:
+            return self.by_form.get(tidied(level), -1)
+        # A file's reader guesses types from the rows that it has, so "007" may come back as 7.
+        value = typed(level)
+        return self.by_number.get(value, self._by_single.get(_single(value), -1))
+
+    @cached_property
+    def _types(self) -> set[str]:
+        return set(map(_type_of, self.levels))
+
+    def check_type(self, column: Column, name: object) -> None:
+        """Raise if a column, of which `match` knew no value, has another type than the levels."""
+        if not self.levels or column.absent.all():
+            return
+        if column.levels is None:
+            now = {"times" if column.values.dtype.kind in "Mm" else "numbers"}
+        else:
+            used = [column.levels[code] for code in np.unique(column.values[~column.absent])]
+            if "text" in self._types and any(isinstance(level, str) for level in used):
+                return
+            now = {_type_of(x) for x in used if x is not None and typed(x) is not None}
+            # Text that spelled numbers may go on with words, as codes do.
+            if "text" in now and self.by_form and "times" not in self._types:
+                return
+        if now and now.isdisjoint(self._types):
+            was, found = (" and ".join(sorted(types)) for types in (self._types, now))
+            raise ValueError(f"Column {name!r} held {was} during fit, but now holds {found}.")
+
+
+def _type_of(level: Level) -> str:
+    if isinstance(typed(level), int | float):
+        return "numbers"
+    return "times" if iso_time(str(level)) or str(level).endswith(" microseconds") else "text"

@@ -11,11 +11,11 @@ from .. import _kernels as kernels
 from .._parallel.shards import Shards
 from .binned_table import BinnedTable
 from .categories import Categories, Encoded
-from .column import Column, as_array, as_categories, as_levels, as_numbers
+from .column import Column, as_array, as_categories, as_numbers
 from .features import Features
 from .table import Table
 from .targets import Targets
-from .text import as_times, interpret, spelled_time
+from .text import as_times, interpret
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
@@ -147,12 +147,10 @@ def _read_categories(
     encodings: dict[int, Encoded],
     training: Targets | None,
 ) -> None:
-    if column.values.dtype.kind == "M" and categories.levels and not column.absent.all():
-        last = categories.levels[-1]
-        if as_levels([spelled_time(last)]) != [last]:  # as levels that were times are spelled
-            raise ValueError(f"Column {name!r} did not hold datetimes during fit, but now does.")
-    column = as_categories(column)
-    numbers = categories.match(column, name)
+    given, column = column, as_categories(column)
+    numbers = categories.match(column)
+    if (numbers < 0).all():
+        categories.index.check_type(given, name)
     folded = training and categories.training_means(column, features.rows, training)
     for position, encoded in encodings.items():
         if encoded.target >= 0 and folded:
