@@ -61,6 +61,14 @@ cdef struct Layout:
     const Tile* tiles
     int64_t n_runs, n_tiles, n_cells, n_channels, code_size
     int64_t n_classes  # 0 for gradients
+    int64_t run_cells  # enough for the longest run
+    int64_t tile_cells  # the packed cells of the largest tile
+    int64_t row_work  # about how many updates one row costs
+    int64_t scan_work  # about how many cells one scan costs
+
+
+cdef inline int64_t histogram_size(const Layout* layout) noexcept nogil:
+    return layout.n_channels * layout.n_cells
 
 
 cdef inline bint holds(const Layout* layout, const double* totals, int64_t channel) noexcept nogil:

@@ -1,0 +1,236 @@
+# The grower's interface to Python. It owns the memory, and shares a stage's trees among threads.
+
+# What a stage's trees are grown from, and where they go. Each tree has room for `capacity` leaves.
+cdef struct StageData:
+    const float* stats
+    const float* odds
+    const uint8_t* row_mask
+    const uint8_t* column_masks
+    uint64_t seed
+    int64_t capacity
+    Split* splits
+    uint8_t* sets
+    double* totals
+    int32_t* row_leaves
+
+
+cdef int64_t grow_output(
+    const Fit* fit, const Workspace* memory, Team* team, const StageData* stage, int64_t output
+) noexcept nogil:
+    """Grow one of the stage's trees. Returns its number of splits, or a negated Outcome."""
+    cdef GrowingTree tree
+    memset(&tree, 0, sizeof(tree))
+    tree.fit, tree.memory, tree.team = fit, memory, team
+    tree.output, tree.seed, tree.row_mask = output, mix(stage.seed, output), stage.row_mask
+    if stage.column_masks != NULL:
+        tree.column_mask = stage.column_masks + output * fit.n_columns
+    tree.stats = tree.quantiser.stats = stage.stats + 2 * output * fit.n_rows
+    if stage.odds != NULL:
+        tree.quantiser.sampler = Sampler(stage.odds + 2 * output, tree.seed, fit.limits.first_row)
+    tree.splits = stage.splits + output * stage.capacity
+    tree.sets = stage.sets + output * stage.capacity * fit.set_bytes
+    tree.row_leaves = stage.row_leaves + output * fit.n_rows
+    cdef int outcome = grow_tree(&tree, stage.totals + output * stage.capacity * fit.layout.n_channels)
+    return tree.n_splits if outcome == GROWN else -outcome
+
+
+cdef collect_sets(const StageData* stage, int64_t set_bytes, const int64_t* n_splits, int64_t n_trees):
+    """The sets of all trees, one after another. The splits then point into these."""
+    cdef int64_t tree, s, n_blocks = 0
+    cdef Split* split
+    for tree in range(n_trees):
+        for s in range(n_splits[tree]):
+            n_blocks += stage.splits[tree * stage.capacity + s].set_blocks
+    result = empty((n_blocks, SET_BLOCK), np.uint8)
+    cdef uint8_t* sets = bytes_of(result, n_blocks * SET_BLOCK)
+    n_blocks = 0
+    for tree in range(n_trees):
+        for s in range(n_splits[tree]):
+            split = stage.splits + tree * stage.capacity + s
+            memcpy(sets + n_blocks * SET_BLOCK,
+                   set_of(split, stage.sets + tree * stage.capacity * set_bytes),
+                   split.set_blocks * SET_BLOCK)
+            split.set_start = n_blocks
+            n_blocks += split.set_blocks
+    return result
+
+
+cdef void close_gaps(
+    const StageData* stage, int64_t n_channels, const int64_t* offsets, int64_t n_trees
+) noexcept nogil:
+    """Move each tree's splits and totals up to those of the tree before it."""
+    cdef int64_t tree, n_splits
+    for tree in range(1, n_trees):
+        n_splits = offsets[tree + 1] - offsets[tree]
+        memmove(stage.splits + offsets[tree], stage.splits + tree * stage.capacity, n_splits * sizeof(Split))
+        memmove(stage.totals + (offsets[tree] + tree) * n_channels,
+                stage.totals + tree * stage.capacity * n_channels, (n_splits + 1) * n_channels * 8)
+
+
+cdef Layout layout_of(table, int64_t n_classes) except *:
+    return Layout(
+        features=<const Feature*> data_of(table.features, sizeof(Feature), len(table.features)),
+        runs=<const Run*> data_of(table.runs, sizeof(Run), len(table.runs)),
+        tiles=<const Tile*> data_of(table.tiles, sizeof(Tile), len(table.tiles)),
+        n_runs=len(table.runs), n_tiles=len(table.tiles), n_cells=table.n_cells,
+        n_channels=1 + (n_classes or 2), code_size=table.bins.code_size, n_classes=n_classes,
+        run_cells=8 * blocks_in(table.runs["n_cells"].max(), 8), tile_cells=table.tiles["n_cells"].max(),
+        row_work=table.row_work, scan_work=table.scan_work)
+
+
+cdef class Grower:
+    """Grows the n_trees trees of each stage on one table.
+
+    The first n_apart go to one thread each, in a workspace of its own. The team shares each of the
+    others, in the first workspace. The histogram pools stay within about pool_bytes in all.
+    """
+
+    cdef Fit fit
+    cdef Workspace* workspaces
+    cdef Team* teams  # one for each workspace
+    cdef int n_workspaces, max_team
+    cdef int64_t n_trees, n_apart, pool_bytes
+    cdef ShardLink shard_link
+    cdef object table, column_weights, arrays  # these own the memory that the structs point into
+    cdef object splits, sets, totals
+    cdef readonly object row_leaves
+
+    def __init__(
+        self, table, dict limits, int64_t n_classes, int64_t n_trees, int64_t n_apart, shards,
+        int max_threads, int64_t pool_bytes, column_weights=None,
+    ):
+        cdef Fit* fit = &self.fit
+        self.table, self.column_weights, self.shard_link = table, column_weights, ShardLink(shards)
+        fit.layout = layout_of(table, n_classes)
+        fit.bins = bins_of(table.bins)
+        fit.limits = limits
+        fit.n_rows = fit.bins.n_rows if table.rows is None else len(table.rows)
+        fit.table_rows = <const uint32_t*> int32s(table.rows, fit.n_rows)
+        fit.n_columns = table.n_columns
+        fit.column_weights = doubles(column_weights, fit.n_columns)
+        most_bins = table.features["n_bins"][table.features["categorical"] != 0].max(initial=0)
+        fit.set_bytes = SET_BLOCK * blocks_in(most_bins, 8 * SET_BLOCK)
+        fit.monotone = table.features["monotone"].any()
+        if table.interactions is not None:
+            group_offsets, columns, column_offsets, groups = table.interactions
+            fit.interactions = Interactions(
+                int64s(group_offsets, len(group_offsets)), int64s(columns, len(columns)),
+                int64s(column_offsets, fit.n_columns + 1), int64s(groups, len(columns)))
+        if not shards.alone:
+            fit.shard_link = <void*> self.shard_link
+        if fit.layout.tile_cells * max(n_classes, 1) >= 2 ** 31:
+            raise MemoryError(f"{n_classes} classes with {fit.layout.tile_cells} bins are too many.")
+        self.n_trees, self.n_apart, self.pool_bytes = n_trees, n_apart, pool_bytes
+        self.n_workspaces = max(1, min(max_threads, n_apart))
+        self.max_team = max_threads if n_apart < n_trees else 1
+        self.row_leaves = np.empty((n_trees, fit.n_rows), np.int32)
+        self.allocate(min(fit.limits.max_leaves, 1024))
+
+    cdef void* reserve(self, int64_t count, int64_t item_size) except NULL:
+        # A spare cache line keeps threads' memory apart.
+        self.arrays.append(aligned_zeros(count * item_size + 64, np.uint8))
+        return data_of(self.arrays[-1], 1, count * item_size + 64)
+
+    cdef allocate(self, int64_t capacity):
+        """Make all memory anew, for trees of up to `capacity` leaves."""
+        cdef int i, n_workers
+        self.arrays = []
+        self.splits = np.zeros((self.n_trees, capacity), SPLIT)
+        self.sets = np.zeros(self.n_trees * capacity * self.fit.set_bytes, np.uint8)
+        self.totals = np.zeros((self.n_trees, capacity, self.fit.layout.n_channels))
+        self.workspaces = <Workspace*> self.reserve(self.n_workspaces, sizeof(Workspace))
+        self.teams = <Team*> self.reserve(self.n_workspaces, sizeof(Team))
+        for i in range(self.n_workspaces):
+            n_workers = self.max_team if i == 0 else 1
+            self.allocate_workspace(self.workspaces + i, capacity, n_workers)
+            self.teams[i].workers = self.allocate_workers(capacity, n_workers)
+
+    cdef allocate_workspace(self, Workspace* memory, int64_t capacity, int n_workers):
+        cdef const Fit* fit = &self.fit
+        cdef int64_t histogram_bytes = 8 * histogram_size(&fit.layout)
+        cdef int64_t affordable = self.pool_bytes // (histogram_bytes * self.n_workspaces)
+        memory.capacity = capacity
+        memory.n_slots = max(2, min(capacity, affordable))
+        memory.n_partials = min(n_workers - 1, max(1, affordable))
+        memory.leaves = <Leaf*> self.reserve(capacity, sizeof(Leaf))
+        memory.leaf_sets = <uint8_t*> self.reserve(capacity, fit.set_bytes)
+        memory.totals = <double*> self.reserve(capacity * 2 * fit.layout.n_channels, 8)
+        memory.segments = <Segment*> self.reserve(capacity * n_workers, sizeof(Segment))
+        memory.ancestors = <Ancestor*> self.reserve(capacity, sizeof(Ancestor))
+        memory.queue = <int64_t*> self.reserve(capacity, 8)
+        memory.waiting = <Search*> self.reserve(capacity, sizeof(Search))
+        memory.rows = <uint32_t*> self.reserve(fit.n_rows, 4)
+        memory.marks = <uint8_t*> self.reserve(fit.bins.n_rows, 1)
+        if fit.table_rows != NULL:
+            memory.table_stats = <float*> self.reserve(fit.bins.n_rows, 8)
+        memory.pool = <double*> self.reserve(memory.n_slots, histogram_bytes)
+        memory.free_slots = <int64_t*> self.reserve(memory.n_slots, 8)
+        memory.partials = <double*> self.reserve(memory.n_partials, histogram_bytes)
+        memory.allowed = <uint8_t*> self.reserve(2 * fit.n_columns, 1)
+        memory.column_list = <int64_t*> self.reserve(fit.n_columns, 8)
+
+    cdef Worker* allocate_workers(self, int64_t capacity, int n_workers) except NULL:
+        cdef const Layout* layout = &self.fit.layout
+        cdef Worker* workers = <Worker*> self.reserve(n_workers, sizeof(Worker))
+        cdef int i
+        for i in range(n_workers):
+            workers[i].cells = self.reserve(layout.tile_cells * (layout.n_channels - 1), 8)
+            workers[i].prefix = self.reserve(layout.run_cells, sizeof(Pair))
+            workers[i].scratch = <double*> self.reserve(layout.run_cells * (4 + layout.n_channels), 8)
+            if self.fit.limits.samples:
+                workers[i].leaf_sums = <int64_t*> self.reserve(capacity * LEAF_COPIES * LEAF_WORDS, 8)
+        return workers
+
+    cdef void grow_outputs(self, const StageData* stage, int n_threads, int64_t* results) noexcept nogil:
+        """Write what `grow_output` returns for each tree."""
+        cdef int i, n_busy = min(n_threads, self.n_workspaces)
+        cdef int64_t tree, n_apart = self.n_apart if n_busy > 1 else 0
+        for i in range(n_busy):
+            self.teams[i].size, self.teams[i].stalls = 1, 0
+        for tree in prange(n_apart, num_threads=n_busy, schedule="dynamic"):
+            results[tree] = grow_output(
+                &self.fit, self.workspaces + threadid(), self.teams + threadid(), stage, tree)
+        self.teams[0].size = min(n_threads, self.max_team)
+        for tree in range(n_apart, self.n_trees):
+            results[tree] = grow_output(&self.fit, self.workspaces, self.teams, stage, tree)
+            if results[tree] < 0:
+                break
+
+    def grow(self, stats, row_mask, odds, column_mask, uint64_t seed, int n_threads):
+        """Grow a tree for each row of `stats`, on the rows and columns in the optional masks.
+
+        `column_mask` has a row for each tree. So has `odds`, which a grower that samples by
+        gradient takes instead of a mask of rows. Its totals are still those of all rows.
+
+        Returns the splits, their sets, where each tree's splits start, and the totals of each
+        leaf. `row_leaves` then holds every row's leaf in each tree.
+        """
+        cdef const Fit* fit = &self.fit
+        cdef int64_t tree, n = fit.n_rows, n_trees = self.n_trees, capacity = self.workspaces.capacity
+        if (odds is not None) != fit.limits.samples or (
+                odds is not None and (row_mask is not None or fit.layout.n_classes)):
+            raise ValueError("Odds are for a grower that samples gradients, and replace a mask.")
+        cdef StageData stage = StageData(
+            floats(stats, 2 * n * n_trees), floats(odds, 2 * n_trees), bytes_of(row_mask, n),
+            bytes_of(column_mask, n_trees * fit.n_columns), seed, capacity,
+            <Split*> data_of(self.splits, sizeof(Split), n_trees * capacity),
+            bytes_of(self.sets, len(self.sets)), doubles(self.totals, self.totals.size),
+            int32s(self.row_leaves, n * n_trees))
+        offset_array = np.zeros(n_trees + 1, np.int64)
+        cdef int64_t* offsets = int64s(offset_array, n_trees + 1)
+        with nogil:
+            self.grow_outputs(&stage, n_threads, offsets + 1)
+        cdef int outcome = -offset_array.min()
+        if outcome == NO_ROOM:
+            self.allocate(min(fit.limits.max_leaves, 4 * capacity))
+            return self.grow(stats, row_mask, odds, column_mask, seed, n_threads)
+        if outcome == NOT_FINITE:
+            raise ValueError("The gradients of the loss are not finite. Try a lower learning_rate.")
+        if outcome == SHARDS_FAILED:
+            raise self.shard_link.error
+        sets = collect_sets(&stage, fit.set_bytes, offsets + 1, n_trees)
+        for tree in range(n_trees):
+            offsets[tree + 1] += offsets[tree]
+        close_gaps(&stage, fit.layout.n_channels, offsets, n_trees)
+        return (self.splits.ravel()[:offsets[n_trees]].copy(), sets, offset_array,
+                self.totals.reshape(-1, fit.layout.n_channels)[:offsets[n_trees] + n_trees].copy())
