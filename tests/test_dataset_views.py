@@ -91,7 +91,7 @@ def test_a_view_gives_the_model_of_a_copy(table, index, monkeypatch):
         {"max_leaf_nodes": 300, "min_samples_leaf": 2},
         {"subsample": 0.5},
         {"subsample": 0.5, "sampling": "gradient"},
-        {"max_features": 0.3},
+        {"max_features": 0.5, "max_features_per_tree": 0.3},
         {"loss": "absolute_error"},
         {"early_stopping": True, "scoring": "r2"},
         {"max_bins": 1000},
@@ -110,6 +110,13 @@ def test_every_way_of_growing_on_a_view(table, params, monkeypatch):
     expected = on_copies(monkeypatch, lambda: predictions(1))
     for n_jobs in 1, 3:
         assert_array_equal(predictions(n_jobs), expected)
+
+
+def test_a_bundle_of_categories_in_a_tile_whose_first_column_is_left_out():
+    X = TABLES["frame"].iloc[:, :36].assign(a=(SHOP % 3).astype(str), b=COLOUR.astype(str))
+    model = hist(max_iter=20, max_features_per_tree=0.3)
+    expected = model.fit(X, Y).predict(X)
+    assert_array_equal(model.fit(Dataset(X, Y)).predict(X), expected)
 
 
 @each_family

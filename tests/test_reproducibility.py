@@ -184,6 +184,17 @@ def test_shards_that_store_columns_differently():
     assert {digest(each, X) for each in fit_in_shards(model, X, y, None, [2000])} == {whole}
 
 
+def test_shards_whose_first_tiles_differ_agree_on_the_root():
+    """A tree that leaves out columns must still build, on every shard, the one with the totals."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8000, 60))
+    X[:4000, :30] *= rng.random((4000, 30)) < 0.02
+    model = fb.HistGradientBoostingRegressor(max_iter=10, max_features_per_tree=0.3, random_state=0)
+    y = X.sum(axis=1)
+    whole = digest(clone(model).fit(X, y), X)
+    assert {digest(each, X) for each in fit_in_shards(model, X, y, None, [4000])} == {whole}
+
+
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_equal_columns_tie_the_same_way_in_any_tiles(container):
     rng = np.random.default_rng(0)

@@ -100,6 +100,7 @@ class Layout:
         if not load.sharded:
             ids = np.concatenate([np.setdiff1d(dense, listed), *parts])
         self._set_features(ids, info)
+        self.root_feature = int(np.argmax(info.outputs[ids] < 0))  # the same on every shard
 
         self._owners: list[np.ndarray] = []
         self._tiles: list[np.ndarray] = []
@@ -154,7 +155,8 @@ class Layout:
         self.row_work += work
 
     def _add_dense_tile(self, lanes: list[Lane], counted: bool) -> None:
-        features = self.features
+        # Bundles need the total, which is read from the first lane. A tree never skips a bundle.
+        features, lanes = self.features, sorted(lanes, key=lambda lane: len(lane.features) == 1)
         lane_cells = kernels.BYTE_LANE_CELLS
         if self.bins.code_size > 1:
             lane_cells = (max(len(lane.bins) for lane in lanes) + 7) // 8 * 8 + 4

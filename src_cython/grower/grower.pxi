@@ -36,7 +36,7 @@ cdef int plant_root(GrowingTree* tree) noexcept nogil:
     cdef Search search = build_histogram(tree, 0, -1)
     if sum_histograms(tree, &search, 1) != GROWN:
         return SHARDS_FAILED
-    cdef const Feature* feature = layout.features + layout.runs.first
+    cdef const Feature* feature = layout.features + layout.root_feature
     for channel in range(layout.n_channels):
         totals[channel] = histogram_of(tree, 0)[channel * layout.n_cells + feature.cell + feature.n_bins - 1]
     scale_limits(tree)

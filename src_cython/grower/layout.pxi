@@ -61,6 +61,7 @@ cdef struct Layout:
     const Tile* tiles
     int64_t n_runs, n_tiles, n_cells, n_channels, code_size
     int64_t n_classes  # 0 for gradients
+    int64_t root_feature  # every tree builds this one, and reads the root's totals from it
     int64_t run_cells  # enough for the longest run
     int64_t tile_cells  # the packed cells of the largest tile
     int64_t row_work  # about how many updates one row costs
@@ -77,8 +78,8 @@ cdef inline bint holds(const Layout* layout, const double* totals, int64_t chann
 
 
 cdef inline bint needs(const Layout* layout, const uint8_t* column_mask, int64_t f) noexcept nogil:
-    """Whether a tree needs a feature's histogram. The first run's first gives the root's totals."""
-    return column_mask == NULL or column_mask[layout.features[f].column] or f == layout.runs.first
+    """Whether a tree needs a feature's histogram."""
+    return column_mask == NULL or column_mask[layout.features[f].column] or f == layout.root_feature
 
 
 cdef inline bint needs_run(const Layout* layout, const uint8_t* column_mask, const Run* run) noexcept nogil:

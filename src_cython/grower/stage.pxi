@@ -75,7 +75,7 @@ cdef Layout layout_of(table, int64_t n_classes) except *:
         n_runs=len(table.runs), n_tiles=len(table.tiles), n_cells=table.n_cells,
         n_channels=1 + (n_classes or 2), code_size=table.bins.code_size, n_classes=n_classes,
         run_cells=8 * blocks_in(table.runs["n_cells"].max(), 8), tile_cells=table.tiles["n_cells"].max(),
-        row_work=table.row_work, scan_work=table.scan_work)
+        root_feature=table.root_feature, row_work=table.row_work, scan_work=table.scan_work)
 
 
 cdef class Grower:
