@@ -12,7 +12,6 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.utils import check_scalar
 
-from ._data.column import as_numbers
 from ._data.table import Table
 from ._estimators.base import Booster
 from ._model.describe import column_name, node_table
@@ -223,8 +222,9 @@ def _spread(values: np.ndarray) -> np.ndarray:
 def _ranks(model: Booster, table: Table, j: int) -> np.ndarray:
     """Each row's rank in a column, between 0 and 1. NaN for gaps and categories."""
     ranks = np.full(table.n_rows, np.nan)
-    column = None if j in model._trees().schema.categories else as_numbers(table.column(j))
-    if column is not None:
+    schema = model._trees().schema
+    if j not in schema.encoded:
+        column = schema.value_column(table, j)
         known = ~np.isnan(column.values)
         if column.missing is not None:
             known &= ~column.missing

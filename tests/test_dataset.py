@@ -112,7 +112,7 @@ def test_arrow_dataset_and_partition_folders(messy, tmp_path):
 @pytest.mark.parametrize(
     ("second", "message"),
     [
-        ({"a": ["x"], "b": [1]}, "'a' holds categories in batch 1, but numbers"),
+        ({"a": pd.to_datetime(["2024"]), "b": [1]}, "'a' holds datetimes in batch 1, but numbers"),
         ({"a": [1]}, "'b' of batch 0 is missing from batch 1"),
         ({"a": [1], "b": [1], "c": [1]}, "'c' of batch 1 is missing"),
         ({"b": [1], "a": [1]}, "'b' has another position in batch 1"),
@@ -128,8 +128,8 @@ def test_files_that_disagree(tmp_path):
     pd.DataFrame({"a": [1]}).to_parquet(tmp_path / "1.parquet")
     with pytest.raises(ValueError, match=r"'b' is missing from .*1\.parquet"):
         Dataset.from_parquet(tmp_path)
-    pd.DataFrame({"a": [1], "b": ["x"]}).to_parquet(tmp_path / "1.parquet")
-    with pytest.raises(ValueError, match="'b' holds categories in batch 1"):
+    pd.DataFrame({"a": [1], "b": pd.to_datetime(["2024"])}).to_parquet(tmp_path / "1.parquet")
+    with pytest.raises(ValueError, match="'b' holds datetimes in batch 1"):
         Dataset.from_parquet(tmp_path)
 
 

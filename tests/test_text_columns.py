@@ -1,74 +1,331 @@
-"""Times and numbers that a file has left as text."""
+"""Quantities and times that a file has left as text."""
 
 import io
 import json
+import pickle
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import polars as pl
 import pytest
-from numpy.testing import assert_array_equal
+from every_estimator import every_estimator, fit, scores
+from numpy.testing import assert_allclose, assert_array_equal
 
 import fastboost as fb
+from fastboost._data import text as rule
+from fastboost.compat import LGBMRegressor
 
+N = 900
 rng = np.random.default_rng(0)
-CLEAN = pd.DataFrame(
-    {
-        "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(90, size=900), "D"),
-        "moment": pd.date_range("2024-03-20", periods=900, freq="h", tz="Europe/Oslo"),
-        "size": rng.random(900).round(3),
-        "count": rng.integers(200, size=900),
-        "shop": rng.choice(["north", "south", "east"], 900),
-    }
-).mask(rng.random((900, 5)) < 0.05)
-y = CLEAN.drop(columns="shop").rank(pct=True).sum(axis=1) + (CLEAN["shop"] == "east")
+CENTS = rng.integers(-200_000, 200_000_000, N) // rng.choice([1, 100, 1000], N)
+AMOUNTS = CENTS / 100
+WHOLE = rng.integers(90_000, size=N)
+MOMENTS = pd.Timestamp("2022") + pd.to_timedelta(rng.integers(900 * 86400, size=N), "s")
+DAYS = MOMENTS.normalize()
+GAPS = rng.random(N) < 0.05
 
 
-def fit(X, **params):
-    return fb.HistGradientBoostingRegressor(max_iter=10, **params).fit(X, y)
+def swapped(text, group="."):
+    return text.translate(str.maketrans({",": group, ".": ","}))
 
 
-def as_text(frame, gap=""):
-    whole = frame.astype({"count": "Int64"})
-    return io.StringIO(whole.to_csv(index=False, na_rep=gap))
+def amounts(spell):
+    return AMOUNTS, [spell(x) for x in AMOUNTS]
+
+
+def times(clean, form):
+    return clean, clean.strftime(form).tolist()
+
+
+SPELLINGS = {
+    "decimals": amounts(str),
+    "exponents": amounts("{:.10E}".format),
+    "thousands": amounts("{:,.2f}".format),
+    "whole thousands": (WHOLE, [f"{x:,}" for x in WHOLE]),
+    "lakhs": (WHOLE + 1e5, [f"1,{x // 1000:02},{x % 1000:03}" for x in WHOLE]),
+    "apostrophes": amounts(lambda x: f"CHF {x:,.2f}".replace(",", "'")),
+    "decimal comma": amounts(lambda x: swapped(f"{x:.2f}")),
+    "three decimals": (WHOLE % 2000 / 1000, [swapped(f"{x % 2000 / 1000:.3f}") for x in WHOLE]),
+    "thousands points": amounts(lambda x: swapped(f"{x:,.2f} €")),
+    "thousands spaces": amounts(lambda x: swapped(f"{x:,.2f}", "\u202f")),
+    "dollars": amounts(lambda x: f"${x:,.2f}".replace("$-", "-$")),
+    "reais": amounts(lambda x: swapped(f"R$ {x:,.2f}")),
+    "some dollars": amounts(lambda x: f"${x}" if int(x) % 3 else f" {x} "),
+    "percent": amounts("{}%".format),
+    "weights": (WHOLE, [f"{x} kg" for x in WHOLE]),
+    "areas": amounts("{} m2".format),
+    "brackets": amounts(lambda x: f"(${-x})" if x < 0 else f"${x}"),
+    "trailing minus": amounts(lambda x: f"{-x}-" if x < 0 else str(x)),
+    "minus sign": amounts(lambda x: str(x).replace("-", "\u2212")),
+    "full width": amounts(lambda x: "".join(chr(0xFEE0 + ord(c)) for c in str(x))),
+    "iso": times(MOMENTS, "%Y-%m-%dT%H:%M:%S"),
+    "zones": (MOMENTS, MOMENTS.tz_localize("UTC").tz_convert("America/St_Johns").astype(str)),
+    "fractions": times(MOMENTS + pd.to_timedelta(WHOLE, "us"), "%Y/%m/%d %H:%M:%S.%f UTC"),
+    "day first": times(DAYS, "%d/%m/%Y"),
+    "month first": (DAYS, [f"{x.month}/{x.day}/{x.year}" for x in DAYS]),
+    "points": times(MOMENTS.floor("min"), "%d.%m.%y %H:%M"),
+    "short years": times(DAYS, "%d-%m-%y"),
+    "short years first": times(DAYS, "%y-%m-%d"),
+    "twelve hours": times(MOMENTS, "%m/%d/%Y %I:%M:%S %p"),
+    "names": times(DAYS, "%d-%b-%y"),
+    "long names": times(DAYS, "%A, %B %d, %Y"),
+    "ctime": times(MOMENTS, "%a %b %d %H:%M:%S +0000 %Y"),
+    "months": times(DAYS.to_period("M").to_timestamp(), "%b-%Y"),
+    "far years": times(
+        pd.DatetimeIndex(DAYS.to_numpy("M8[D]") - (10**5 * (WHOLE % 4)).astype("m8[D]")), "%d %b %Y"
+    ),
+}
+
+
+def frame(cells):
+    return pd.DataFrame({"c": cells})
+
+
+def marked(cells, marker="?"):
+    return frame(np.where(GAPS, marker, np.array(cells, object)))
+
+
+def ranks(values):
+    return pd.Series(values).rank(pct=True).to_numpy()
+
+
+def trained(X, y=None, **params):
+    return fb.HistGradientBoostingRegressor(max_iter=20, **params).fit(X, y)
+
+
+def through_onnx(model, X):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    exported = fb.to_onnx(model, dtype=np.float64).SerializeToString()
+    session = onnxruntime.InferenceSession(exported, options, providers=["CPUExecutionProvider"])
+    return session.run(None, {"text": X.fillna("").to_numpy(object)})[0]
+
+
+def in_batches(X, y, rows, read=pd.read_csv):
+    """As a reader gives them that types each batch on its own."""
+    files = [(X[i : i + rows].assign(y=y[i : i + rows])) for i in range(0, len(X), rows)]
+    batches = [read(io.BytesIO(part.to_csv(index=False).encode())) for part in files]
+    parts = [(part[["c"]], y[i * rows : (i + 1) * rows]) for i, part in enumerate(batches)]
+    return fb.Dataset.from_batches(parts)
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_text_gives_the_model_of_the_clean_column(name):
+    values, cells = SPELLINGS[name]
+    X, clean, y = marked(cells), frame(pd.Series(values).mask(GAPS)), ranks(values)
+    expected = trained(clean, y).predict(clean)
+    assert np.corrcoef(expected, y)[0, 1] > 0.95
+    for model in trained(X, y), trained(fb.Dataset(X, y)), trained(in_batches(X, y, 100)):
+        model = pickle.loads(pickle.dumps(model))
+        assert_array_equal(model.predict(X), expected)
+        assert_array_equal(model.predict(clean), expected)
+    assert_array_equal([model.predict(X[i : i + 1])[0] for i in range(40)], expected[:40])
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_onnx_reads_text_as_predict_does(name):
+    values, cells = SPELLINGS[name]
+    X = marked(cells)
+    model = trained(X[:600], ranks(values)[:600] + GAPS[:600])
+    # Each cell with one character changed is mostly another value, and often none.
+    changes = zip(cells, WHOLE, rng.choice(list("0123456789012-., e"), N), strict=True)
+    changed = [x[: at % len(x)] + new + x[at % len(x) + 1 :] for x, at, new in changes]
+    X = frame([*X["c"], *changed, "", None, "inf", "-inf", "1e-05", "(", "0"])
+    assert_allclose(through_onnx(model, X), model.predict(X), rtol=1e-12)
+    assert len(through_onnx(model, X[:0])) == 0
+
+
+@every_estimator
+def test_every_estimator_reads_text(kind):
+    X, y = frame(SPELLINGS["dollars"][1]), ranks(AMOUNTS) // 0.5001
+    assert_array_equal(
+        scores(fit(kind, X, y), X), scores(fit(kind, frame(AMOUNTS), y), frame(AMOUNTS))
+    )
+
+
+def test_lightgbm_programs_read_text():
+    X, y = marked(SPELLINGS["percent"][1]), ranks(AMOUNTS)
+    assert LGBMRegressor(n_estimators=40).fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.9
+
+
+def codes_and_quantities():
+    """Whole numbers with a trend, a few of which are also codes with an effect of their own."""
+    is_code = np.arange(N) % 3 == 0
+    values = np.where(is_code, 5001 + 8000 * (WHOLE % 11), WHOLE)
+    return marked(values.astype(str)), values / 90_000 + is_code * ~GAPS
+
+
+def test_whole_numbers_are_both_a_number_and_a_level():
+    X, y = codes_and_quantities()
+    model = trained(X, y, learning_rate=0.5)
+    later = frame(["45001", "49000", "10", "89999"])
+    assert_allclose(model.predict(later), [1.5, 0.54, 0, 1], atol=0.1)
+    assert_array_equal(model.predict(later.astype(int)), model.predict(later))
+    assert_allclose(
+        through_onnx(model, pd.concat([X, later])), model.predict(pd.concat([X, later]))
+    )
+    assert model.feature_importances_.tolist() == [1]
+    conditions = pd.DataFrame(model.trees_to_table())
+    on_numbers = conditions["condition"].str.startswith("c <= ")
+    assert on_numbers.any() and conditions["condition"].str.contains("'45001'").any()
+    assert_array_equal(conditions["threshold"].notna(), on_numbers)
+
+
+def test_a_constraint_holds_on_numbers_that_may_be_codes():
+    X, y = codes_and_quantities()
+    grid = frame(np.arange(40_000, 50_000).astype(str))
+    assert (np.diff(trained(X, y).predict(grid)) < 0).any()
+    steps = np.diff(trained(X, y, monotonic_cst=[1]).predict(grid))
+    assert steps.min() == 0 < steps.max()
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["3.1", "3.10", "3.9", "3.11"],
+        ["1", "01", "2", "3"],
+        ["1.5", "2.5", "3.5", "none", "unlimited"],
+        ["250.8", "428", "V57", "E88", "250.1"],
+        ["9:30", "12:00", "4:15 pm", "0:00"],
+        ["1.2.10", "1.3.10", "2.1.11", "2.1.12"],
+    ],
+)
+@pytest.mark.parametrize("make", [frame, lambda cells: np.array(cells)[:, None]])
+def test_cells_that_may_be_codes_stay_apart(levels, make):
+    y = np.arange(len(levels)) % 2 + np.arange(len(levels))[::-1] * 2
+    model = trained(make(levels * 40), np.tile(y, 40), learning_rate=1)
+    assert_allclose(model.predict(make(levels)), y, atol=1e-3)
+    assert_allclose(through_onnx(model, frame(levels)), y, atol=1e-3)
+    assert model.predict(make(["3.13rc1"])) == model.predict(make([None]))
+
+
+def test_a_time_of_day_is_ordered():
+    X, y = frame(MOMENTS.strftime("%I:%M:%S %p")), (MOMENTS - DAYS) / pd.Timedelta("1D")
+    model = trained(X[:600], y[:600], learning_rate=0.5)
+    assert model.score(X[600:], y[600:]) > 0.99
+    assert_allclose(through_onnx(model, X), model.predict(X))
 
 
 @pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv])
-def test_a_csv_file_gives_the_model_of_the_clean_table(read):
-    clean = CLEAN.assign(shop=CLEAN["shop"].fillna("none"))
-    X = read(as_text(clean, gap=" "))
-    expected = fit(clean).predict(clean)
-    assert fit(clean).feature_importances_.min() > 0.01
-    for model in fit(X), fit(clean), fit(fb.Dataset(X)):
-        assert_array_equal(model.predict(X), expected)
-        assert_array_equal(model.predict(clean), expected)
+@pytest.mark.parametrize("rows", [7, 450])
+@pytest.mark.parametrize(
+    "cells",
+    [WHOLE % 50, WHOLE, AMOUNTS, WHOLE % 2 == 0, [f"{x % 90:03}" for x in WHOLE]],
+    ids=["codes", "whole", "decimals", "booleans", "padded"],
+)
+def test_batches_that_a_reader_typed_differently(cells, rows, read):
+    y = ranks(cells) + pd.factorize(np.array(cells))[0] % 3
+    X = frame(np.where(np.isin(np.arange(N), [500, 501, 890]), "?", np.array(cells).astype(str)))
+    assert_array_equal(trained(in_batches(X, y, rows, read)).predict(X), trained(X, y).predict(X))
 
 
-def test_a_json_request():
-    model, row = fit(CLEAN), CLEAN.dropna()[:1]
-    request = pd.DataFrame(json.loads(row.to_json(orient="records", date_format="iso")))
-    assert_array_equal(model.predict(request), model.predict(row))
-    with pytest.raises(ValueError, match=r"'day' held datetimes.*ISO 8601"):
-        model.predict(request.assign(day="3/1/2024"))
+def test_a_batch_or_a_later_call_never_decides_again():
+    order = np.argsort(DAYS.day, kind="stable")  # the first third of the rows are in doubt
+    X, y = frame(DAYS[order].strftime("%m/%d/%Y")), ranks(DAYS[order])
+    dataset = in_batches(X, y, 100)
+    model, expected = trained(dataset), trained(frame(DAYS[order]), y).predict(frame(DAYS[order]))
+    assert_array_equal(model.predict(X[:100]), expected[:100])
+    assert_array_equal(model.predict(fb.Dataset(X[:100], reference=dataset)), expected[:100])
+    model.set_params(warm_start=True, max_iter=30).fit(X[:300], y[:300])
+    assert model.score(X[:300], y[:300]) > 0.99
+
+
+@pytest.mark.parametrize("n_words", [N // 2 * 9, N // 2 * 11])
+def test_batches_of_ids_count_towards_the_reading(n_words):
+    """One batch is clearly words, and so is not looked at until the other calls for it."""
+    words, prices = [f"id{i}" for i in range(n_words)], [f"${i}.5" for i in range(5 * N)]
+    y = np.arange(n_words + 5 * N) / N
+    batches = [(frame(words), y[:n_words]), (frame(prices), y[n_words:])]
+    later = frame(["$1.25", "$4000.25"])
+    for model in trained(frame(words + prices), y), trained(fb.Dataset.from_batches(batches)):
+        assert (np.ptp(model.predict(later)) > 1) == (n_words < 5 * N)
+
+
+def test_ids_are_not_all_parsed(monkeypatch):
+    seen, by_shape = [], rule.by_shape
+    monkeypatch.setattr(rule, "by_shape", lambda cells: seen.append(len(cells)) or by_shape(cells))
+    trained(frame([f"user{i}" for i in range(20_000)]), np.arange(20_000))
+    assert 0 < sum(seen) <= rule.SAMPLE_ROWS
+
+
+def reading_of(cells):
+    X = frame(cells)
+    return fb.Dataset(X)._table.readings.get(0)
+
+
+def test_both_sides_of_each_threshold():
+    fractions = [f"{i}.5" for i in range(rule.MAX_CODES + 1)]
+    words = [f"w{'x' * i}" for i in range(rule.MAX_WORDS + 1)]
+    assert reading_of([*fractions[:-1], "0.50"]).levels == "all"
+    assert reading_of([*fractions, "0.50"]).levels == "none"
+    assert reading_of(fractions[:40] + words[:-1] * 5).levels == "others"
+    assert reading_of(fractions[:40] + words * 5) is None
+    assert reading_of(["1.5"] * 51 + words[:2] * 25) and not reading_of(
+        ["1.5"] * 50 + words[:2] * 25
+    )
+    assert reading_of(["1.5"] * 95 + ["2.5 kg"] * 5).spelling.suffix == "kg"
+    assert reading_of(["1.5"] * 96 + ["2.5 kg"] * 4).spelling.suffix == ""
+    assert reading_of(["1"] * 90 + ["2.5"] * 10 + ["?"]).levels == "all"
+    assert reading_of(["1"] * 89 + ["2.5"] * 11 + ["?"]).levels == "none"
+
+
+def test_dates_in_doubt_are_refused_unless_they_are_categories():
+    X, y = frame([f"{1 + i % 12:02}/{1 + i % 7:02}/2024" for i in range(N)]), WHOLE
+    with pytest.raises(ValueError, match=r"'c' holds dates whose day.*'08/01/2024'.*Convert"):
+        trained(X, y)
+    assert trained(X, y, categorical_features=["c"]).is_categorical_.all()
+    assert trained(X.astype("category"), y).is_categorical_.all()
+    years = frame([f"01/01/{2000 + i % 20}" for i in range(N)])
+    assert trained(years, np.arange(N) % 20).predict(frame(["01/01/2030"])) > 17
+
+
+def test_categorical_features_overrides_a_reading():
+    X, y = codes_and_quantities()
+    for rows in X, fb.Dataset(X):
+        model = trained(rows, y, categorical_features=["c"])
+        assert np.ptp(model.predict(frame(["10", "89999"]))) == 0
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ("dollars", SPELLINGS["thousands points"][1]),
+        ("decimals", SPELLINGS["decimal comma"][1]),
+        ("decimals", DAYS),
+        ("decimals", [f"id{i}" for i in range(40)]),
+        ("day first", SPELLINGS["month first"][1]),
+        ("day first", WHOLE),
+        ("iso", ["3/1/2024"]),
+    ],
+)
+def test_another_spelling_at_prediction_is_refused(first, later):
+    values, cells = SPELLINGS[first]
+    with pytest.raises(ValueError, match=r"'c' held \w+ during fit, but now holds cells such as"):
+        trained(marked(cells), ranks(values)).predict(frame(later))
+
+
+def test_a_json_request_for_a_model_of_datetimes():
+    X = frame(MOMENTS.tz_localize("UTC").tz_convert("Europe/Oslo"))
+    model = trained(X, ranks(MOMENTS))
+    request = pd.DataFrame(json.loads(X[:5].to_json(orient="records", date_format="iso")))
+    assert_array_equal(model.predict(request), model.predict(X[:5]))
+    with pytest.raises(ValueError, match=r"'c' held datetimes.*ISO 8601"):
+        model.predict(request.assign(c="3/1/2024"))
     for dicts in request.to_dict("records"), request.to_dict("records")[0]:
         with pytest.raises(ValueError, match="data frame"):
             model.predict(dicts)
 
 
-def test_a_word_among_numbers_is_named():
-    X = pd.read_csv(as_text(CLEAN, gap="?"))[["size"]]
-    with pytest.raises(ValueError, match=r"'size' holds numbers, apart from '\?'"):
-        fit(X)
-    assert fit(X, categorical_features=["size"]).is_categorical_.all()
-    assert fit(X.astype("category")).is_categorical_.all()
+def test_iso_times_that_only_python_reads_are_not_exported():
+    X, y = frame(MOMENTS.strftime("%Y-%m-%dT%H%M%S")), ranks(MOMENTS)
+    model = trained(X, y)
+    assert_array_equal(model.predict(X), trained(frame(MOMENTS), y).predict(X))
+    with pytest.raises(ValueError, match="column 'c' holds times"):
+        fb.to_onnx(model)
 
 
-@pytest.mark.parametrize("levels", [["007", "12", "40"], ["1.0", "2.5", "beta"], ["2024-01", "x"]])
-def test_codes_stay_categories(levels):
-    assert fit(pd.DataFrame({"code": np.resize(levels, 900)})).is_categorical_.all()
-
-
-def test_blanks_around_a_level_are_forgiven():
-    padded = CLEAN.assign(shop=" " + CLEAN["shop"])
-    assert_array_equal(fit(CLEAN).predict(padded), fit(CLEAN).predict(CLEAN))
-    assert_array_equal(fit(padded).predict(CLEAN), fit(CLEAN).predict(CLEAN))
+def test_onnx_knows_each_spelling_that_a_level_had():
+    X, y = frame(["Oslo", " Oslo", "Lima", None] * 30), [1, 1, 0, 0] * 30
+    model = pickle.loads(pickle.dumps(trained(X, y, learning_rate=1)))
+    assert_allclose(through_onnx(model, X), y, atol=1e-3)

@@ -288,15 +288,7 @@ def test_rows_in_a_level_at_which_it_is_split_by_name(slopes):
     assert_no_jump(losses)
 
 
-@pytest.mark.parametrize(
-    ("n_numbers", "n_words"),
-    [
-        (32, 1),
-        known_fault(33, 1, reason="Numbers beside a marker are refused."),
-        known_fault(3000, 3, reason="Numbers beside markers are refused."),
-        known_fault(3000, 4, reason="Numbers beside four words are taken for ids, and dropped."),
-    ],
-)
+@pytest.mark.parametrize(("n_numbers", "n_words"), [(32, 1), (33, 1), (3000, 3), (3000, 4)])
 def test_numbers_and_words_in_a_column_of_text(n_numbers, n_words):
     numbers = np.random.default_rng(0).integers(n_numbers, size=1500) + 0.5
     text = [*"?-x/"[:n_words], *map(str, numbers[n_words:])]

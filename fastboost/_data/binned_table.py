@@ -1,5 +1,6 @@
 """A table whose numeric columns are already bins."""
 
+from collections.abc import Mapping
 from copy import copy
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from .edges import Edges
 from .features import Features, rows_within
 from .fit_cache import FitCache
 from .table import Table
+from .text import Reading
 
 # A smaller share of the rows is copied, since reading it in place would waste most of each cache
 # line, and would keep the whole table alive.
@@ -25,6 +27,7 @@ class BinnedTable(Table):
 
     is_binned = True
     is_plain = True
+    readings: Mapping[int, Reading] = {}  # as in a Schema; the first release's pickles have none
     rows: np.ndarray | None = None  # in a view, its ascending rows of the whole table
     _whole: Self | None = None
 

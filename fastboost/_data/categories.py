@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import _kernels as kernels
 from .column import Column, Level, as_categories
-from .levels import LevelIndex, merge_spellings
+from .levels import LevelIndex
 from .targets import Targets
 
 MAX_NATIVE_LEVELS = 255
@@ -41,7 +41,7 @@ class Categories:
 
     @classmethod
     def fit(cls, column: Column, rows: np.ndarray | None, targets: Targets) -> "Categories":
-        column = merge_spellings(as_categories(column))
+        column = as_categories(column)
         assert column.levels is not None
         codes = column.values if rows is None else column.values[rows]
         seen = np.bincount(codes.astype(np.intp) + 1, minlength=len(column.levels) + 1)[1:]

@@ -12,6 +12,7 @@ import numpy as np
 
 Level = str | int | float
 
+BOOLEANS = {"false": 0, "true": 1}
 _TIMES = {"M": (datetime.date, np.datetime64), "m": (datetime.timedelta, np.timedelta64)}
 
 
@@ -138,7 +139,10 @@ def from_codes(codes: np.ndarray, distinct: list[Any], name: object, declared: b
             times[:-1][[not is_missing(v) for v in distinct]] = known
             return Column(times[codes])
     column = Column(codes, levels=as_levels(distinct), declared=declared)
-    return column if declared or column.has_text else as_numbers(column) or column
+    numbers = None if declared or column.has_text else as_numbers(column)
+    if numbers is not None and types and types <= {bool, np.bool_}:
+        return Column(numbers.values.astype(bool), numbers.missing)
+    return numbers or column
 
 
 def as_numbers(column: Column) -> Column | None:
@@ -175,3 +179,10 @@ def as_categories(column: Column) -> Column:
     distinct, codes[~absent] = np.unique(present, return_inverse=True)
     is_time = values.dtype.kind in "Mm"
     return Column(codes, levels=as_levels(distinct if is_time else distinct.tolist()))
+
+
+def as_words(column: Column) -> Column:
+    """`as_categories`, with booleans as the words that a file had for them."""
+    if column.values.dtype.kind != "b":
+        return as_categories(column)
+    return Column(np.where(column.absent, -1, column.values), levels=["False", "True"])

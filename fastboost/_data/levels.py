@@ -6,9 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .column import Column, Level, as_levels, iso_time, spelled_number
-
-_BOOLEANS = {"false": 0, "true": 1}
+from .column import BOOLEANS, Column, Level, as_levels, iso_time, spelled_number
 
 
 def tidied(text: str) -> str:
@@ -18,12 +16,12 @@ def tidied(text: str) -> str:
         text = unicodedata.normalize("NFKC", text)
     if text[4:5] == "-" and (time := iso_time(text)):
         return str(as_levels([time])[0])
-    return text.lower() if len(text) < 6 and text.lower() in _BOOLEANS else text
+    return text.lower() if len(text) < 6 and text.lower() in BOOLEANS else text
 
 
 def typed(level: Level) -> Level | None:
     """The number that a reader would make of a level, or else the level."""
-    return _BOOLEANS.get(tidied(level), spelled_number(level)) if isinstance(level, str) else level
+    return BOOLEANS.get(tidied(level), spelled_number(level)) if isinstance(level, str) else level
 
 
 def _single(number: Level | None) -> float | None:
@@ -32,10 +30,12 @@ def _single(number: Level | None) -> float | None:
     return float(np.float32(number)) if is_fraction else None
 
 
-def merge_spellings(column: Column) -> Column:
-    """The column with one level for each value. Beside any text, numbers become text too."""
-    if column.levels is None:
-        return column
+def merge_spellings(column: Column) -> tuple[Column, list[str]]:
+    """The column with one level for each value, and the spellings that it has lost.
+
+    Beside any text, numbers become text too.
+    """
+    assert column.levels is not None
     words = [level for level in column.levels if isinstance(level, str)]
     numbers = [level for level in column.levels if isinstance(level, int | float)]
     merged: dict[Level | None, Level] = {}
@@ -50,12 +50,28 @@ def merge_spellings(column: Column) -> Column:
         if single != number and single in known and float(str(np.float32(single))) == number:
             merged[single] = number
     if words and numbers:
-        spelled = LevelIndex(list(words)).by_number
+        spelled = {x: words[at] for x, at in LevelIndex(list(words)).by_number.items()}
+        form = _shared_format(spelled)
         for number in numbers:
             value = merged.get(number, number)
-            text = words[spelled[value]] if value in spelled else str(value).removesuffix(".0")
+            text = spelled.get(value) or format(value, form)
+            if value not in spelled and not (form and typed(text) == value):
+                text = str(value).removesuffix(".0")
             merged[number] = merged.get(text, text)
-    return replace(column, levels=[merged.get(x, x) for x in column.levels]) if merged else column
+    if not merged:
+        return column, []
+    lost = sorted({word for word in words if merged.get(word, word) != word})
+    return replace(column, levels=[merged.get(x, x) for x in column.levels]), lost
+
+
+def _shared_format(spelled: dict[Level | None, str]) -> str:
+    """The format that gave some numbers their text, so that 8 beside "007" is "008" again."""
+    for text in sorted(spelled.values())[:1]:
+        decimals = len(text.partition(".")[2])
+        for form in f".{decimals}f", f"0{len(text)}.{decimals}f":
+            if all(format(value, form) == text for value, text in spelled.items()):
+                return form
+    return ""
 
 
 class LevelIndex:

@@ -2,6 +2,7 @@
 
 The batches are read three times: for their types and targets, for the sample that gives the edges,
 and to bin them. If the sample misses a value of a column that has few, that takes two more passes.
+A column that is text in only some of them takes one more.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -12,19 +13,18 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from .. import _kernels as kernels
-from .._parallel.shards import Shards
 from .._parallel.threads import Team
 from .binned_table import BinnedTable
 from .binning import Bins, fit_bins
-from .column import Column, Level, as_categories
+from .column import BOOLEANS, Column, Level, as_words
+from .column_types import ColumnTypes, Survey, check_columns
 from .edges import EdgeFinder, Edges, Keys, rows_to_sample
 from .features import Features, segment_offsets
-from .schema import Schema, read_types
+from .schema import Schema
 from .table import MAX_ROWS, Table
 from .targets import read_vector, read_weights
 
 QUIET_SECONDS = 3  # before a pass shows its progress
-_TYPES = ["nothing", "numbers", "datetimes", "durations", "categories"]
 
 
 @dataclass
@@ -32,54 +32,6 @@ class Batch:
     table: Table
     y: Any = None
     weights: Any = None
-
-
-@dataclass
-class _Survey:
-    """What some batches hold."""
-
-    names: list[Any]
-    types: np.ndarray  # for each column, a position in _TYPES
-    kinds: np.ndarray
-    times: dict[int, str]
-
-    @classmethod
-    def of(cls, table: Table, categorical: Any) -> "_Survey":
-        schema, categories = read_types(table, categorical, Shards())
-        types = np.full(table.n_columns, table.n_rows > 0, np.int8)
-        for j, dtype in schema.times.items():
-            types[j] = 2 if dtype[0] == "M" else 3
-        types[categories] = 4
-        for j in () if table.is_plain else range(table.n_columns):
-            types[j] *= not table.column(j).absent.all()
-        times = {j: dtype for j, dtype in schema.times.items() if types[j]}
-        return cls(table.names_or_numbers, types, schema.kinds, times)
-
-    def merge(self, other: "_Survey", batch: str, first: str) -> None:
-        check_columns(other.names, self.names, batch, first)
-        clash = (self.types != other.types) & (self.types > 0) & (other.types > 0)
-        for j in np.flatnonzero(clash)[:1]:
-            now, before = _TYPES[other.types[j]], _TYPES[self.types[j]]
-            message = f"Column {self.names[j]!r} holds {now} in {batch}, but {before} before it."
-            if "categories" in (now, before):
-                message += " If it is categorical, list it in categorical_features."
-            raise ValueError(message)
-        self.kinds = np.maximum(self.kinds * (self.types > 0), other.kinds * (other.types > 0))
-        self.types = np.maximum(self.types, other.types)
-        for j, dtype in other.times.items():
-            self.times[j] = max(dtype, self.times.get(j, dtype))  # "us" spans more than "ns"
-
-
-def check_columns(names: list[Any], expected: list[Any], batch: str, other: str) -> None:
-    if names == expected:
-        return
-    found, known = set(names), set(expected)
-    for name in [name for name in expected if name not in found][:1]:
-        raise ValueError(f"Column {name!r} of {other} is missing from {batch}.")
-    for name in [name for name in names if name not in known][:1]:
-        raise ValueError(f"Column {name!r} of {batch} is missing from {other}.")
-    for name in [a for a, b in zip(names, expected, strict=True) if a != b][:1]:
-        raise ValueError(f"Column {name!r} has another position in {batch} than in {other}.")
 
 
 class BatchReader:
@@ -137,17 +89,18 @@ class BatchReader:
 
     def _survey(self, categorical: Any, max_bins: int, reference: BinnedTable | None) -> None:
         sizes, targets, weights = [], [], []
+        # A reference has decided how its text is read, so that is not looked at again.
+        settled = [] if reference is None else list({*reference.categorical, *reference.readings})
         for number, (_, batch) in enumerate(self._pass("Reading")):
             table, name = batch.table, f"batch {number}"
-            found = _Survey.of(
-                table, categorical if reference is None else list(reference.categorical)
-            )
+            found = Survey.of(table, categorical if reference is None else settled)
             if number == 0:
                 survey, given = found, (batch.y is None, batch.weights is None)
                 self.table = BinnedTable(table, max_bins)
             elif table.sparse is not None or self.table.sparse is not None:
                 raise ValueError("A sparse table must be given whole, not in batches.")
-            survey.merge(found, name, "batch 0")
+            else:
+                survey.merge(found, name, "batch 0")
             if given != (batch.y is None, batch.weights is None):
                 raise ValueError(f"Only one of batch 0 and {name} has targets, or weights.")
             sizes.append(table.n_rows)
@@ -168,24 +121,26 @@ class BatchReader:
         if table.n_rows > MAX_ROWS:
             raise ValueError(f"The batches have {table.n_rows} rows, but the limit is {MAX_ROWS}.")
         self.y, self.weights = _join(targets, "y"), _join(weights, "sample_weight")
-        survey, *others = self.team.shards.gather_objects(survey)
-        for rank, other in enumerate(others, 1):
-            survey.merge(other, f"shard {rank}", "shard 0")
-        table.kinds, table.times = survey.kinds, survey.times
-        table.numeric = np.flatnonzero(survey.types < 4)
-        if reference is not None:
+        survey = survey.joined(self.team.shards)
+        if reference is None:
+            types = survey.decide(self._tables, self.team.shards)
+        else:
             check_columns(survey.names, reference.names_or_numbers, "this Dataset", "the reference")
-            table.kinds, table.times = reference.kinds, reference.times
-            table.numeric, table.max_bins = reference.numeric, reference.max_bins
+            types = ColumnTypes.of(reference, "from_dtype", self.team.shards)
+            table.max_bins = reference.max_bins
+        table.kinds, table.times, table.readings = types.kinds, types.times, types.readings
+        table.numeric = np.setdiff1d(np.arange(table.n_columns), types.categorical)
+        self._schema = Schema(types.kinds, types.times, {}, types.readings)
+
+    def _tables(self) -> Iterator[Table]:
+        return (batch.table for _, batch in self._pass("Reading text"))
 
     def _features(self, batch: Batch, start: int, rows: np.ndarray | None) -> Features:
         """The numeric columns of those of the rows, counted over all batches, that are in this."""
         if rows is not None:
             first, stop = np.searchsorted(rows, [start, start + batch.table.n_rows])
             rows = rows[first:stop] - start
-        return Schema(self.table.kinds, self.table.times, {}).features(
-            batch.table, self.table.numeric, rows
-        )
+        return self._schema.features(batch.table, self.table.numeric, rows)
 
     def _sparse_edges(self, finder: EdgeFinder) -> Edges:
         (batch,) = self._batches()
@@ -225,7 +180,7 @@ class BatchReader:
         }
         for start, batch in self._pass("Binning"):
             for j, coder in coders.items():
-                coder.add(as_categories(batch.table.column(j)))
+                coder.add(batch.table.column(j))
             if table.codes is None:
                 continue
             bins = Bins.empty(batch.table.n_rows, n_numeric, most_bins)
@@ -253,9 +208,11 @@ class _LevelCoder:
     def __init__(self) -> None:
         self._numbers: dict[Level | None, int] = {}
         self._parts: list[np.ndarray] = []
+        self._has_text = False
 
     def add(self, column: Column) -> None:
-        numbers = self._numbers
+        self._has_text |= column.has_text
+        numbers, column = self._numbers, as_words(column)
         known = [numbers.setdefault(level, len(numbers)) for level in column.levels or ()]
         self._parts.append(self._recode(column.values, known, len(numbers)))
 
@@ -266,7 +223,10 @@ class _LevelCoder:
                 numbers.setdefault(level, len(numbers))
         known = [numbers[level] for level in self._numbers]
         codes = [self._recode(part, known, len(numbers)) for part in self._parts]
-        return Column(np.concatenate(codes), levels=list(numbers))
+        joined = list(numbers)
+        if not team.shards.max(self._has_text):  # booleans are words only beside other text
+            joined = [BOOLEANS.get(x.lower(), x) if isinstance(x, str) else x for x in joined]
+        return Column(np.concatenate(codes), levels=joined)
 
     @staticmethod
     def _recode(codes: np.ndarray, numbers: list[int], n_levels: int) -> np.ndarray:

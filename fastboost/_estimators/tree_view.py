@@ -52,11 +52,10 @@ class TreeView:
             splits["children"] < 0, len(splits) + ~splits["children"], splits["children"]
         )
         columns = schema.columns[splits["feature"]]
+        features, keys = splits["feature"].tolist(), splits["threshold"].tolist()
         thresholds = [
-            np.nan
-            if j in schema.categories or j in schema.times
-            else threshold_value(key, schema, j)
-            for j, key in zip(columns.tolist(), splits["threshold"].tolist(), strict=True)
+            np.nan if f in schema.encoded or j in schema.times else threshold_value(key, schema, j)
+            for f, j, key in zip(features, columns.tolist(), keys, strict=True)
         ]
         rows = np.concatenate([np.zeros(len(splits)), tree.counts])
         for node in reversed(range(len(splits))):

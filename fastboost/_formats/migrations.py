@@ -21,12 +21,13 @@ def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
     """The fields of version 1 as those of version 2."""
     if "trees" not in stored:
         return stored
-    columns, trees = _columns_from_1(stored["columns"]), _trees_from_1(stored["trees"])
+    columns, trees = _columns_from_1(stored.get("columns")), _trees_from_1(stored["trees"])
     return {**stored, "columns": columns, "trees": trees}
 
 
-def _columns_from_1(columns: dict[str, Any]) -> dict[str, Any]:
-    return columns
+def _columns_from_1(columns: object) -> dict[str, Any]:
+    """Version 1 stored no readings: its text is levels, bare numbers or ISO 8601 times."""
+    return {**Fields(columns, "columns").values, "readings": [], "respellings": []}
 
 
 def _trees_from_1(trees: dict[str, Any]) -> dict[str, Any]:

@@ -13,9 +13,11 @@ import onnx
 from onnx import helper, numpy_helper
 
 from .. import _kernels as kernels
+from .._data.column import Column
 from .._data.schema import Schema
 from .._model.ensemble import TreeEnsemble, whole_votes
 from .._model.forest import Forest
+from .onnx_text import spelled_values
 
 ML = "ai.onnx.ml"
 OPSETS = {"": 21, ML: 5}
@@ -98,7 +100,10 @@ def _refuse_lossy(schema: Schema, column: int, name: Any, dtype: np.dtype) -> No
     """A column that the trees split on must be able to reach them unchanged."""
     levels = schema.categories[column].levels if column in schema.categories else []
     numbers = [level for level in levels if not isinstance(level, str)]
+    reading = schema.readings.get(column)
     if column in schema.times:
+        if reading is not None and reading.spelling.notation != "iso":
+            return
         problem = "holds times. Fit on them as numbers, such as days"
     elif schema.kinds[column] != kernels.KeyKind.FLOAT_KEY:
         problem = "holds integers that are too large for a float64"
@@ -124,6 +129,8 @@ def _features(
     is_text = np.zeros(schema.n_columns, bool)
     for column, categories in schema.categories.items():
         is_text[column] = any(isinstance(level, str) for level in categories.levels)
+    for column, reading in schema.readings.items():
+        is_text[column] = not reading.plain or reading.levels != "none"
     places = np.where(is_text, np.cumsum(is_text), np.cumsum(~is_text)) - 1  # in their inputs
     width, parts = int(np.count_nonzero(~is_text)), []
     if width:
@@ -136,15 +143,23 @@ def _features(
     positions, by_column = places[schema.columns], dict[int, list[int]]()
     for feature in np.intersect1d(used, list(schema.encoded)).astype(int).tolist():
         by_column.setdefault(int(schema.columns[feature]), []).append(feature)
+    for column in np.intersect1d(used, list(schema.readings)).astype(int).tolist():
+        if is_text[column]:
+            cells = graph.add("Gather", "text", places[column], axis=1)
+            values = spelled_values(graph, cells, schema.readings[column].spelling)
+            parts.append(graph.add("Unsqueeze", values, [1]))
+            positions[column], width = width, width + 1
     for column, features in by_column.items():
-        levels = schema.categories[column].levels
+        categories = schema.categories[column]
+        keys = [*categories.levels, *schema.respellings.get(column, ())]
+        known = categories.index.match(Column(np.empty(0, int), levels=[*keys]))
         values = graph.add(
             "Gather", "text" if is_text[column] else parts[0], places[column], axis=1
         )
         numbers = graph.add(
             "LabelEncoder", values, domain=ML,
-            keys_tensor=np.array(levels, object if is_text[column] else float),
-            values_tensor=np.arange(len(levels)), default_tensor=np.array([len(levels)]),
+            keys_tensor=np.array(keys, object if is_text[column] else float),
+            values_tensor=known[:-1].astype(np.int64), default_tensor=np.array([-1]),
         )  # fmt: skip
         # The last row is for gaps and for unknown levels.
         table = np.column_stack([np.append(schema.encoded[f][1].values, np.nan) for f in features])
@@ -154,6 +169,13 @@ def _features(
         shape, zero = graph.add("Shape", "text"), np.zeros(1)
         parts.append(graph.add("ConstantOfShape", shape, value=zero))
     return parts[0] if len(parts) == 1 else graph.add("Concat", *parts, axis=1), positions
+
+
+def _microseconds(ticks: np.ndarray, dtype: str) -> np.ndarray:
+    """Thresholds on times as float64, rounded down so that no later time passes them."""
+    whole = ticks // 1000 if dtype == "M8[ns]" else ticks
+    rounded = whole.astype(float)
+    return np.where(rounded.astype(np.int64) > whole, np.nextafter(rounded, -np.inf), rounded)
 
 
 def _trees(
@@ -169,6 +191,9 @@ def _trees(
     # Nothing is less than -inf, so such a split sends only the gaps left.
     only_gaps = keys == kernels.MISSING_KEY
     thresholds = np.where(only_gaps, -np.inf, np.copysign(np.abs(keys).view(float), keys))
+    for column in schema.times:
+        on_dates = (splits["feature"] == column) & ~only_gaps
+        thresholds[on_dates] = _microseconds(keys[on_dates], schema.times[column])
     modes = np.where(only_gaps, _LESS, _LESS_OR_EQUAL).astype(np.uint8)
 
     # Level i is bin i + 1. A set lists its smaller side, which becomes the "true" branch.

@@ -12,6 +12,8 @@ from .. import _kernels as kernels
 from .._data.categories import MAX_SET_LEVELS, Categories, Encoded
 from .._data.features import segment_offsets
 from .._data.schema import Schema
+from .._data.spelling import Spelling
+from .._data.text import LEVELS, Reading
 from .._model.ensemble import Ensemble, TreeEnsemble
 from .._model.foreign import ForeignEnsemble, Member
 from .._model.forest import SET_BLOCK_BINS, Forest
@@ -110,6 +112,12 @@ def _store_schema(schema: Schema) -> dict[str, Any]:
     return {
         "key_kinds": schema.kinds,
         "times": [{"column": int(j), "dtype": dtype} for j, dtype in schema.times.items()],
+        "readings": [
+            {"column": int(j), **r.spelling._asdict()}
+            | {"levels": r.levels, "mixed": r.mixed, "plain": r.plain}
+            for j, r in schema.readings.items()
+        ],
+        "respellings": [{"column": int(j), "cells": x} for j, x in schema.respellings.items()],
         "categorical": [
             {
                 "column": int(j),
@@ -129,12 +137,13 @@ def _read_schema(fields: Fields, n_outputs: int) -> Schema:
     require(len(kinds), "there are no columns")
     require(np.isin(kinds, list(kernels.KeyKind)), "a column's kind of key is unknown")
 
-    def by_column(name: str, kind: int) -> dict[int, Fields]:
+    def by_column(name: str, kind: int | None = None) -> dict[int, Fields]:
         parts = fields.parts(name)
         columns = [part.get("column", int) for part in parts]
         require([0 <= j < len(kinds) for j in columns], f"{name} names an absent column")
         require(np.diff(columns) > 0, f"{name} is not in the order of the columns")
-        require(kinds[columns] == kind, f"{name} names a column with another kind of key")
+        right_kind = kind is None or kinds[columns] == kind
+        require(right_kind, f"{name} names a column with another kind of key")
         return dict(zip(columns, parts, strict=True))
 
     timed = by_column("times", kernels.KeyKind.INTEGER_KEY)
@@ -142,7 +151,22 @@ def _read_schema(fields: Fields, n_outputs: int) -> Schema:
     require([dtype in _TIME_DTYPES for dtype in times.values()], "a unit of time is unknown")
     categorical = by_column("categorical", kernels.KeyKind.FLOAT_KEY)
     categories = {j: _read_categories(part, n_outputs) for j, part in categorical.items()}
-    return Schema(kinds, times, categories)
+    readings = {j: _read_reading(part) for j, part in by_column("readings").items()}
+    for j, reading in readings.items():
+        dates, numbers = times.get(j, "").startswith("M"), kinds[j] == kernels.KeyKind.FLOAT_KEY
+        require(dates if reading.spelling.is_dates else numbers, "a reading has the wrong type")
+        require((reading.levels != "none") == (j in categories), "a reading's levels are wrong")
+    respellings = {j: part.get("cells", list) for j, part in by_column("respellings").items()}
+    require([type(x) is str for cells in respellings.values() for x in cells], "a cell is not text")
+    return Schema(kinds, times, categories, readings, respellings)
+
+
+def _read_reading(fields: Fields) -> Reading:
+    spelling = Spelling(*(fields.get(name, str) for name in Spelling._fields))
+    require(spelling.is_valid, "a reading's notation or unit is unknown")
+    levels = fields.get("levels", str)
+    require(levels in LEVELS, "a reading's levels are unknown")
+    return Reading(spelling, levels, fields.get("mixed", bool), fields.get("plain", bool))
 
 
 def _read_categories(fields: Fields, n_outputs: int) -> Categories:

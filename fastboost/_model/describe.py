@@ -41,7 +41,7 @@ def condition(
     """What the rows that go left satisfy."""
     column = int(schema.columns[split["feature"]])
     name = column_name(column, names)
-    if column in schema.categories:
+    if int(split["feature"]) in schema.encoded:
         left = np.flatnonzero(left_levels(forest, split, schema))
         if len(left) == 0:
             return f"{name} is missing"
@@ -111,6 +111,7 @@ def node_table(model: TreeEnsemble, names: Any, max_levels: int | None) -> dict[
 def _number(split: np.void, schema: Schema) -> float:
     """The threshold, if the split compares numbers with one."""
     column, key = int(schema.columns[split["feature"]]), int(split["threshold"])
-    if column in schema.categories or column in schema.times or key == kernels.MISSING_KEY:
+    on_levels = int(split["feature"]) in schema.encoded
+    if on_levels or column in schema.times or key == kernels.MISSING_KEY:
         return np.nan
     return float(threshold_value(key, schema, column))

@@ -42,6 +42,9 @@ class TreeLearner(Learner):
         with training.binned() as binned:
             self.edges, bins = binned.edges, binned.bins
             varies = self.edges.n_bins + binned.has_missing > 2
+            if settings.monotone is not None:
+                # A split on the levels of a number could go against its order.
+                varies &= ~schema.beside_numbers | (settings.monotone[schema.columns] == 0)
             # A sparse feature with fewer stored values than a leaf needs can never be split.
             too_rare = (bins.columns["rows"] != 0) & (
                 bins.columns["length"] < limits["min_leaf_rows"]
@@ -74,7 +77,7 @@ class TreeLearner(Learner):
 
     def _feature_info(self) -> FeatureInfo:
         schema, monotone = self.schema, self.settings.monotone
-        if monotone is not None and monotone[list(schema.categories)].any():
+        if monotone is not None and monotone[list({*schema.categories} - {*schema.readings})].any():
             raise ValueError("Categorical features cannot have monotonic constraints.")
         outputs = np.full(len(schema.columns), -1)
         for feature, (column, encoded) in schema.encoded.items():
