@@ -58,6 +58,7 @@ cdef struct Fit:
     Interactions interactions
     int64_t n_rows
     const uint32_t* table_rows  # where each of the fit's rows lies in the bins, or NULL if it uses all
+    const uint8_t* table_mask  # the same rows, as a flag for each row of the bins
     int64_t n_columns
     const double* column_weights  # each column's positive odds of being sampled, or NULL
     int64_t set_bytes  # the size of the largest set of bins that a split can have

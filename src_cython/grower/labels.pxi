@@ -34,21 +34,22 @@ cdef void sum_leaves(const GrowingTree* tree, int64_t start, int64_t stop, int64
 
 cdef int64_t label_span(const GrowingTree* tree, int64_t start, int64_t stop) noexcept nogil:
     """Label the fit's rows from `start` that lie in one span of the bins. Returns where they end."""
-    cdef int32_t[SPAN] leaves
+    cdef uint32_t[SPAN] leaves, kept
     cdef const Bins* bins = &tree.fit.bins
     cdef const uint32_t* table_rows = tree.fit.table_rows
-    cdef int32_t* row_leaves = tree.row_leaves
+    cdef int32_t* row_leaves = tree.row_leaves + start
     stop = min(stop, start + SPAN)
     if table_rows == NULL:
-        find_leaves(bins, tree.splits, tree.sets, tree.n_splits, start, stop - start, row_leaves + start)
+        find_leaves(bins, tree.splits, tree.sets, tree.n_splits, start, stop - start, row_leaves)
         return stop
-    cdef int64_t i, first = table_rows[start]
-    cdef BinColumn candidates = BinColumn(NULL, table_rows + start, stop - start, 0)
-    stop = start + first_stored(&candidates, first + SPAN)
-    find_leaves(bins, tree.splits, tree.sets, tree.n_splits, first, table_rows[stop - 1] + 1 - first, leaves)
-    for i in range(start, stop):
-        row_leaves[i] = leaves[table_rows[i] - first]
-    return stop
+    cdef int64_t first = table_rows[start], n = min(SPAN, table_rows[stop - 1] + 1 - first)
+    cdef uint32_t* left_out = leaves
+    cdef uint32_t* end = kept
+    find_leaves(bins, tree.splits, tree.sets, tree.n_splits, first, n, <int32_t*> leaves)
+    append_by_flag(leaves, tree.fit.table_mask + first, n, &left_out, &end)
+    n = end - &kept[0]
+    memcpy(row_leaves, kept, 4 * n)
+    return start + n
 
 
 cdef void label_segments(const GrowingTree* tree, int worker, int64_t start, int64_t stop) noexcept nogil:

@@ -91,7 +91,7 @@ cdef class Grower:
     cdef int n_workspaces, max_team
     cdef int64_t n_trees, n_apart, pool_bytes
     cdef ShardLink shard_link
-    cdef object table, column_weights, arrays  # these own the memory that the structs point into
+    cdef object table, table_mask, column_weights, arrays  # the structs point into these
     cdef object splits, sets, totals
     cdef readonly object row_leaves
 
@@ -106,6 +106,10 @@ cdef class Grower:
         fit.limits = limits
         fit.n_rows = fit.bins.n_rows if table.rows is None else len(table.rows)
         fit.table_rows = <const uint32_t*> int32s(table.rows, fit.n_rows)
+        if table.rows is not None:
+            self.table_mask = np.zeros(fit.bins.n_rows, bool)
+            self.table_mask[table.rows] = True
+            fit.table_mask = bytes_of(self.table_mask, fit.bins.n_rows)
         fit.n_columns = table.n_columns
         fit.column_weights = doubles(column_weights, fit.n_columns)
         most_bins = table.features["n_bins"][table.features["categorical"] != 0].max(initial=0)
