@@ -2,9 +2,11 @@ import os
 import signal
 from itertools import pairwise
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from families import each_family, make, outputs
@@ -131,3 +133,18 @@ def test_a_dead_worker_ends_the_fit_which_then_resumes(client, tmp_path):
     client.wait_for_workers(3)
     resumed = fb.load(tmp_path / "saved").set_params(warm_start=True).fit(parts, y)
     assert_array_equal(resumed.predict(X), model.fit(X, y).predict(X))
+
+
+def test_text_is_read_from_all_partitions(client):
+    rng, n = np.random.default_rng(0), 1500
+    km, day = rng.integers(300, size=n), np.sort(rng.integers(28, size=n)) + 1
+    dates = [f"{d}/{month}/2024" for d, month in zip(day, rng.integers(1, 13, n), strict=True)]
+    X = pd.DataFrame({"km": km.astype(str), "date": dates, "price": [f"${x:,}" for x in km * 17]})
+    X.loc[n - 1, "km"], y = "?", km / 10 + day + 5 * (km % 7 == 0)
+    # The first partitions have only dates in doubt, and a reader finds numbers in their km.
+    parts = [X[:300].astype({"km": int}), X[300:600].astype({"km": float}), X[600:]]
+    with dask.config.set({"dataframe.convert-string": False}):
+        lazy = dd.from_map(lambda part: part, parts, meta=X[:0], enforce_metadata=False)
+    model = Hist(max_iter=10, random_state=0)
+    expected = model.fit(X, y).predict(X)
+    assert_array_equal(model.fit(lazy, da.from_array(y, ((300, 300, 900),))).predict(X), expected)

@@ -63,6 +63,7 @@ def test_whole_numbers_that_a_float32_cannot_tell_apart_stay_apart():
     ("first", "later", "message"),
     [
         (["a", "b"], [1], "held text during fit, but now holds numbers"),
+        (["True", "?"], [7], "held text during fit, but now holds numbers"),
         (["a", "b"], DAYS, "held text during fit, but now holds times"),
         ([1, 2], ["a"], "held numbers during fit, but now holds text"),
         ([1, 2], DAYS, "held numbers during fit, but now holds times"),
@@ -77,7 +78,14 @@ def test_a_change_of_type_that_loses_every_level_is_refused(first, later, messag
 
 @pytest.mark.parametrize(
     ("first", "later"),
-    [(["a", "b"], ["7"]), (["1", "2"], ["a"]), (["1", "a"], [5]), (DAYS[:2], ["2030-01-01"])],
+    [
+        (["a", "b"], ["7"]),
+        (["1", "2"], ["a"]),
+        (["1", "2"], ["2024-01-01"]),
+        (["True", "?"], [False]),
+        (["1", "a"], [5]),
+        (DAYS[:2], ["2030-01-01"]),
+    ],
 )
 def test_a_new_level_is_no_change_of_type(first, later):
     model = fit(frame(first * 30), [0, 1] * 30)

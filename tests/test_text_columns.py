@@ -14,6 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastboost as fb
 from fastboost._data import text as rule
+from fastboost._estimators import state
+from fastboost._formats import archive
 from fastboost.compat import LGBMRegressor
 
 N = 900
@@ -54,6 +56,8 @@ SPELLINGS = {
     "some dollars": amounts(lambda x: f"${x}" if int(x) % 3 else f" {x} "),
     "percent": amounts("{}%".format),
     "weights": (WHOLE, [f"{x} kg" for x in WHOLE]),
+    "distances": (WHOLE, [swapped(f"{x:,} km") for x in WHOLE]),
+    "heavy weights": ((1000 + WHOLE) / 1000, [f"{1 + x / 1000:.3f} t" for x in WHOLE]),
     "areas": amounts("{} m2".format),
     "brackets": amounts(lambda x: f"(${-x})" if x < 0 else f"${x}"),
     "trailing minus": amounts(lambda x: f"{-x}-" if x < 0 else str(x)),
@@ -187,6 +191,7 @@ def test_a_constraint_holds_on_numbers_that_may_be_codes():
         ["1", "01", "2", "3"],
         ["1.5", "2.5", "3.5", "none", "unlimited"],
         ["250.8", "428", "V57", "E88", "250.1"],
+        ["2024-01-01", "2024-02-01", "2024-03-01", "never", "pending"],
         ["9:30", "12:00", "4:15 pm", "0:00"],
         ["1.2.10", "1.3.10", "2.1.11", "2.1.12"],
     ],
@@ -329,3 +334,41 @@ def test_onnx_knows_each_spelling_that_a_level_had():
     X, y = frame(["Oslo", " Oslo", "Lima", None] * 30), [1, 1, 0, 0] * 30
     model = pickle.loads(pickle.dumps(trained(X, y, learning_rate=1)))
     assert_allclose(through_onnx(model, X), y, atol=1e-3)
+
+
+def test_many_words_beside_dates_are_explained():
+    cells = np.where(WHOLE % 5, DAYS.astype(str), [f"w{'x' * (x % 40)}" for x in WHOLE // 5])
+    X, y = frame(cells), np.where(WHOLE % 5, ranks(DAYS), 2 + WHOLE // 5 % 2)
+    model = trained(X, y, learning_rate=0.5, min_samples_leaf=2)
+    assert model.score(X, y) > 0.99
+    assert_allclose(through_onnx(model, X), model.predict(X))
+    assert_allclose(model.shap_values(X)[:, 0] + model.expected_value_, model.predict(X))
+    conditions = " ".join(model.trees_to_table()["condition"])
+    assert "c <= 2023-" in conditions and "no known level" in conditions and "'wx" in conditions
+
+
+def test_a_column_of_numbers_takes_bare_numbers_and_booleans_as_text():
+    model = trained(frame([True, False] * 40), [1, 0] * 40, learning_rate=1)
+    assert_allclose(model.predict(frame(["True", " false", "1.0"])), [1, 0, 1], atol=1e-3)
+    with pytest.raises(ValueError, match=r"'c' held numbers .* text, such as 'maybe'"):
+        model.predict(frame(["True", "maybe"]))
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "problem"),
+    [
+        ("notation", "roman", "notation or unit"),
+        ("notation", "dates", "notation or unit"),
+        ("prefix", "1", "notation or unit"),
+        ("levels", "some", "levels are unknown"),
+        ("levels", "all", "levels are wrong"),
+        ("column", 1, "absent column"),
+        ("mixed", 0, "mixed is a int"),
+    ],
+)
+def test_a_wrong_reading_in_a_file_is_named(field, value, problem, tmp_path):
+    fields = state.store(trained(frame(SPELLINGS["dollars"][1]), AMOUNTS))
+    fields["columns"]["readings"][0][field] = value
+    (tmp_path / "model").write_bytes(archive.pack(fields))
+    with pytest.raises(ValueError, match=problem):
+        fb.load(tmp_path / "model")

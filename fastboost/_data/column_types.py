@@ -1,7 +1,7 @@
 """Which columns hold numbers, times or levels: decided once, from all the rows of a fit."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from .. import _kernels as kernels
 from .._parallel.shards import Shards
 from .binned_table import BinnedTable
 from .column import Column, as_array, as_numbers, spelled_number
+from .levels import typed
 from .spelling import Spelling
 from .table import Table
 from .text import Reading, Tally
@@ -164,11 +165,15 @@ def check_columns(names: list[Any], expected: list[Any], batch: str, other: str)
 
 
 def as_fitted_numbers(column: Column, name: object) -> Column:
+    """A column that the fit had as numbers. Its text must be bare numbers or booleans."""
+    if column.levels is not None:
+        column = replace(column, levels=[x if x is None else typed(x) for x in column.levels])
     numbers = as_numbers(column)
     if numbers is None or numbers.values.dtype.kind in "Mm":
         if column.absent.all():
             return Column(np.full(len(column.values), np.nan))
-        now = "text" if numbers is None else "times"
+        words = (level for level in column.levels or () if isinstance(level, str))
+        now = "times" if numbers else f"text, such as {next(words, None)!r}"
         raise ValueError(f"Column {name!r} held numbers during fit, but now holds {now}.")
     return numbers
 

@@ -21,7 +21,8 @@ def tidied(text: str) -> str:
 
 def typed(level: Level) -> Level | None:
     """The number that a reader would make of a level, or else the level."""
-    return BOOLEANS.get(tidied(level), spelled_number(level)) if isinstance(level, str) else level
+    number = spelled_number(level)
+    return BOOLEANS.get(number.strip().lower(), level) if isinstance(number, str) else number
 
 
 def _single(number: Level | None) -> float | None:
@@ -128,24 +129,23 @@ class LevelIndex:
 
     def check_type(self, column: Column, name: object) -> None:
         """Raise if a column, of which `match` knew no value, has another type than the levels."""
-        if not self.levels or column.absent.all():
+        kind = column.values.dtype.kind
+        if not self.levels or column.absent.all() or (kind == "b" and self.by_number):
             return
         if column.levels is None:
-            now = {"times" if column.values.dtype.kind in "Mm" else "numbers"}
+            now = {"times" if kind in "Mm" else "numbers"}
         else:
             used = [column.levels[code] for code in np.unique(column.values[~column.absent])]
-            if "text" in self._types and any(isinstance(level, str) for level in used):
+            # New text is a new level, unless the fit had only typed numbers, or only times.
+            if self.by_form and any(isinstance(x, str) for x in used) and self._types != {"times"}:
                 return
             now = {_type_of(x) for x in used if x is not None and typed(x) is not None}
-            # Text that spelled numbers may go on with words, as codes do.
-            if "text" in now and self.by_form and "times" not in self._types:
-                return
         if now and now.isdisjoint(self._types):
             was, found = (" and ".join(sorted(types)) for types in (self._types, now))
             raise ValueError(f"Column {name!r} held {was} during fit, but now holds {found}.")
 
 
 def _type_of(level: Level) -> str:
-    if isinstance(typed(level), int | float):
+    if isinstance(spelled_number(level), int | float):
         return "numbers"
     return "times" if iso_time(str(level)) or str(level).endswith(" microseconds") else "text"

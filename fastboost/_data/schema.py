@@ -84,6 +84,11 @@ class Schema:
         is_extra = np.arange(len(self.columns)) >= self.n_columns
         return is_extra & np.isin(self.columns, list(self.readings))
 
+    @cached_property
+    def feature_kinds(self) -> np.ndarray:
+        """Each feature's kernels.KeyKind."""
+        return np.where(self.beside_numbers, kernels.KeyKind.FLOAT_KEY, self.kinds[self.columns])
+
     def level_column(self, table: Table, j: int) -> Column:
         """The cells of a column that are levels."""
         column = table.column(j)
@@ -109,7 +114,7 @@ class Schema:
         wanted = np.arange(len(self.columns)) if wanted is None else wanted
         columns = self.columns[wanted]
         features = Features.empty(len(wanted), table.n_rows, rows)
-        features.dense["kind"] = self.kinds[columns]
+        features.dense["kind"] = self.feature_kinds[wanted]
         separate = np.ones(len(wanted), bool)
         if table.is_plain:
             separate = np.isin(

@@ -25,6 +25,12 @@ LEVELS = ("none", "others", "all")
 
 # A whole number, perhaps with a name before it or letters stuck to it.
 _CODE = re.compile(r"\s*(?:#|[^\W\d]+\.?)?\s*\d+(?:\.0*|[-_.@]?[^\W\d].*)?\s*")
+_SIGNS = {
+    "point": re.compile(r"1\.|\.1"),
+    "comma": re.compile("1,1"),
+    "hundreds": re.compile(r"^\D*111?\D*$"),
+    "spaces": re.compile(r"^\s+$"),
+}
 _NUMBERS = [Spelling(mark) for mark in DECIMAL_MARKS]
 _DAY_FIRST, _MONTH_FIRST, _YEAR_FIRST = (Spelling(f"{x} first") for x in ("day", "month", "year"))
 
@@ -43,7 +49,7 @@ class Reading:
             if kind == "M" if self.spelling.is_dates else kind in "biuf":
                 return column
             column = as_categories(column)
-        values = self._read(column.levels or [])[column.values]
+        values = self.read(column.levels or [])[column.values]
         unread = np.isnan(values)
         if not self.mixed and self.levels != "all" and unread.any():
             self._refuse_change(column, unread, name)
@@ -55,10 +61,10 @@ class Reading:
         if self.levels == "all":
             return column
         levels = column.levels or []
-        unread = np.isnan(self._read(levels)).tolist()
+        unread = np.isnan(self.read(levels)).tolist()
         return replace(column, levels=[x if unread[i] else None for i, x in enumerate(levels)])
 
-    def _read(self, cells: list[Level | None]) -> np.ndarray:
+    def read(self, cells: list[Level | None]) -> np.ndarray:
         """The value of each cell, and then of none."""
         if self.spelling.is_dates:
             values = np.full(len(cells) + 1, NO_TIME)
@@ -89,7 +95,7 @@ class Tally:
     spelled: int = 0  # that some spelling reads
     plain: int = 0  # that are bare numbers
     whole: int = 0  # that look like codes
-    measured: bool = False  # whether a cell has a point or is only spaces, as codes seldom do
+    signs: set[str] = field(default_factory=set)  # of _SIGNS, and "fraction" if one was typed
     read: Counter[Spelling] = field(default_factory=Counter)
     examples: dict[Spelling, str] = field(default_factory=dict)
     days: dict[Spelling, set[int]] = field(default_factory=dict)  # since 1970
@@ -126,13 +132,14 @@ class Tally:
         numbers, counts = np.array([cells[i] for i in at], float), counts[at]
         self.rows = self.spelled = self.plain = int(counts.sum())
         whole = np.isfinite(numbers) & (numbers == np.floor(numbers))
-        self.whole, self.measured = int(counts[whole & (numbers >= 0)].sum()), not whole.all()
+        self.whole = int(counts[whole & (numbers >= 0)].sum())
+        self.signs.update(() if whole.all() else ["fraction"])
         self.read.update(dict.fromkeys(_NUMBERS, self.rows))
         self.examples[_NUMBERS[0]] = str(cells[at[0]])
         self.cells.update(numbers[: KEPT_CELLS + 1].tolist())
 
     def _count_text(self, shape: str, cells: list[str], counts: np.ndarray) -> None:
-        self.measured |= "." in shape or shape.isspace()
+        self.signs.update(sign for sign, pattern in _SIGNS.items() if pattern.search(shape))
         if shape.strip().lower() in ("", "nan"):
             return
         rows, spelled = int(counts.sum()), np.zeros(len(cells), bool)
@@ -165,7 +172,7 @@ class Tally:
         self.spelled += other.spelled
         self.plain += other.plain
         self.whole += other.whole
-        self.measured |= other.measured
+        self.signs |= other.signs
         self.gave_up |= other.gave_up
         self.read.update(other.read)
         self.examples = other.examples | self.examples
@@ -191,23 +198,26 @@ class Tally:
 
     def reading(self, name: object, in_array: bool) -> Reading | None:
         """How to read the column, or None if its cells are only levels."""
-        spelling, rows = self._best()
+        best, rows = self._best()
         rivals, many_words = self.spelled - rows, len(self.words) > MAX_WORDS
-        reading = Reading(spelling, mixed=rivals > 0 or many_words, plain=self.plain == self.rows)
+        reading = Reading(best, mixed=rivals > 0 or many_words, plain=self.plain == self.rows)
         cells = list({x.strip() if isinstance(x, str) else x for x in self.cells})
-        values = reading._read([*cells])[:-1]
+        values = reading.read([*cells])[:-1]
         n_values = len(np.unique(values[~np.isnan(values)]))
         beside_markers = not many_words and len(self.words) < n_values and rows > rivals
         if self.gave_up or not (2 * rows > self.rows or beside_markers):
             return None
-        if any(word.strip().lower() in BOOLEANS for word in self.words) and n_values <= 2:
+        if n_values <= 2 and any(word.strip().lower() in BOOLEANS for word in self.words):
             return None  # the numbers are booleans that were typed
-        if spelling.is_dates:
-            return replace(reading, spelling=self._order_of_dates(spelling, name))
+        levels = "others" if len(self.words) + rivals > 1 else "none"
+        if best.is_dates:
+            return replace(reading, spelling=self._order_of_dates(best, name), levels=levels)
 
         # As in scikit-learn, an array's text is numbers if it all spells them.
-        are_codes = self.whole >= MIN_CODE_SHARE * rows
-        are_codes &= not (reading.plain and (self.measured or in_array))
+        measured = reading.plain and (in_array or self.signs & {"point", "fraction", "spaces"})
+        are_codes = best.notation == "clock" or (
+            self.whole >= MIN_CODE_SHARE * rows and not measured
+        )
         if len(self.cells) <= KEPT_CELLS and n_values <= MAX_CODES:
             # Two cells may spell one number, as 3.1 and 3.10, or some may be like V57.
             texts = [(x, v) for x, v in zip(cells, values, strict=True) if isinstance(x, str)]
@@ -215,9 +225,15 @@ class Tally:
             unread = [*self.words, *(text for text, value in texts if np.isnan(value))]
             are_codes |= len(set(numbers)) < len(numbers) or many_words
             are_codes |= sum(any(map(str.isdigit, text)) for text in unread) > 1
-        if are_codes or spelling.notation == "clock":
-            return replace(reading, levels="all")
-        return replace(reading, levels="others" if len(self.words) + rivals > 1 else "none")
+        spelling = best if reading.plain else self._decimal_mark(best)
+        return replace(reading, spelling=spelling, levels="all" if are_codes else levels)
+
+    def _decimal_mark(self, best: Spelling) -> Spelling:
+        """Beside 950, a point that is always followed by three digits groups thousands too."""
+        comma = best._replace(notation=",")
+        tied = all(self.read[x] == self.read[x._replace(notation=".")] for x in (comma, comma.bare))
+        groups = best.notation == "." and tied and self.signs - {"spaces"} == {"point", "hundreds"}
+        return comma if groups else best
 
     def dates(self, spelling: Spelling) -> np.ndarray:
         """The distinct days that a spelling reads."""

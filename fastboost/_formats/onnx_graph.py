@@ -101,9 +101,9 @@ def _refuse_lossy(schema: Schema, column: int, name: Any, dtype: np.dtype) -> No
     levels = schema.categories[column].levels if column in schema.categories else []
     numbers = [level for level in levels if not isinstance(level, str)]
     reading = schema.readings.get(column)
+    if reading is not None and reading.spelling.notation != "iso":
+        return
     if column in schema.times:
-        if reading is not None and reading.spelling.notation != "iso":
-            return
         problem = "holds times. Fit on them as numbers, such as days"
     elif schema.kinds[column] != kernels.KeyKind.FLOAT_KEY:
         problem = "holds integers that are too large for a float64"

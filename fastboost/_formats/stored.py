@@ -149,9 +149,11 @@ def _read_schema(fields: Fields, n_outputs: int) -> Schema:
     timed = by_column("times", kernels.KeyKind.INTEGER_KEY)
     times = {j: part.get("dtype", str) for j, part in timed.items()}
     require([dtype in _TIME_DTYPES for dtype in times.values()], "a unit of time is unknown")
-    categorical = by_column("categorical", kernels.KeyKind.FLOAT_KEY)
+    categorical = by_column("categorical")
     categories = {j: _read_categories(part, n_outputs) for j, part in categorical.items()}
     readings = {j: _read_reading(part) for j, part in by_column("readings").items()}
+    only_levels = list(categories.keys() - readings.keys())
+    require(kinds[only_levels] == kernels.KeyKind.FLOAT_KEY, "levels have another kind of key")
     for j, reading in readings.items():
         dates, numbers = times.get(j, "").startswith("M"), kinds[j] == kernels.KeyKind.FLOAT_KEY
         require(dates if reading.spelling.is_dates else numbers, "a reading has the wrong type")
@@ -229,7 +231,7 @@ def _read_forest(fields: Fields, schema: Schema) -> Forest:
     gaps_right = sets[set_offsets[:-1][categorical], 0] & 1
     require(gaps_right != missing_left[categorical], "a set contradicts missing_left")
     keys = fields.array("thresholds", np.int64, n - int(categorical.sum()))
-    floats = schema.kinds[schema.columns[features[~categorical]]] == kernels.KeyKind.FLOAT_KEY
+    floats = schema.feature_kinds[features[~categorical]] == kernels.KeyKind.FLOAT_KEY
     ordinary = ~floats | (np.abs(keys) <= _INFINITE_KEY)
     valid = np.where(keys == kernels.MISSING_KEY, missing_left[~categorical], ordinary)
     require(valid, "a threshold is not a number")

@@ -16,6 +16,10 @@ def threshold_value(key: int, schema: Schema, column: int) -> Any:
         return np.int64(key).astype(schema.times[column])
     if schema.kinds[column] != kernels.KeyKind.FLOAT_KEY:
         return key + 2**63 * int(schema.kinds[column] == kernels.KeyKind.UNSIGNED_KEY)
+    return _as_float(key)
+
+
+def _as_float(key: int) -> float:
     return float(np.copysign(np.int64(abs(key)).view(np.float64), key))
 
 
@@ -27,7 +31,7 @@ def left_levels(forest: Forest, split: np.void, schema: Schema) -> np.ndarray:
         return ~forest.right_bins(split)[bins]
     if split["threshold"] == kernels.MISSING_KEY:
         return np.isnan(values)
-    limit = threshold_value(int(split["threshold"]), schema, schema.columns[split["feature"]])
+    limit = _as_float(int(split["threshold"]))
     return np.where(np.isnan(values), split["missing_left"], values <= limit)
 
 
@@ -41,21 +45,23 @@ def condition(
     """What the rows that go left satisfy."""
     column = int(schema.columns[split["feature"]])
     name = column_name(column, names)
+    # A cell that is only a number is a gap to the column's levels.
+    gap = "no known level" if schema.beside_numbers[split["feature"]] else "missing"
     if int(split["feature"]) in schema.encoded:
         left = np.flatnonzero(left_levels(forest, split, schema))
         if len(left) == 0:
-            return f"{name} is missing"
+            return f"{name} is {gap}"
         shown = [repr(schema.categories[column].levels[i]) for i in left[:max_levels]]
         more = [f"and {len(left) - len(shown)} more"] * (len(left) > len(shown))
         test = f"in {{{', '.join(shown + more)}}}"
     elif split["threshold"] == kernels.MISSING_KEY:
-        return f"{name} is missing"
+        return f"{name} is {gap}"
     else:
         value = threshold_value(int(split["threshold"]), schema, column)
         if isinstance(value, np.datetime64):
             value = np.datetime_as_string(value, unit="auto")
         test = f"<= {value:.7g}" if isinstance(value, float) else f"<= {value}"
-    return f"{name} {test}{' or missing' * bool(split['missing_left'])}"
+    return f"{name} {test} or {gap}" if split["missing_left"] else f"{name} {test}"
 
 
 def node_table(model: TreeEnsemble, names: Any, max_levels: int | None) -> dict[str, np.ndarray]:
