@@ -3,6 +3,8 @@
 The topics are included, not imported, so that the compiler inlines across them. No result depends
 on the number of threads or on the CPU level: sums are sums of integers, and floating-point
 operations are never fused or reordered. All memory comes from NumPy.
+
+Each file opens with its job and the files that it uses, which must come before it here.
 """
 
 include "base/common.pxi"
@@ -11,6 +13,7 @@ include "base/sums.pxi"
 
 include "binning/keys.pxi"
 include "binning/edges.pxi"
+include "binning/bins.pxi"
 include "binning/binning.pxi"
 
 include "forest/tree.pxi"

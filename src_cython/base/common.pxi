@@ -1,4 +1,6 @@
 # What all kernels share: imports, access to arrays, work sharing and random numbers.
+#
+# Uses no other file.
 
 cimport cython
 cimport openmp
@@ -15,7 +17,7 @@ from libc.string cimport memcpy, memmove, memset
 
 import numpy as np
 
-cdef object empty = np.empty  # saves two look-ups on the path of one row
+cdef object empty = np.empty  # saves two look-ups when predicting a single row
 
 
 cdef extern from "base/intrinsics.h" nogil:
@@ -50,8 +52,8 @@ ctypedef fused code_t:
     uint16_t
 
 cdef enum:
-    BLOCK = 256  # rows whose temporaries stay in the first-level cache
-    WORTH_THREADS = 8192  # simple operations that outweigh the start of a parallel region
+    BLOCK = 256  # the temporaries of this many rows stay in the first-level cache
+    WORTH_THREADS = 8192  # this many simple operations outweigh the start of a parallel region
 
 
 cdef void* data_of(object array, int64_t item_size, int64_t size) except? NULL:
@@ -124,12 +126,12 @@ def map_threads(function, list items, int n_threads):
 
 
 cdef inline int team_for(int64_t work, int n_threads) noexcept nogil:
-    # All or one: libgomp ends and restarts threads when a team's size changes.
+    # It takes all threads or just one, because libgomp restarts threads when a team's size changes.
     return n_threads if work >= WORTH_THREADS else 1
 
 
 cdef inline int64_t share(int64_t n, int64_t part, int64_t parts) noexcept nogil:
-    """Where the given one of `parts` even shares of n items starts."""
+    """Where a part starts, when n items are cut evenly into `parts`."""
     return n * part // parts
 
 
@@ -151,7 +153,7 @@ def derive_seed(uint64_t seed, uint64_t counter):
 
 
 def sample_rows(mask, double rate, uint64_t seed, int64_t first_row, int n_threads):
-    """Set each row's flag with probability `rate`, by a hash of its number among all shards."""
+    """Set each row's flag with probability `rate`, by a hash of its number among all shards' rows."""
     cdef int64_t i, n = len(mask)
     cdef uint8_t* flags = bytes_of(mask, n)
     cdef uint64_t limit = <uint64_t> ldexp(rate, 53)

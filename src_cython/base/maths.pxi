@@ -1,4 +1,7 @@
-# exp and log that vectorise and give the same bits everywhere, to within about 2 ulp of the truth.
+# Conversions between floats and integers, and our own exp and log. All of them vectorise and give
+# the same bits everywhere. exp and log are within about two units in the last place of the truth.
+#
+# Uses base/common.
 
 cdef extern from *:
     """
@@ -10,7 +13,7 @@ cdef extern from *:
     const double ROUNDER "FB_ROUNDER"
     const int64_t ROUNDER_BITS "FB_ROUNDER_BITS"
 
-# Variables, since GCC clips to constants by slow comparisons and blends.
+# These are variables, because GCC clips to a constant by slow comparisons and blends.
 cdef double LARGEST_POWER = 708, LARGEST_FLOAT = 1e38
 
 
@@ -32,7 +35,7 @@ cdef inline int64_t to_integer(double x) noexcept nogil:
 
 
 cdef inline int32_t round_small(float x) noexcept nogil:
-    """Likewise for |x| <= 2^22, with twice as many to a vector."""
+    """The nearest integer, for |x| <= 2^22. A vector holds twice as many floats as doubles."""
     cdef int32_t bits
     x += <float> 12582912
     memcpy(&bits, &x, 4)
@@ -40,7 +43,7 @@ cdef inline int32_t round_small(float x) noexcept nogil:
 
 
 cdef inline double to_double(int64_t x) noexcept nogil:
-    """For |x| < 2^51."""
+    """The same number as a double, for |x| < 2^51."""
     return from_bits(x + ROUNDER_BITS) - ROUNDER
 
 
@@ -57,11 +60,11 @@ cdef inline int exponent_of(double x) noexcept nogil:
 
 
 cdef inline double exp(double x) noexcept nogil:
-    """Saturates at e^-708 and e^708."""
+    """The result stays between e^-708 and e^708."""
     x = clip(x, -LARGEST_POWER, LARGEST_POWER)
     cdef double shifted = x * 1.4426950408889634 + ROUNDER
     cdef double k = shifted - ROUNDER
-    # ln 2 in two parts, the first short enough that its product with k is exact.
+    # ln 2 is taken in two parts. The first is short enough that its product with k is exact.
     cdef double r = x - k * 0.6931471803691238 - k * 1.9082149292705877e-10
     cdef double s = r * r
     cdef double even = 1 / 2. + s * (1 / 24. + s * (1 / 720. + s * (
@@ -72,7 +75,7 @@ cdef inline double exp(double x) noexcept nogil:
 
 
 cdef inline double log(double x) noexcept nogil:
-    """For normal positive x. Finite at 0, so that 0 log 0 is 0."""
+    """x must be positive and not subnormal, or 0. The result at 0 is finite, so 0 log 0 is 0."""
     cdef int64_t k = <int64_t> (<uint64_t> (bits_of(x) + 0x00095F619980C433LL) >> 52) - 1023
     cdef double m = from_bits(bits_of(x) - <int64_t> (<uint64_t> k << 52))  # sqrt(1/2) to sqrt(2)
     cdef double r = (m - 1) / (m + 1)

@@ -3,6 +3,8 @@
 # The exponent range is cut into limbs of 32 bits at fixed places. A term is sliced into integer
 # multiples of the limbs' units, and only the three highest limbs that any term reached are read,
 # which keeps at least 63 bits below the largest term. Partial sums merge by integer addition.
+#
+# Uses base/common, base/maths.
 
 cdef enum:
     LIMBS = 64
@@ -11,13 +13,13 @@ cdef enum:
 
 cdef struct ExactSum:
     int64_t[LIMBS] limbs
-    int64_t[LIMBS] reached
+    int64_t[LIMBS] reached  # non-zero where a limb has been the highest that some term needed
     int64_t overflowed
     int64_t[7] padding  # keeps threads' sums on separate cache lines
 
 
 cdef inline int64_t largest_term(const double* x, const double* w, int64_t n) noexcept nogil:
-    """The bits of the largest magnitude, which as integers compare faster."""
+    """The bits of the largest |x * w|. Bits order as the magnitudes do, and compare faster."""
     cdef int64_t i, largest = 0
     for i in range(n):
         largest = max(largest, bits_of(x[i] * w[i] if w != NULL else x[i]) & INT64_MAX)
@@ -25,6 +27,7 @@ cdef inline int64_t largest_term(const double* x, const double* w, int64_t n) no
 
 
 cdef inline void add_terms(ExactSum* total, const double* terms, int64_t n, int64_t largest) noexcept nogil:
+    """`largest` is the bits of the largest magnitude among the terms."""
     cdef uint64_t high = 0, middle = 0, low = 0
     cdef double rest, rounded
     cdef int64_t i
@@ -58,7 +61,7 @@ cdef void merge_sums(ExactSum* total, const ExactSum* part) noexcept nogil:
 
 
 cdef double value_of(const ExactSum* total) noexcept nogil:
-    """Infinite if any term was NaN or beyond 2^991."""
+    """The sum, which is infinite if any term was NaN or beyond 2^991."""
     cdef int limb, top = LIMBS - 1
     cdef double value = 0
     if total.overflowed:
@@ -82,7 +85,7 @@ cdef class Sums:
         self.first = <ExactSum*> int64s(self.words, team * count * SUM_WORDS)
         self.count = count
 
-    cdef inline ExactSum* mine(self) noexcept nogil:
+    cdef inline ExactSum* of_this_thread(self) noexcept nogil:
         return self.first + openmp.omp_get_thread_num() * self.count
 
     cdef list values(self, shards):
@@ -104,7 +107,7 @@ cdef inline void add_weighted(
     add_terms(total, terms, n, largest_term(terms, NULL, n))
 
 
-cdef inline const double* advanced(const double* optional, int64_t start) noexcept nogil:
+cdef inline const double* offset_or_null(const double* optional, int64_t start) noexcept nogil:
     return optional + start if optional != NULL else NULL
 
 
@@ -116,7 +119,7 @@ def exact_sum(values, weights, shards, int n_threads):
     cdef int team = team_for(n // 4, n_threads)
     cdef Sums sums = Sums(team, 1)
     for start in prange(0, n, BLOCK, nogil=True, num_threads=team, schedule="static"):
-        add_weighted(sums.mine(), x + start, advanced(w, start), min(BLOCK, n - start))
+        add_weighted(sums.of_this_thread(), x + start, offset_or_null(w, start), min(BLOCK, n - start))
     return sums.values(shards)[0]
 
 
@@ -154,7 +157,7 @@ def group_sums(values, weights, groups, mask, int64_t n_groups, shards, int n_th
     for worker in prange(team, nogil=True, num_threads=team, schedule="static"):
         start = share(n, worker, team)
         largest[worker] = largest_term(
-            x + start, advanced(w, start), share(n, worker + 1, team) - start)
+            x + start, offset_or_null(w, start), share(n, worker + 1, team) - start)
     cdef double bound = shards.max(maxima.max())
     if not bound < INFINITY:
         return np.full(n_groups, NAN)
@@ -162,7 +165,7 @@ def group_sums(values, weights, groups, mask, int64_t n_groups, shards, int n_th
     words = aligned_zeros(team * stride, np.int64)
     cdef int64_t* totals = int64s(words, team * stride)
     for start in prange(0, n, BLOCK, nogil=True, num_threads=team, schedule="static"):
-        add_by_group(totals + threadid() * stride, x + start, advanced(w, start), group + start,
+        add_by_group(totals + threadid() * stride, x + start, offset_or_null(w, start), group + start,
                      flags + start if flags != NULL else NULL, min(BLOCK, n - start), scale)
     parts = shards.sum(words.reshape(team, stride).sum(axis=0))[:2 * n_groups]
     return (parts[::2] + parts[1::2] * 2.0 ** -31) / scale

@@ -1,5 +1,8 @@
-# Keys to bins, by a search of each feature's edges. The values in regions (see edges.pxi) are then
-# collected from their provisional bins, and the codes are revised without reading the others again.
+# Turning keys into bins, by a search of each feature's edges. The values in regions (see edges.pxi)
+# are then collected from their provisional bins, and the codes are revised without reading the other
+# values again.
+#
+# Uses base/common, binning/keys, binning/edges, binning/bins.
 
 cpdef enum Finding:
     UNSEEN_VALUE = 1  # a value other than the one that its bin was made for
@@ -38,7 +41,7 @@ cdef void find_bins(
             fine[j] = INT64_MAX
         for j in range(16):
             coarse[j] = fine[16 * j + 15] if 16 * j + 15 < n_edges else INT64_MAX
-        # One loop for each level: in one, too few of the long chains of instructions overlap.
+        # Each level has its own loop. Together, their chain of instructions is too long to overlap.
         for i in range(n):
             bins[i] = 16 * count_below(coarse, keys[i]) if n_edges > 15 else 0
         for i in range(n):
@@ -67,7 +70,7 @@ cdef uint8_t inspect_keys(
 cdef struct Binner:
     const int64_t* edges
     const int64_t* offsets  # where each feature's edges start
-    const int64_t* values  # beside the edges; NULL skips the inspection
+    const int64_t* values  # for each edge, the value that its bin was made for; NULL reports no Findings
     const int64_t* features  # each column's feature
     int64_t code_size
 

@@ -1,5 +1,5 @@
-# Bin edges from sorted keys. A key's bin is the number of edges below it, and the first edge is
-# always MISSING, so bin 0 holds the missing values alone.
+# Finding bin edges from sorted keys. A key's bin is the number of edges below it, and the first edge
+# is always MISSING, so bin 0 holds the missing values alone.
 #
 # Few distinct values get a bin each. Otherwise a column is cut in three steps:
 # 1. at the infinities and at wide gaps, which sets sentinels and separate clusters apart;
@@ -8,6 +8,8 @@
 #
 # A sample says too little about the thinnest rungs, and nothing about what lies in a gap or beyond
 # its ends. Each such Region gets one provisional bin, and is cut once all of its rows are known.
+#
+# Uses base/common, binning/keys.
 
 cdef enum:
     FIRST_RUNG_ROWS = 3
@@ -15,13 +17,14 @@ cdef enum:
     BINS_PER_GAP = 32
     MAX_GAPS = 16
     BINS_PER_SPARE_EDGE = 32
-    GAP_BLOCK = 16  # a gap is measured against the span of so many values beside it
-    TRUSTED_ROWS = 16  # of the sample; a rung with fewer is cut again from all rows
-    SPARE_GAP_EDGES = 2  # for values in a gap that the sample missed
-    SPARE_END_EDGES = 3  # likewise beyond each end
+    GAP_BLOCK = 16  # a gap is measured against the span of this many values beside it
+    TRUSTED_ROWS = 16  # a rung with fewer rows of the sample is cut again from all rows
+    SPARE_GAP_EDGES = 2  # kept for values in a gap that the sample missed
+    SPARE_END_EDGES = 3  # kept for values beyond each end of the sample
 
-cdef double MIN_GROWTH = 1.25, MAX_GROWTH = 2  # from one rung to the next
-cdef double WIDE_GAP = 2  # in spans of a block; smooth data passes it once in 20 million values
+cdef double MIN_GROWTH = 1.25, MAX_GROWTH = 2  # the ratio of a rung's rows to those of the one before
+# A gap is wide beyond this many spans of a block. Smooth data has one in about 20 million values.
+cdef double WIDE_GAP = 2
 
 cdef enum Mark:
     CUT = 1  # an edge follows this value
@@ -41,10 +44,10 @@ cdef struct Region:
     int64_t feature
     int64_t bin
     int64_t low  # the sampled key just below the region, or MISSING at the column's end
-    int64_t high  # likewise above it
+    int64_t high  # the sampled key just above it, or MISSING
     int64_t max_edges
     int64_t step  # its ladder climbs up the keys (1) or down them (-1); 0 in a gap
-    int64_t added_edges  # how many more it has than the provisional ones, once it is cut
+    int64_t added_edges  # once it is cut, how many more edges it has than it had provisionally
 
 REGION = int64_record("feature bin low high max_edges step added_edges")
 
@@ -220,7 +223,7 @@ cdef void cut_evenly(Values* values, int64_t first, int64_t stop) noexcept nogil
             filled += counts[i]
             if i < gap:
                 if counts[i + 1] < light.heavy:
-                    full = filled + counts[i + 1] / 2. >= target  # whichever cut is nearer
+                    full = filled + counts[i + 1] / 2. >= target  # take the cut that is nearer the target
                 else:
                     full = filled >= target / 2 or (few_heavy and light.bins > 1)
                 light.bins -= full
@@ -232,7 +235,7 @@ cdef void cut_evenly(Values* values, int64_t first, int64_t stop) noexcept nogil
 
 
 cdef inline double power(double base, int64_t exponent) noexcept nogil:
-    """By multiplication, because `pow` may round differently on another machine."""
+    """It multiplies, because `pow` may round differently on another machine."""
     cdef double result = 1
     for _ in range(exponent):
         result *= base
@@ -240,7 +243,7 @@ cdef inline double power(double base, int64_t exponent) noexcept nogil:
 
 
 cdef void cut_column(Values* values, double sampled_share, int64_t spare_per_end) noexcept nogil:
-    """With `spare_per_end` above 0, it marks thin rungs and leaves edges over for the regions."""
+    """Mark all cuts. With `spare_per_end` above 0, also mark thin rungs and keep edges for regions."""
     cdef int64_t max_bins = values.edges_left + 1, n_rungs = 0
     if max_bins > 2:
         cut_infinities(values)
@@ -271,7 +274,7 @@ cdef void cut_column(Values* values, double sampled_share, int64_t spare_per_end
 
 
 cdef void cut_region(Values* values, const Region* region) noexcept nogil:
-    """The values include the region's `low` and `high`, which stand for the bins beside it."""
+    """Mark a region's cuts. The values include its `low` and `high`, which stand for the bins beside it."""
     cdef int64_t i, rows = 0
     cut_infinities(values)
     if region.step == 0:
@@ -284,7 +287,7 @@ cdef void cut_region(Values* values, const Region* region) noexcept nogil:
     cut_gaps(values, blocks_in(values.edges_left, 4), True)
     for i in range(values.n):
         rows += values.counts[i]
-    # The slowest growth at which the rungs, and the bin after them, hold all of the rows.
+    # Find the slowest growth at which the rungs, and the bin after them, hold all of the rows.
     cdef double growth = 1 + 1. / 64
     while values.edges_left and (
         FIRST_RUNG_ROWS * (power(growth, values.edges_left + 1) - 1) < rows * (growth - 1)
@@ -358,13 +361,13 @@ def find_edges(
     if sampled_share < 1:
         spare_per_end = min(max_bins // BINS_PER_SPARE_EDGE, SPARE_END_EDGES)
     lengths = np.diff(offsets)
-    cdef int64_t room = np.clip(lengths, 1, max_bins).sum(), longest = lengths.max(initial=0)
-    edge_array, value_array = np.full(room, MISSING), np.full(room, MISSING)
+    cdef int64_t capacity = np.clip(lengths, 1, max_bins).sum(), longest = lengths.max(initial=0)
+    edge_array, value_array = np.full(capacity, MISSING), np.full(capacity, MISSING)
     count_array, mark_array = np.empty(longest, np.int64), np.empty(longest, np.uint8)
     size_array = np.empty(n, np.int64)
     region_array = np.empty((lengths > max_bins).sum() * (max_bins // 2) * (spare_per_end > 0), REGION)
-    cdef int64_t* edges = int64s(edge_array, room)
-    cdef int64_t* bin_values = int64s(value_array, room)
+    cdef int64_t* edges = int64s(edge_array, capacity)
+    cdef int64_t* bin_values = int64s(value_array, capacity)
     cdef int64_t* counts = int64s(count_array, longest)
     cdef int64_t* n_edges = int64s(size_array, n)
     cdef Region* regions = <Region*> data_of(region_array, sizeof(Region), len(region_array))
@@ -387,7 +390,7 @@ def find_edges(
                 i = write_edges(&values, edges + used + 1)
             n_edges[j] = 1 + i
             used += n_edges[j]
-            check_index(used - 1, room)
+            check_index(used - 1, capacity)
     found = region_array[:next_region - regions].copy()
     return edge_array[:used], size_array, value_array[:used], found
 

@@ -1,4 +1,7 @@
-# Columns of any numeric type, read where they lie, as keys: int64 that sort as the values do.
+# Reading columns of any numeric type, where they lie, as keys. A key is an int64 that sorts as the
+# value does.
+#
+# Uses base/common, base/maths.
 
 cpdef enum KeyKind:
     FLOAT_KEY  # the bits of a float64, negated for negative values

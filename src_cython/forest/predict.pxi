@@ -2,6 +2,8 @@
 #
 # A tree of up to 256 leaves is replayed: each split in turn moves rows of one leaf to a new one,
 # in a loop over bytes that vectorises. Larger trees, and very few rows, walk down from the root.
+#
+# Uses base/common, binning/bins, forest/tree.
 
 cdef enum:
     SPAN = 2048

@@ -2,6 +2,8 @@
 #
 # A few rows take a shorter path with no parallel region and no scratch arrays: one row descends
 # all trees together. Both paths add the same values in the same order.
+#
+# Uses base/common, binning/keys, binning/bins, binning/binning, forest/tree, forest/predict.
 
 cdef enum:
     FEW_ROWS = 8

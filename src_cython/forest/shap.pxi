@@ -14,6 +14,8 @@
 #     surprise * z / f^2 * (chance of reaching it) * (mean value on the left - on the right)
 #
 # to the slope. Chances pass down the tree and means pass up, by the same steps for every row.
+#
+# Uses base/common, binning/bins, forest/tree, forest/predict.
 
 cdef enum:
     SHAP_ROWS = 64

@@ -1,4 +1,6 @@
 # The columns that a leaf may split on, by interaction constraints and by sampling.
+#
+# Uses base/common, grower/growth.
 
 
 cdef inline bint restricts_columns(const GrowingTree* tree) noexcept nogil:

@@ -3,6 +3,10 @@
 # Leaves that can be split wait in a queue, each with its histogram while the pool has room. A split
 # builds the smaller child's histogram from its rows and gets the larger's by subtraction.
 # Functions that return an int return an Outcome.
+#
+# Uses base/common, forest/tree, grower/layout, grower/quantiser, grower/histogram, grower/split,
+# grower/partition, grower/growth, grower/shards, grower/root, grower/labels, grower/search,
+# grower/queue.
 
 
 cdef void scale_limits(GrowingTree* tree) noexcept nogil:

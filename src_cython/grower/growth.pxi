@@ -1,6 +1,9 @@
 # The grower's state, in four parts: the Fit is fixed, a Workspace is memory that tree after tree
 # reuses, a Team is the workers, and a GrowingTree is the tree in hand. Workers run tasks, which may
 # read the tree, and are told the rest by a job.
+#
+# Uses base/common, base/sums, binning/bins, forest/tree, grower/layout, grower/quantiser,
+# grower/histogram, grower/split.
 
 cpdef enum Order:
     BEST_FIRST = 0

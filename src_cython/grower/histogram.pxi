@@ -1,26 +1,28 @@
 # Building a histogram. A worker adds one tile's rows into packed cells, and flushes these into the
 # node's histogram before they can overflow.
+#
+# Uses base/common, base/maths, forest/predict, grower/layout, grower/quantiser.
 
 cdef enum:
     # How far ahead statistics are prefetched. Bins need only one step, but a step reads all of its
     # statistics first.
     STATS_AHEAD = 2 * STEP
-    MOST_PICKS = 16  # that compilers unroll
+    MOST_PICKS = 16  # compilers unroll a loop over this many picked lanes
 
 cdef struct Accumulator:
     const Layout* layout
     const Quantiser* quantiser
-    const double* totals  # the node's, which say which classes it holds
+    const double* totals  # the node's totals, which say which classes it holds
     void* cells  # all zero between uses
-    void* prefix  # room for the longest run
+    void* prefix  # scratch for the running sums of the longest run
     double* histogram
-    const uint8_t* column_mask  # the tree's, or NULL; the cells of other columns hold anything
+    const uint8_t* column_mask  # the tree's columns, or NULL; the cells of the others may hold anything
 
 
 cdef inline void add_lanes(
     cell_t* cells, const code_t* codes, int64_t count, int64_t lane_cells, cell_t value
 ) noexcept nogil:
-    """Up to 16 lanes. With a constant bound the loop unrolls, and its offsets are constants."""
+    """Add one row to up to 16 lanes. The constant bound lets the loop unroll, with constant offsets."""
     cdef int64_t j
     for j in range(16):
         if j == count:
@@ -29,11 +31,11 @@ cdef inline void add_lanes(
         cells[j * lane_cells + codes[j]] = plus(cells[j * lane_cells + codes[j]], value)
 
 
-# Some of a tile's lanes. Each update then needs two more loads.
+# The lanes of a tile that one tree needs. Picking them costs each update two more loads.
 cdef struct Picks:
     int64_t count
     int64_t[TILE_LANES] lanes
-    int64_t[TILE_LANES] cells  # where each starts
+    int64_t[TILE_LANES] cells  # where each lane's cells start
 
 
 cdef inline void add_dense(
@@ -94,6 +96,7 @@ cdef void add_sparse(
 cdef inline void running_sums(
     const Feature* feature, const cell_t* cells, cell_t total, cell_t* prefix
 ) noexcept nogil:
+    """Write the sum up to each bin. From an implied bin on, that is the total less the later bins."""
     cdef cell_t first, second, running = minus(total, total)
     cdef int64_t b, n = feature.n_bins, implied = feature.implied_bin
     cdef int64_t below = n if implied < 0 else implied
@@ -120,6 +123,7 @@ cdef inline void unpack(
     const Accumulator* acc, const cell_t* prefix, int64_t n, int64_t cell, int64_t plane,
     bint add_counts, bint add_sums,
 ) noexcept nogil:
+    """Write packed running sums to the histogram's channels, or add them to what those hold."""
     cdef const int64_t* words = <const int64_t*> prefix
     cdef int64_t i, bits = acc.quantiser.count_bits, low = (<int64_t> 1 << bits) - 1
     cdef int64_t stride = acc.layout.n_cells
@@ -149,8 +153,9 @@ cdef inline void unpack(
             counts[i] = counts[i] + x if add_counts else x
             x = to_double(high_bits(words[i], bits))
             sums[i] = sums[i] + x if add_sums else x
-        for i in range(n if acc.layout.n_classes == 0 else 0):
-            weights[i] = counts[i] * constant
+        if acc.layout.n_classes == 0:
+            for i in range(n):
+                weights[i] = counts[i] * constant
 
 
 cdef const Picks* pick_lanes(const Accumulator* acc, const Tile* tile, Picks* picks) noexcept nogil:
@@ -171,15 +176,15 @@ cdef const Picks* pick_lanes(const Accumulator* acc, const Tile* tile, Picks* pi
     return picks if picks.count <= min(2 * tile.width // 3, MOST_PICKS) else NULL
 
 
-cdef void flush(const Accumulator* acc, const Tile* tile, cell_t* planes, bint again) noexcept nogil:
-    """Move the packed cells into the node's histogram; `again` adds to what it holds."""
+cdef void flush(const Accumulator* acc, const Tile* tile, cell_t* planes, bint adding) noexcept nogil:
+    """Move the packed cells into the node's histogram. With `adding`, keep what it holds."""
     cdef const Layout* layout = acc.layout
     cdef const Run* run
     cdef cell_t* prefix = <cell_t*> acc.prefix
     cdef cell_t* cells
     cdef cell_t total
     cdef int64_t plane, i, f
-    cdef bint counted = again
+    cdef bint counted = adding
     for plane in range(max(layout.n_classes, 1)):
         if not holds(layout, acc.totals, FIRST_CLASS + plane):
             continue
@@ -197,7 +202,7 @@ cdef void flush(const Accumulator* acc, const Tile* tile, cell_t* planes, bint a
             for f in range(run.first, run.stop):
                 running_sums(layout.features + f, cells, total,
                              prefix + layout.features[f].cell - run.cell)
-            unpack(acc, prefix, run.n_cells, run.cell, plane, counted, again)
+            unpack(acc, prefix, run.n_cells, run.cell, plane, counted, adding)
         memset(cells, 0, sizeof(cell_t) * tile.n_cells)
         counted = True
 
@@ -211,7 +216,7 @@ cdef struct RowRange:
     const uint32_t* rows
     const Segment* segments
     int64_t n_segments
-    int64_t first  # positions among the node's rows
+    int64_t first  # the range, as positions among the node's rows
     int64_t stop
 
 
@@ -223,7 +228,7 @@ cdef inline void prefetch_row(const Tile* tile, int64_t code_size, int64_t row) 
 
 
 cdef const uint32_t* next_rows(const RowRange* node, int64_t first, uint32_t* buffer) noexcept nogil:
-    """A span of rows from a position on, and more to prefetch. Copied if they cross segments."""
+    """A span of rows from a position on, and more to prefetch. They are copied if they cross segments."""
     cdef int64_t s, size, count, wanted = min(SPAN + STATS_AHEAD, node.stop - first)
     cdef uint32_t* out = buffer
     for s in range(node.n_segments):
@@ -265,7 +270,7 @@ cdef void accumulate(
             mass = quantise(q, acc.layout.n_classes > 0, rows, n, tile.n_cells, &values[0], planes)
             if mass >> q.mass_bits == 0:
                 break
-            n //= 2  # any one row fits
+            n //= 2  # this ends, because any one row fits
         if (held_rows + n) >> q.count_bits or (held_mass + mass) >> q.mass_bits:
             flush(acc, tile, cells, flushed)
             flushed, held_rows, held_mass = True, 0, 0

@@ -1,5 +1,8 @@
 # The last pass over a tree's rows. It labels each row with its leaf, and if the tree was grown on a
 # sample by gradients, it also sums all rows by leaf.
+#
+# Uses base/common, base/maths, binning/bins, forest/predict, grower/layout, grower/quantiser,
+# grower/partition, grower/growth, grower/shards.
 
 cdef enum:
     # Each leaf is summed in several copies, so that neighbouring rows do not wait for each other.

@@ -4,14 +4,16 @@
 # gradient, or one weight for each class. Doubles hold these integers exactly. Each cell is the sum
 # of its feature's bins up to its own, which is what the split scan needs; a sibling's histogram
 # follows by subtraction all the same.
+#
+# Uses base/common.
 
 cdef enum:
     COUNT = 0
     HESSIAN = 1
     GRADIENT = 2
     FIRST_CLASS = 1
-    TILE_LANES = 32  # at most
-    LANE_CELLS = 260  # not 256: every lane's commonest bin would compete for one cache set
+    TILE_LANES = 32  # the most that a tile can have
+    LANE_CELLS = 260  # at 256, every lane's commonest bin would compete for one cache set
 
 BYTE_LANE_CELLS = LANE_CELLS
 
@@ -34,15 +36,15 @@ cdef struct Run:
     int64_t cell
     int64_t n_cells
     int64_t output  # the only tree of a stage that may use it, or -1
-    int64_t work  # of scanning the runs before it, and half of itself
+    int64_t work  # the cost of scanning the runs before it and half of it, which picks its worker
     int64_t has_missing
 
 RUN = int64_record("first stop cell n_cells output work has_missing")
 
 cdef struct Tile:
     const void* codes  # dense: rows of row_size codes; sparse: the packed cells of each row
-    const int64_t* starts  # NULL if dense
-    int64_t width
+    const int64_t* starts  # where each row's cells start; NULL in a dense tile
+    int64_t width  # its number of lanes
     int64_t row_size
     int64_t lane_cells
     int64_t n_cells
@@ -73,7 +75,7 @@ cdef inline int64_t histogram_size(const Layout* layout) noexcept nogil:
 
 
 cdef inline bint holds(const Layout* layout, const double* totals, int64_t channel) noexcept nogil:
-    """Whether a node's histogram keeps the channel. Those of absent classes are left stale."""
+    """Whether a node's histogram keeps the channel. An absent class's channel holds anything."""
     return layout.n_classes == 0 or totals[channel] > 0
 
 

@@ -1,10 +1,15 @@
 # Partitioning one segment of a node's rows in place, stably and without branches on the data.
+#
+# Uses base/common, binning/bins, forest/tree.
 
 
 cdef inline void append_by_flag(
     const uint32_t* rows, const uint8_t* flags, int64_t n, uint32_t** unset, uint32_t** flagged
 ) noexcept nogil:
-    """Each list needs room for all n rows. The first may trail `rows` in the same array."""
+    """Append each row to one of two lists, by its flag.
+
+    Each list needs room for all n rows. The first may trail `rows` in the same array.
+    """
     cdef int64_t i, done = compress(rows, flags, n, unset, flagged)
     cdef uint32_t* left = unset[0]
     cdef uint32_t* right = flagged[0]
@@ -62,7 +67,7 @@ cdef int64_t partition_rows(
     check_index(rows[n - 1], bins.n_rows)
     if column.rows != NULL:
         first, stop = first_stored(column, rows[0]), first_stored(column, <int64_t> rows[n - 1] + 1)
-        marked = stop - first < 16 * n  # else a search for each row is less work
+        marked = stop - first < 16 * n  # otherwise it is less work to search for each row
     if marked:
         mark_exceptions(bins, split, sets, first, stop, marks)
     while block < rows + n:

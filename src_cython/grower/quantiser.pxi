@@ -1,18 +1,20 @@
-# Rows' statistics as packed integers.
+# Turning the rows' statistics into the packed integers that histograms add.
 #
 # Each tree scales them so that they sum to about 2^50, and rounds them. Sums are then exact,
 # whatever their order. A packed cell also counts its rows, in its low bits.
+#
+# Uses base/common, base/maths, grower/sampling.
 
 cdef enum:
     SUM_BITS = 50
-    STEP = 64  # rows converted together
+    STEP = 64  # this many rows are converted together
     # A narrow cell holds the gradient, the Hessian and the count in one word, which is a quarter
     # quicker to update. An average row then keeps 10 bits, so it serves only many, similar rows.
     NARROW_ROW_BITS = 10
     NARROW_SUM_BITS = 25
     NARROW_COUNT_BITS = 14
-    NARROW_LEAST_HESSIAN = 8  # in the cell's units, where rows must be alike
-    NARROW_PROBES = 1024  # rows whose gradients show whether they are
+    NARROW_LEAST_HESSIAN = 8  # rows count as alike only if each Hessian is at least this many units
+    NARROW_PROBES = 1024  # this many rows' gradients are checked for being alike
 
 # A packed cell is a pair for (gradient, Hessian). It is one word for a class weight, for a gradient
 # when all Hessians are equal, or if it is narrow.
@@ -25,10 +27,10 @@ cdef struct Quantiser:
     Sampler sampler
     double gradient_scale
     double hessian_scale
-    double constant_hessian  # scaled, or 0 if they differ
+    double constant_hessian  # the scaled Hessian that all rows share, or 0 if they differ
     bint narrow
     int64_t count_bits
-    int64_t mass_bits  # that the sizes of a cell's rows may sum to
+    int64_t mass_bits  # the mass of a cell, which is the summed size of its rows, must fit in these
 
 
 cdef inline cell_t plus(cell_t a, cell_t b) noexcept nogil:
@@ -46,12 +48,12 @@ cdef inline cell_t minus(cell_t a, cell_t b) noexcept nogil:
 
 
 cdef inline double wide_scale(double total) noexcept nogil:
-    """For statistics whose sizes sum to at most `total`."""
+    """The scale for statistics whose sizes sum to at most `total`."""
     return ldexp(1, SUM_BITS - exponent_of(total))
 
 
 cdef inline int64_t quantise_weight(double weight, double scale) noexcept nogil:
-    # At least 1, so that a side with rows always has weight.
+    # It is at least 1, so that a side with rows always has weight.
     return to_integer(max(weight * scale, 1.))
 
 
@@ -74,7 +76,7 @@ cdef inline int64_t quantise(
     const Quantiser* q, bint by_class, const uint32_t* rows, int64_t n, int64_t plane_cells,
     cell_t* values, int32_t* planes,
 ) noexcept nogil:
-    """Each row's packed value and the plane that it goes to. Returns the room that they take."""
+    """Write each row's packed value, and where its class's plane starts. Returns their mass."""
     cdef float[2 * STEP] gathered
     cdef const float* stats = load_stats(q, rows, n, gathered)
     cdef int64_t* words = <int64_t*> values

@@ -1,4 +1,6 @@
 # The queue of leaves that wait to be split, and the pool of their histograms.
+#
+# Uses base/common, grower/growth.
 
 
 cdef inline bint precedes(const Leaf* leaves, int64_t a, int64_t b) noexcept nogil:

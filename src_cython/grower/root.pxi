@@ -1,5 +1,8 @@
 # The first pass over a tree's rows. It lists the root's rows and measures their statistics, from
 # which the tree chooses its integer units.
+#
+# Uses base/common, base/maths, base/sums, grower/sampling, grower/quantiser, grower/histogram,
+# grower/partition, grower/growth, grower/shards.
 
 
 cdef uint32_t* list_rows(const GrowingTree* tree, int64_t start, int64_t n, uint32_t* listed) noexcept nogil:

@@ -1,10 +1,12 @@
 # Gradient-based sampling. A row's chance is the length of (odds[0] g, odds[1] h), up to 1. Dividing
 # the statistics of the rows that are drawn by their chances keeps every sum unbiased.
+#
+# Uses no other file.
 
 cdef struct Sampler:
     const float* odds  # NULL if every row is taken as it is
     uint64_t seed
-    int64_t first_row  # this shard's, among all
+    int64_t first_row  # the number of this shard's first row, among the rows of all shards
 
 
 cdef inline float squared_chance(const float* stats, float gradient_odds, float hessian_odds) noexcept nogil:
@@ -13,7 +15,7 @@ cdef inline float squared_chance(const float* stats, float gradient_odds, float 
 
 
 cdef inline float uniform(uint32_t x) noexcept nogil:
-    """A hash, between 0 and 1. It multiplies 32 bits at a time, which vectorises everywhere."""
+    """A hash of x, between 0 and 1. It multiplies only 32 bits, so it vectorises everywhere."""
     x = (x ^ x >> 16) * 0x7FEB352DU
     x = (x ^ x >> 15) * 0x846CA68BU
     return <float> <int32_t> (x >> 8 | 1) * <float> (2.0 ** -24)
@@ -27,7 +29,7 @@ cdef inline void draw_rows(
     stats += 2 * start
     for i in range(<uint32_t> n):
         point = uniform(first + i)
-        # Put so that NaN is drawn, and then found.
+        # The test is negated so that a row with NaN is always drawn, and the tree then reports it.
         flags[i] = not squared_chance(stats + 2 * <int64_t> i, gradient_odds, hessian_odds) <= point * point
 
 

@@ -1,5 +1,8 @@
 # Building a leaf's histogram and finding its best split, with the work spread over the team.
 # The job of each task here is a Search.
+#
+# Uses base/common, grower/layout, grower/histogram, grower/split, grower/growth, grower/shards,
+# grower/columns.
 
 
 cdef inline double* partial_of(const GrowingTree* tree, int64_t leaf, int64_t row_group) noexcept nogil:

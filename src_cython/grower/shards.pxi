@@ -1,4 +1,6 @@
 # Sums over all shards, which are the grower's only calls into Python.
+#
+# Uses base/common, grower/layout, grower/growth.
 
 
 cdef class ShardLink:

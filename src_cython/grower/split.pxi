@@ -4,6 +4,8 @@
 # empty, so no boundary needs a test. Missing values are bin 0 and so go left; sending them right,
 # and ordering categories, each rewrite one feature's sums and score them with the same loop.
 # Among equal gains the lowest feature wins, then the lowest threshold.
+#
+# Uses base/common, base/maths, forest/tree, grower/layout.
 
 cpdef enum Criterion:
     LEAST_SQUARES  # for gradients; the others are for classes

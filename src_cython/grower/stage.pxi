@@ -1,4 +1,7 @@
 # The grower's interface to Python. It owns the memory, and shares a stage's trees among threads.
+#
+# Uses base/common, binning/bins, forest/tree, grower/layout, grower/sampling, grower/histogram,
+# grower/growth, grower/shards, grower/labels, grower/grower.
 
 # What a stage's trees are grown from, and where they go. Each tree has room for `capacity` leaves.
 cdef struct StageData:

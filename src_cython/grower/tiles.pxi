@@ -1,4 +1,6 @@
-# Columns of bins to the dense and sparse tiles that histograms read, and the joint codes of bundles.
+# Packing columns of bins into the tiles that histograms read, and joining columns into bundles.
+#
+# Uses base/common, binning/bins, grower/layout.
 
 
 def observed_pairs(first, second, int n_threads):
@@ -68,7 +70,7 @@ cdef void place_entries(
     const Bins* bins, const Feature* feature, int64_t start, int64_t stop, int64_t* ends,
     uint32_t* cells,
 ) noexcept nogil:
-    """Append the feature's cell to each of some rows, where it is not implied. Or only count."""
+    """Append the feature's cell to each row where it is not implied. With no `cells`, only count."""
     cdef uint32_t[BLOCK + 1] rows
     cdef const BinColumn* column = bins.columns + feature.number
     cdef int64_t i, n, implied = feature.implied_bin

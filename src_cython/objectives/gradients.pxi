@@ -2,6 +2,8 @@
 # trees to the raw scores, sums the loss and writes the statistics for the next trees.
 #
 # To add a loss, add a LossKind and a branch of `pointwise`.
+#
+# Uses base/common, base/maths, base/sums, forest/predict.
 
 cpdef enum LossKind:
     SQUARED
@@ -19,7 +21,7 @@ cpdef enum LossKind:
 cdef struct Derivatives:
     double[BLOCK] loss
     double[BLOCK] gradient
-    double[BLOCK] hessian  # for losses without curvature, the residual instead
+    double[BLOCK] hessian  # a loss without curvature writes the residual here instead
 
 
 cdef inline bint has_curvature(int kind) noexcept nogil:
@@ -71,7 +73,7 @@ cdef void pointwise(
             a = exp(-raw[i] if y[i] > 0 else raw[i])
             out.loss[i], out.gradient[i], out.hessian[i] = a, -a if y[i] > 0 else a, a
     elif kind == BINOMIAL:
-        for i in range(n):  # apart, since too few of one long chain's steps would overlap
+        for i in range(n):  # a loop of its own, since one long chain of steps would not overlap
             out.loss[i] = exp(-fabs(raw[i]))
         for i in range(n):
             r = -raw[i] if y[i] > 0 else raw[i]  # the log-odds of the wrong class
@@ -81,9 +83,10 @@ cdef void pointwise(
             out.hessian[i] = a * b * b
             b = b if r > 0 else a * b
             out.gradient[i] = -b if y[i] > 0 else b
-        for i in range(n if with_loss else 0):
-            r = -raw[i] if y[i] > 0 else raw[i]
-            out.loss[i] = log(out.loss[i]) + (r if r > 0 else 0)
+        if with_loss:
+            for i in range(n):
+                r = -raw[i] if y[i] > 0 else raw[i]
+                out.loss[i] = log(out.loss[i]) + (r if r > 0 else 0)
     else:
         for i in range(n):
             out.loss[i] = 1. if (raw[i] > 0) != (y[i] > 0) else 0.
@@ -109,11 +112,11 @@ cdef void softmax(
 cdef struct RowPass:
     int kind
     const double* parameters  # one for each output
-    const double* corners  # likewise, or NULL
+    const double* corners  # one for each output, or NULL
     int64_t n_rows, n_outputs
-    const int32_t* labels  # either labels or targets
+    const int32_t* labels  # only one of `labels` and `targets` is set
     const double* targets
-    int64_t target_stride  # between outputs
+    int64_t target_stride  # the distance between two outputs' targets
     const double* weights
     double* raw
     Trees trees
@@ -122,7 +125,7 @@ cdef struct RowPass:
     double gradient_unit
     double max_response
     bint newton
-    double* details
+    double* details  # receives the Hessian, or the residual of a loss without one
     bint with_loss
     const uint8_t* mask
     double* row_losses
@@ -136,7 +139,7 @@ cdef void write_stats(
     const RowPass* job, Derivatives* d, int64_t output, int64_t start, int64_t n
 ) noexcept nogil:
     cdef int64_t i, at = output * job.n_rows + start
-    cdef const double* w = advanced(job.weights, start)
+    cdef const double* w = offset_or_null(job.weights, start)
     cdef float* stats = job.stats + 2 * at
     cdef double inverse_unit = 1 / job.gradient_unit, limit = job.max_response
     cdef bint newton = job.newton and has_curvature(job.kind)
@@ -144,13 +147,16 @@ cdef void write_stats(
         memcpy(job.details + at, d.hessian, 8 * n)
     if job.stats == NULL:
         return
-    for i in range(n if limit < INFINITY else 0):
-        d.gradient[i] = clip(d.gradient[i], -limit * d.hessian[i], limit * d.hessian[i])
-    for i in range(0 if newton else n):
-        d.hessian[i] = 1
-    for i in range(n if w != NULL else 0):
-        d.gradient[i] *= w[i]
-        d.hessian[i] *= w[i]
+    if limit < INFINITY:
+        for i in range(n):
+            d.gradient[i] = clip(d.gradient[i], -limit * d.hessian[i], limit * d.hessian[i])
+    if not newton:
+        for i in range(n):
+            d.hessian[i] = 1
+    if w != NULL:
+        for i in range(n):
+            d.gradient[i] *= w[i]
+            d.hessian[i] *= w[i]
     for i in range(n):
         stats[2 * i] = to_float(d.gradient[i] * inverse_unit)
         stats[2 * i + 1] = to_float(d.hessian[i])
@@ -172,11 +178,12 @@ cdef void multinomial(
             loss[i] += log(total[i])
     for i in range(n):
         total[i] = 1 / total[i]
-    for k in range(job.n_outputs if job.stats != NULL or job.details != NULL else 0):
-        for i in range(n):
-            p = powers[k * BLOCK + i] * total[i]
-            d.gradient[i], d.hessian[i] = p - 1 if y[i] == <double> k else p, p * (1 - p)
-        write_stats(job, &d, k, start, n)
+    if job.stats != NULL or job.details != NULL:
+        for k in range(job.n_outputs):
+            for i in range(n):
+                p = powers[k * BLOCK + i] * total[i]
+                d.gradient[i], d.hessian[i] = p - 1 if y[i] == <double> k else p, p * (1 - p)
+            write_stats(job, &d, k, start, n)
 
 
 cdef void multiclass_errors(
@@ -201,7 +208,7 @@ cdef void sum_losses(
 ) noexcept nogil:
     cdef double[BLOCK] chosen
     cdef int64_t i
-    cdef const double* w = advanced(job.weights, start)
+    cdef const double* w = offset_or_null(job.weights, start)
     if job.row_losses != NULL:
         memcpy(job.row_losses + start, loss, 8 * n)
     add_weighted(sums, loss, w, n)
@@ -223,8 +230,9 @@ cdef void pass_block(const RowPass* job, int64_t start, double* powers, ExactSum
         add_leaves(&job.trees, k, job.leaves + k * job.n_rows + start, n, job.raw + start, job.n_rows)
     if not job.with_loss and job.stats == NULL and job.details == NULL:
         return
-    for i in range(n if job.labels != NULL else 0):
-        labels[i] = job.labels[start + i]
+    if job.labels != NULL:
+        for i in range(n):
+            labels[i] = job.labels[start + i]
     if job.kind == MULTINOMIAL:
         multinomial(job, y, start, n, powers, loss)
     elif job.kind == ERROR_RATE and job.n_outputs > 1 and job.labels != NULL:
@@ -236,8 +244,9 @@ cdef void pass_block(const RowPass* job, int64_t start, double* powers, ExactSum
             pointwise(job.kind, job.parameters[k], job.corners[k] if job.corners != NULL else 0, y,
                       job.raw + k * job.n_rows + start, n, job.with_loss, &d)
             write_stats(job, &d, k, start, n)
-            for i in range(n if job.with_loss else 0):
-                loss[i] = d.loss[i] + loss[i] if k else d.loss[i]
+            if job.with_loss:
+                for i in range(n):
+                    loss[i] = d.loss[i] + loss[i] if k else d.loss[i]
     if job.with_loss:
         sum_losses(job, loss, start, n, sums)
 
@@ -282,7 +291,7 @@ def row_pass(
     cdef double* powers = doubles(scratch, scratch.size)
     cdef Sums sums = Sums(team, 3)
     for start in prange(0, n, BLOCK, nogil=True, num_threads=team, schedule="static"):
-        pass_block(&job, start, powers + threadid() * job.n_outputs * BLOCK, sums.mine())
+        pass_block(&job, start, powers + threadid() * job.n_outputs * BLOCK, sums.of_this_thread())
     return sums.values(shards) if with_loss else None
 
 
@@ -306,7 +315,7 @@ cdef void probability_block(
 
 
 def probabilities(raw, int n_threads):
-    """Shape (rows, classes), from one row of log-odds or from a row of scores for each class."""
+    """Each row's probability of each class, from one row of log-odds or a row of scores per class."""
     cdef int64_t start, n_outputs, n
     n_outputs, n = raw.shape
     cdef int64_t width = max(n_outputs, 2)

@@ -1,5 +1,7 @@
 # Each row's weighted median over the stages of AdaBoost.R2: the least prediction with at least
 # half of the votes at or below it. Votes are integers, so both routines here agree exactly.
+#
+# Uses base/common.
 
 cdef enum:
     MEDIAN_ROWS = 32
@@ -44,7 +46,7 @@ cdef void median_block(
 
 
 def weighted_medians(predictions, votes, int n_threads):
-    """For finite predictions of shape (stages, rows), and positive votes."""
+    """Each row's median. Predictions are finite, with shape (stages, rows), and votes are positive."""
     cdef int64_t start, n_stages = predictions.shape[0], n = predictions.shape[1]
     cdef const double* values = doubles(predictions, n_stages * n)
     cdef const int64_t* vote = int64s(votes, n_stages)
@@ -60,10 +62,10 @@ cdef struct Ballot:
     double value
     int64_t votes
 
-# A max-heap. Each row has two: one of the values up to its median, one of the others, negated.
+# A max-heap. Each row has two. One holds the values up to its median, and one the others, negated.
 cdef struct Heap:
     Ballot* items
-    int64_t step  # 1 or -1: the two grow toward each other
+    int64_t step  # 1 or -1, since a row's two heaps grow toward each other
     int64_t size
     int64_t votes
 

@@ -5,6 +5,8 @@
 # of the keys that still match a search's answer so far, and drops the other rows. While a group's two
 # answers agree, its searches share the lower one's counts. Only integer counts are exchanged, so the
 # work splits over threads and shards.
+#
+# Uses base/common, base/maths, base/sums.
 
 cdef struct Selection:
     const double* values
@@ -14,12 +16,13 @@ cdef struct Selection:
     int64_t n_groups
     bint magnitudes
     double weight_scale
-    uint64_t* answers  # for each search, the digits found so far, in place
+    uint64_t* answers  # for each search, the leading digits of its answer's key
     int known_bits
     int digit_bits
 
 
 cdef inline uint64_t selection_key(const Selection* job, int64_t row) noexcept nogil:
+    """An unsigned integer that sorts as the row's value does."""
     cdef int64_t bits = bits_of(job.values[row]) & (INT64_MAX if job.magnitudes else -1)
     return bits ^ (bits >> 63 | INT64_MIN)
 
@@ -68,7 +71,7 @@ cdef void count_digits(Selection job, const uint32_t* rows, int64_t n, int64_t* 
 cdef bint settle_ties(
     Selection* job, const uint32_t* rows, int64_t n, const int64_t* n_candidates, int team, shards
 ) except -1:
-    """If each search's candidates are all equal, they are the answers."""
+    """If each search's candidates are all equal, make them the answers and return True."""
     cdef int64_t i, at, group, upper, stride = 4 * job.n_groups + 8
     seen = np.zeros((team, stride, 1), np.int64)  # the bits that some key has, and that some key lacks
     cdef uint64_t* bits = <uint64_t*> int64s(seen, seen.size)
@@ -137,7 +140,7 @@ def group_quantiles(
     cdef Selection job = Selection(
         doubles(values, n), doubles(weights, n), int32s(groups, n), bytes_of(mask, n), n_groups,
         magnitudes, ldexp(1, 50 - exponent_of(total)), <uint64_t*> int64s(answers, 2 * n_groups), 0, 0)
-    # A first digit of 12 bits is the sign and the exponent. Small groups cannot pay for so many.
+    # A first digit of 12 bits covers the sign and the exponent. Small groups are quicker with fewer.
     cdef int widest = max(4, min(12, exponent_of(shards.count(n) / n_groups) + 1))
     cdef int worker, team = team_for(n // n_threads - (n_groups << widest) // 16, n_threads)
     sizes = np.diff(np.arange(team + 1) * n // team)
@@ -146,7 +149,7 @@ def group_quantiles(
     cdef int64_t* counts
     cdef int n_rounds = 0
     while job.known_bits < 64:
-        # Whatever survives two rounds in numbers is likely tied, and would survive the others.
+        # Many rows that are still candidates by now are probably tied, and more rounds would not part them.
         if n_rounds == 3 and settle_ties(&job, rows, n, n_candidates, team, shards):
             break
         n_rounds += 1

@@ -1,22 +1,21 @@
 # LambdaMART's gradients, DCG and precision. One thread takes a whole query, and adds its terms in
 # a fixed order.
-
-from libc.math cimport fabsf
-
+#
+# Uses base/common, base/maths, binning/keys.
 
 cdef enum:
-    SORT_RUN = 32  # rows that are sorted by counting, before runs are merged
-    PAIRS = 16  # pairs that are evaluated together, at every CPU level
+    SORT_RUN = 32  # runs of this many rows are sorted by counting, and then merged
+    PAIRS = 16  # this many pairs are evaluated together, at every CPU level
     MAX_DROP = 16  # how far a score may lie below the one that its power is relative to
 
 cdef struct Ranking:  # a query's rows, best first
-    int64_t* keys  # ordered as the scores are
-    int64_t* places  # in the list of all queries' rows
+    int64_t* keys  # the keys of their scores
+    int64_t* places  # their positions in the list of all queries' rows
 
 cdef struct Rivals:  # consecutive rows of a ranking
     float[PAIRS] gain
     float[PAIRS] discount
-    float[PAIRS] depth  # of the score, below that of an earlier row
+    float[PAIRS] depth  # how far its score lies below that of an earlier row
     float[PAIRS] power  # exp(-depth)
     float[PAIRS] gradient
     float[PAIRS] hessian
@@ -46,7 +45,7 @@ cdef inline int64_t row_at(const RankPass* job, int64_t place) noexcept nogil:
 cdef inline void sort_run(
     const RankPass* job, int64_t start, int64_t n, int64_t* keys, int64_t* places
 ) noexcept nogil:
-    """Each row goes after as many as beat it. That takes no branch, and vectorises."""
+    """A row's rank is the number of rows that beat it. Counting them takes no branch, and vectorises."""
     cdef int64_t[SORT_RUN] own
     cdef int64_t i, j, rank
     for i in range(SORT_RUN):
@@ -75,11 +74,12 @@ cdef inline void merge_runs(
         target.places[at + i] = source.places[taken + i]
 
 
-cdef Ranking rank_rows(const RankPass* job, int64_t start, int64_t n, int64_t* room) noexcept nogil:
-    """A stable sort by falling score, in room for 4 n words."""
+cdef Ranking rank_rows(const RankPass* job, int64_t start, int64_t n, int64_t* scratch) noexcept nogil:
+    """A stable sort by falling score, which needs 4 n words of scratch."""
     cdef Ranking ranking, spare
     cdef int64_t i, at, width = SORT_RUN
-    ranking.keys, ranking.places, spare.keys, spare.places = room, room + n, room + 2 * n, room + 3 * n
+    ranking.keys, ranking.places = scratch, scratch + n
+    spare.keys, spare.places = scratch + 2 * n, scratch + 3 * n
     for i in range(blocks_in(n, SORT_RUN)):
         at = i * SORT_RUN
         sort_run(job, start + at, min(SORT_RUN, n - at), ranking.keys + at, ranking.places + at)
@@ -113,7 +113,7 @@ cdef double measure_ranking(const RankPass* job, Ranking ranking, int64_t n) noe
 
 
 cdef void set_powers(Ranking ranking, int64_t first, int64_t n, Rivals* rivals) noexcept nogil:
-    """A pair's odds are a ratio of two powers, so there is an exp for each row and none for pairs."""
+    """A pair's odds are a ratio of two powers, so each row needs an exp, and no pair does."""
     cdef double[PAIRS] depth
     cdef double top = value_at(ranking.keys[first])
     cdef int64_t block, i
@@ -130,7 +130,7 @@ cdef void set_powers(Ranking ranking, int64_t first, int64_t n, Rivals* rivals) 
 cdef inline void pair_with_later(
     Rivals* rivals, int32_t rank, int32_t n, bint pairwise, float floor, PairSums* out
 ) noexcept nogil:
-    """The derivatives of one row's pairs: added to the rows below it, and its own in `out`."""
+    """Pair one row with those below it. Add their derivatives to theirs, and write its own to `out`."""
     cdef Rivals* own = rivals + rank // PAIRS
     cdef Rivals* other
     cdef float[PAIRS] gradients, hessians, pulls
@@ -147,7 +147,7 @@ cdef inline void pair_with_later(
             stake = fabsf(gap) * (discount - other.discount[i])
             stake = one if pairwise & (gap != zero) else stake
             stake = stake if (block * PAIRS + i > rank) & (block * PAIRS + i < n) else zero
-            odds = other.power[i] * inverse_power  # that the lower row is the better one
+            odds = other.power[i] * inverse_power  # the odds that the lower row is the better one
             distance = floor + fabsf(other.depth[i] - depth)
             inverse = one / ((one + odds) * distance)
             stake = stake * inverse
@@ -165,7 +165,7 @@ cdef inline void pair_with_later(
 
 
 cdef inline void add_across_lanes(const float* terms, float* totals) noexcept nogil:
-    """For a block of rows at once, which vectorises where one row's sum does not."""
+    """Sum each row's lanes. A block of rows at once vectorises, where one row's sum does not."""
     cdef int row, i
     cdef float total
     for row in range(PAIRS):
@@ -220,11 +220,11 @@ cdef void write_lambdas(
         job.stats[2 * row + 1] = <float> (weight * rivals[i // PAIRS].hessian[i % PAIRS])
 
 
-cdef double pass_query(const RankPass* job, int64_t query, int64_t* room) noexcept nogil:
+cdef double pass_query(const RankPass* job, int64_t query, int64_t* scratch) noexcept nogil:
     cdef int64_t start = job.starts[query], n = job.starts[query + 1] - start
-    cdef Ranking ranking = rank_rows(job, start, n, room)
+    cdef Ranking ranking = rank_rows(job, start, n, scratch)
     if job.stats != NULL:
-        write_lambdas(job, ranking, n, job.scales[query], <Rivals*> (room + 8 * blocks_in(n, 2)))
+        write_lambdas(job, ranking, n, job.scales[query], <Rivals*> (scratch + 8 * blocks_in(n, 2)))
     return measure_ranking(job, ranking, n)
 
 
@@ -250,9 +250,9 @@ def rank_pass(
     cdef int team = team_for(16 * n if n_queries > 1 else 0, n_threads)
     cdef int64_t stride = blocks_in(largest, PAIRS) * (4 * PAIRS + sizeof(Rivals) // 8)
     cdef int64_t _chunk = max(1, min(n_queries * 2048 // n, n_queries // (4 * team)))
-    result, scratch = np.empty(n_queries), aligned_zeros(team * stride, np.int64)
+    result, scratch_array = np.empty(n_queries), aligned_zeros(team * stride, np.int64)
     cdef double* measures = doubles(result, n_queries)
-    cdef int64_t* room = int64s(scratch, team * stride)
+    cdef int64_t* scratch = int64s(scratch_array, team * stride)
     for query in prange(n_queries, nogil=True, num_threads=team, schedule="dynamic", chunksize=_chunk):
-        measures[query] = pass_query(&job, query, room + threadid() * stride)
+        measures[query] = pass_query(&job, query, scratch + threadid() * stride)
     return result

@@ -2,10 +2,12 @@
 #
 # A learner's output is a leaf for each row and a prediction for each leaf. Learners that are not
 # our trees pass each distinct prediction as a leaf.
+#
+# Uses base/common, base/maths, base/sums, objectives/gradients.
 
 
 cdef inline int32_t misses(int32_t label, int32_t predicted) noexcept nogil:
-    """A prediction of ~k stands for any class but k."""
+    """Whether the prediction is wrong. A prediction of ~k stands for any class but k."""
     return <int32_t> (label != predicted) & (<int32_t> (predicted >= 0) | <int32_t> (label == ~predicted))
 
 
@@ -45,7 +47,7 @@ def weighted_error(weights, labels, leaves, leaf_classes, shards, int n_threads)
     cdef Sums sums = Sums(team, 2)
     for start in prange(0, n, BLOCK, nogil=True, num_threads=team, schedule="static"):
         error_block(w + start, y + start, leaf + start, classes, n_leaves, min(BLOCK, n - start),
-                    sums.mine())
+                    sums.of_this_thread())
     return sums.values(shards)
 
 
@@ -54,7 +56,7 @@ cdef struct Reweighting:
     const double* factors
     int64_t n_leaves
     double floor
-    int32_t positive
+    int32_t positive_class
 
 
 cdef void reweight_block(
@@ -66,7 +68,7 @@ cdef void reweight_block(
     cdef const double* factors = job.factors
     cdef double floor = job.floor, left_hit = factors[0], left_miss = factors[1]
     cdef double right_hit = factors[2 * job.n_leaves - 2], right_miss = factors[2 * job.n_leaves - 1]
-    cdef int32_t positive = job.positive
+    cdef int32_t positive_class = job.positive_class
     find_misses(labels, leaves, job.classes, job.n_leaves, n, missed)
     if job.n_leaves == 2:
         for i in range(n):
@@ -77,7 +79,7 @@ cdef void reweight_block(
             w[i] *= factors[2 * leaves[i] + <int32_t> missed[i]]
     for i in range(n):
         w[i] = max(w[i], floor)
-        stats[2 * i] = labels[i] if positive < 0 else <int32_t> (labels[i] == positive)
+        stats[2 * i] = labels[i] if positive_class < 0 else <int32_t> (labels[i] == positive_class)
         stats[2 * i + 1] = to_float(w[i])
 
 
@@ -116,7 +118,7 @@ cdef inline double absolute_errors(
     cdef int64_t i
     for i in range(n):
         errors[i] = fabs(y[i] - values[leaves[i]])
-    for i in range(n):  # this little is the rounding of single-precision statistics
+    for i in range(n):  # so small an error comes from rounding the statistics to floats
         errors[i] = errors[i] if errors[i] > 2e-7 * fabs(y[i] - centre) else 0
     return from_bits(largest_term(errors, NULL, n))
 
@@ -127,10 +129,12 @@ cdef inline void relative_losses(
     cdef int64_t i
     for i in range(n):
         errors[i] /= largest
-    for i in range(n if loss == SQUARE_LOSS else 0):
-        errors[i] *= errors[i]
-    for i in range(n if loss == EXPONENTIAL_LOSS else 0):
-        errors[i] = 1 - exp(-errors[i])
+    if loss == SQUARE_LOSS:
+        for i in range(n):
+            errors[i] *= errors[i]
+    elif loss == EXPONENTIAL_LOSS:
+        for i in range(n):
+            errors[i] = 1 - exp(-errors[i])
     add_weighted(sums, errors, w, n)
     add_weighted(sums + 1, w, NULL, n)
 
@@ -159,7 +163,7 @@ def regression_error(
     cdef Sums sums = Sums(team, 2)
     for start in prange(0, n, BLOCK, nogil=True, num_threads=team, schedule="static"):
         relative_losses(out + start, min(BLOCK, n - start), largest if largest > 0 else 1, loss,
-                        w + start, sums.mine())
+                        w + start, sums.of_this_thread())
     return sums.values(shards)
 
 

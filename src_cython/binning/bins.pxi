@@ -1,0 +1,51 @@
+# A table of bins, stored by column, and how to read a code from a dense or a sparse column.
+#
+# Uses base/common.
+
+cdef struct BinColumn:
+    const char* codes
+    const uint32_t* rows  # NULL for a dense column; else the ascending rows that have a code
+    int64_t length
+    int64_t default_bin  # of the other rows
+
+BIN_COLUMN = int64_record("codes rows length default_bin")
+
+cdef struct Bins:
+    const BinColumn* columns
+    int64_t n_columns
+    int64_t n_rows
+    int64_t code_size
+
+
+cdef Bins bins_of(bins) except *:
+    cdef int64_t n_columns = len(bins.columns)
+    return Bins(<const BinColumn*> data_of(bins.columns, sizeof(BinColumn), n_columns),
+                n_columns, bins.n_rows, bins.code_size)
+
+
+cdef inline int64_t stored_code(const Bins* bins, const BinColumn* column, int64_t i) noexcept nogil:
+    check_index(i, column.length)
+    if bins.code_size == 1:
+        return (<const uint8_t*> column.codes)[i]
+    return (<const uint16_t*> column.codes)[i]
+
+
+cdef inline int64_t first_stored(const BinColumn* column, int64_t row) noexcept nogil:
+    """The position of a sparse column's first code at or after the row."""
+    cdef int64_t half, at = 0, n = column.length
+    if n == 0:
+        return 0
+    while n > 1:
+        half = n // 2
+        at += half if column.rows[at + half - 1] < row else 0
+        n -= half
+    return at + (column.rows[at] < row)
+
+
+cdef inline int64_t code_at(const Bins* bins, const BinColumn* column, int64_t row) noexcept nogil:
+    if column.rows == NULL:
+        return stored_code(bins, column, row)
+    cdef int64_t at = first_stored(column, row)
+    if at < column.length and column.rows[at] == row:
+        return stored_code(bins, column, at)
+    return column.default_bin
