@@ -89,7 +89,7 @@ class Dataset:
         Parameters
         ----------
         batches : iterable, or a function that returns one
-            It is read three to five times, and must give the same batches each time. A batch is
+            It is read three to six times, and must give the same batches each time. A batch is
             `X`, `(X, y)` or `(X, y, sample_weight)`.
         target, weight : str, optional
             The columns of data frames that hold `y` (a list for several) and `sample_weight`.

@@ -149,7 +149,7 @@ def _read_categories(
     encodings: dict[int, Encoded],
     training: Targets | None,
 ) -> bool:
-    """Returns whether any of the column's levels is known."""
+    """Returns whether any row has a known level."""
     column = as_categories(column)
     numbers = categories.match(column)
     folded = training and categories.training_means(column, features.rows, training)
@@ -160,4 +160,5 @@ def _read_categories(
         else:
             lookup = np.append(encoded.values, np.nan)[numbers]
             features.set_dense(position, column.values, lookup=lookup)
-    return bool((numbers >= 0).any())
+    # The first rows nearly always tell.
+    return any((numbers[codes] >= 0).any() for codes in (column.values[:64], column.values))

@@ -16,7 +16,8 @@ tol : float, default=1e-4
 max_bins : int, default=255
     The most bins for a column's values, up to 65,535. Missing values have one more.
 categorical_features : array-like of bool, int or str, "from_dtype" or None, default="from_dtype"
-    The categorical columns, as a mask, positions or names. Text is always categorical.
+    The categorical columns, as a mask, positions or names. Other text is categorical too, unless it
+    spells quantities or times.
 keep_best : bool, default=False
     With early stopping, drop the stages after the one with the best score.
 eval_metric : str, callable, list, dict or None, default=None
