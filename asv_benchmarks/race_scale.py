@@ -98,6 +98,8 @@ def fit_on_dask(library, options):
 
 
 def count_traffic(options):
+    from fastboost._data.rows import Inputs
+    from fastboost._estimators.inputs import FitInputs
     from fastboost._parallel.shards import Shards
 
     class Counted(Shards):
@@ -113,7 +115,8 @@ def count_traffic(options):
         for trees in 1, 11:  # the difference leaves out what a fit sends once
             sizes = []
             model = classifier("fastboost", options).set_params(max_iter=trees, **shape)
-            model._fit(X, y, None, shards=Counted())
+            inputs = FitInputs(Inputs(X, y), None, {})
+            model._train(*model._starting_point(), [], inputs, Counted())
             totals.append([len(sizes), sum(sizes)])
         exchanges, size = np.diff(totals, axis=0)[0] / 10
         print(f"{shape}: {exchanges:.0f} exchanges and {size / 1e6:.1f} MB a tree")

@@ -15,7 +15,7 @@ from ._estimators.progress import Checkpoint, Progress
 from ._estimators.ranker import HistGradientBoostingRanker
 from ._estimators.saving import load
 from ._estimators.tree_view import TreeView
-from ._formats import migrations as _migrations  # noqa: F401
+from ._formats.archive import NotSaved
 from ._objectives.user import Loss
 from ._parallel.threads import show_config
 
@@ -32,6 +32,7 @@ __all__ = [
     "HistGradientBoostingRegressor",
     "LogitBoostClassifier",
     "Loss",
+    "NotSaved",
     "Progress",
     "TreeView",
     "load",
@@ -39,3 +40,7 @@ __all__ = [
     "show_config",
     "to_onnx",
 ]
+
+# Pickles then name these by their public names, which will never move.
+for _name in set(__all__) - {"plot"}:
+    globals()[_name].__module__ = __name__

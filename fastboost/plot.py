@@ -4,7 +4,6 @@ Each function draws on `ax`, or else on a new pyplot figure, and returns the axe
 """
 
 import textwrap
-from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -119,11 +118,11 @@ def tree(
 
     A leaf shows what it adds to the raw score, and to which output if there are several.
     """
-    ensemble = model._trees()
+    ensemble = model._fitted().trees
     check_scalar(number, "number", Integral, min_val=0, max_val=len(ensemble.forest) - 1)
     if max_depth is not None:
         check_scalar(max_depth, "max_depth", Integral, min_val=0)
-    one_tree = replace(ensemble, forest=ensemble.forest[number : number + 1])
+    one_tree = ensemble.tree(number)
     nodes = node_table(one_tree, getattr(model, "feature_names_in_", None), max_levels=4)
     depths = nodes["depth"]
     children = {
@@ -222,7 +221,7 @@ def _spread(values: np.ndarray) -> np.ndarray:
 def _ranks(model: Booster, table: Table, j: int) -> np.ndarray:
     """Each row's rank in a column, between 0 and 1. NaN for gaps and categories."""
     ranks = np.full(table.n_rows, np.nan)
-    schema = model._trees().schema
+    schema = model._fitted().trees.schema
     if j not in schema.encoded:
         column = schema.value_column(table, j)
         known = ~np.isnan(column.values)

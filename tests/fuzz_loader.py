@@ -106,7 +106,7 @@ def use(model, kind, X):
             predictions(model, rows)
     with contextlib.suppress(ValueError):
         model.apply(X), list(model.staged_predict(X)), model.feature_importances_
-        str(np.ravel(model._tree_views())[-1])
+        str(np.ravel(model.estimators_)[-1])
         if hasattr(model, "shap_values") and kind != "adaboost_median":
             model.shap_values(X[:3])
     if hasattr(model, "warm_start"):

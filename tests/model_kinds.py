@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier
 
 import fastboost as fb
-from fastboost._estimators.state import VERSION
+from fastboost._formats.model_fields import VERSION
 
 MODELS = Path(__file__).parent / "models"
 

@@ -304,7 +304,7 @@ def test_trimming_skips_rows_at_little_cost(algorithm, n_classes):
         for share in (0, 0.05)
     )  # fmt: skip
     assert trimmed.n_estimators_ == 60
-    assert trimmed._model.forest[-1:].counts.sum() < 950
+    assert trimmed._model.trees.forest[-1:].counts.sum() < 950
     assert trimmed.score(X[1000:], y[1000:]) > whole.score(X[1000:], y[1000:]) - 0.04
 
 

@@ -135,7 +135,7 @@ def test_lightgbm_subsample_needs_a_frequency():
 def test_a_bag_lasts_for_its_period():
     X = np.random.default_rng(0).normal(size=(2000, 2))
     model = LGBMRegressor(n_estimators=5, subsample=0.5, subsample_freq=2).fit(X, X[:, 0])
-    forest = model.estimator_._trees().forest
+    forest = model.estimator_._model.trees.forest
     a, b, c, d, e = np.bincount(forest.leaf_trees, forest.counts)
     assert a == b != c == d != e
 
@@ -148,7 +148,7 @@ def test_feature_weights_steer_column_sampling(name):
 
 def test_a_level_shares_its_columns():
     model = XGBRegressor(n_estimators=8, max_depth=2, colsample_bylevel=0.1).fit(X, y)
-    forest = model.estimator_._trees().forest
+    forest = model.estimator_._model.trees.forest
     levels = [set(forest[t : t + 1].splits["feature"][1:]) for t in range(8)]
     assert {len(columns) for columns in levels} == {1} and len(set.union(*levels)) > 1
 

@@ -9,12 +9,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastboost as fb
 from fastboost import _kernels as kernels
 from fastboost._data.categories import Categories, Encoded
+from fastboost._data.header import Header
 from fastboost._data.schema import Schema
 from fastboost._data.table import Table
 from fastboost._formats.stored import Fields, read_ensemble, store_ensemble
 from fastboost._model.describe import node_table
 from fastboost._model.ensemble import TreeEnsemble
 from fastboost._model.forest import Forest
+from fastboost._model.links import Identity
+from fastboost._model.model import Model
 from fastboost._model.shap import expected_raw, raw_shap_values
 
 N_OUTPUTS = 4
@@ -48,7 +51,8 @@ class Built:
         )
         levels = Categories(list(range(n_levels)), [Encoded(np.arange(n_levels * 1.0), True)])
         schema = Schema(np.zeros(2, np.int8), {}, {0: levels})
-        self.model = TreeEnsemble(rng.normal(size=N_OUTPUTS), None, schema, forest, per_stage)
+        baseline, scales = rng.normal(size=N_OUTPUTS), np.ones(n_trees // per_stage)
+        self.model = TreeEnsemble(baseline, scales, None, schema, forest, per_stage)
         self.X = np.c_[rng.integers(n_levels, size=3000), rng.random(3000)]
         self.X[::9, 0], self.X[1, 0] = np.nan, n_levels - 1
 
@@ -69,20 +73,22 @@ class Built:
 @SHAPES
 def test_every_way_of_predicting(width, n_levels):
     built = Built(width, n_levels)
-    model, raw = built.model, built.model.raw(Table(built.X), 2)
+    model = Model(Header(2), built.model, Identity())
+    raw = model.raw(built.X, n_jobs=2)
     assert_allclose(raw, built.raw(), atol=1e-12)
-    assert_array_equal(list(model.staged_raw(Table(built.X), 1))[-1], raw)
-    assert_array_equal(model.raw(Table(built.X[:2]), 1), raw[:, :2])
+    assert_array_equal(list(model.staged_raw(built.X))[-1][1], raw)
+    assert_array_equal(model.raw(built.X[:2]), raw[:, :2])
 
 
 @pytest.mark.parametrize("n_rows", [1, 100])
 def test_wide_leaves_on_a_plain_array(n_rows):
     X = np.random.default_rng(0).normal(size=(100, 2))
-    model = fb.HistGradientBoostingRegressor(max_iter=5).fit(X, X[:, 0])._model
+    fitted = fb.HistGradientBoostingRegressor(max_iter=5).fit(X, X[:, 0])
+    model = fitted._model.trees
     values = np.outer(model.forest.values, [1, -2]).ravel()
     forest = replace(model.forest, values=values, width=2, weights=np.full(5, 0.5))
-    wide = replace(model, baseline=np.zeros(2), forest=forest)
-    expected = np.outer([0.5, -1], model.raw(Table(X), 1)[0] - model.baseline)
+    wide = replace(model, baseline=np.zeros(2), source=forest)
+    expected = np.outer([0.5, -1], fitted.predict(X) - model.baseline)
     assert_allclose(wide.raw_of_array(X[:n_rows], lambda n: 1), expected[:, :n_rows], atol=1e-12)
 
 
@@ -111,7 +117,9 @@ def test_onnx(width, n_levels):
     from fastboost._formats.onnx_graph import Graph, raw_scores
 
     built, graph = Built(width, n_levels), Graph()
-    graph.output("raw", raw_scores(graph, built.model, [0, 1], np.dtype(float)), float, N_OUTPUTS)
+    graph.output(
+        "raw", raw_scores(graph, built.model, Header(2), np.dtype(float)), float, N_OUTPUTS
+    )
     session = onnxruntime.InferenceSession(graph.model("built", "0").SerializeToString())
     assert_allclose(session.run(None, {"X": built.X})[0].T, built.raw(), atol=1e-12)
 
@@ -121,7 +129,7 @@ def test_slices_join_again_and_are_stored(width, n_levels):
     built = Built(width, n_levels)
     whole = built.model.forest
     joined = Forest.join([whole[:1], whole[1:1], whole[1:]])
-    fields = Fields(store_ensemble(replace(built.model, forest=joined)), "the model")
+    fields = Fields(store_ensemble(replace(built.model, source=joined)), "the model")
     read = read_ensemble(fields, votes_for_classes=False, trusted=False)
     for name, value in vars(whole.compacted()).items():
         assert_array_equal(getattr(joined, name), value)
@@ -136,5 +144,5 @@ def test_covers_and_gains_are_in_the_units_of_the_weights_and_targets(unit):
     model = fb.HistGradientBoostingRegressor(max_iter=1).fit(x[:, None], y, sample_weight=weights)
     covers, sums = np.bincount(x, weights), np.bincount(x, weights * y)
     gain = (sums**2 / covers).sum() - sums.sum() ** 2 / covers.sum()
-    assert_allclose(model._model.forest.covers, covers, rtol=1e-6)
-    assert_allclose(model._model.forest.splits["gain"], [gain], rtol=1e-5)
+    assert_allclose(model._model.trees.forest.covers, covers, rtol=1e-6)
+    assert_allclose(model._model.trees.forest.splits["gain"], [gain], rtol=1e-5)

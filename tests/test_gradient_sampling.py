@@ -35,7 +35,7 @@ def test_on_a_rare_class_it_is_near_all_rows_and_beats_a_uniform_sample():
 def test_leaves_are_set_from_all_rows(loss, centre):
     model = sampled(Regressor, loss=loss, max_iter=1, learning_rate=1, max_leaf_nodes=6).fit(X, y)
     leaves, predictions = model.apply(X)[:, 0], model.predict(X)
-    assert_array_equal(model._model.forest.counts, np.bincount(leaves, minlength=6))
+    assert_array_equal(model._model.trees.forest.counts, np.bincount(leaves, minlength=6))
     for leaf in range(6):
         assert_allclose(predictions[leaves == leaf], centre(y[leaves == leaf]), 0, 1e-3)
 

@@ -130,7 +130,7 @@ def test_the_start_and_each_leaf_minimise_the_loss(family, loss, task):
         best = minimize_scalar(mean_loss, bounds=(step - 0.1, step + 0.1), options={"xatol": 1e-9})
         assert mean_loss(step) <= best.fun + 2e-6
 
-    (start,) = model._model.baseline
+    (start,) = model._model.trees.baseline
     assert_minimises(start, np.zeros(len(y)), slice(None))
     F = np.full(len(y), start)
     for tree in model.estimators_[:, 0]:
@@ -148,7 +148,7 @@ def test_the_start_and_each_leaf_minimise_the_loss(family, loss, task):
 def test_the_start_under_a_log_link_is_found_at_any_scale(family, mean):
     X, y, w = table("positive")
     model = family("positive", POISSON).fit(X, y * mean, w)
-    assert model._model.baseline[0] == pytest.approx(np.log(np.average(y * mean, weights=w)))
+    assert model._model.trees.baseline[0] == pytest.approx(np.log(np.average(y * mean, weights=w)))
     unit = family("positive", POISSON).fit(X, y, w)
     assert_allclose(model.predict(X) - np.log(mean), unit.predict(X), atol=1e-4)
 
@@ -169,7 +169,7 @@ def test_the_unit_and_centre_of_the_targets_do_not_matter(family, loss, unit, ce
 def test_multiclass_without_a_hessian(family, rate):
     X, y, w = table(4)
     model = family(4, SOFTMAX.first_order, 15, learning_rate=rate).fit(X, y, w)
-    assert_allclose(softmax(model._model.baseline), np.bincount(y, w) / w.sum(), atol=1e-5)
+    assert_allclose(softmax(model._model.trees.baseline), np.bincount(y, w) / w.sum(), atol=1e-5)
     losses = [np.average(SOFTMAX.loss(y, f), weights=w) for f in model.staged_decision_function(X)]
     built_in = family(4, "log_loss", 15, learning_rate=rate).fit(X, y, w).decision_function(X)
     assert losses[-1] < 1.1 * np.average(SOFTMAX.loss(y, built_in), weights=w)

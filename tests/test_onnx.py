@@ -73,8 +73,8 @@ def test_a_numeric_table_is_one_float32_input():
 def test_values_on_and_beside_every_threshold(dtype, scale):
     model = small().fit(NUMBERS * scale, Y)
     rows = []
-    for split in model._model.forest.splits:
-        value = dtype(threshold_value(int(split["threshold"]), model._model.schema, 0))
+    for split in model._model.trees.forest.splits:
+        value = dtype(threshold_value(int(split["threshold"]), model._model.trees.schema, 0))
         for near in (np.nextafter(value, -np.inf), value, np.nextafter(value, np.inf)):
             rows.append((NUMBERS[:30] * scale).astype(dtype))
             rows[-1][:, split["feature"]] = near

@@ -18,7 +18,7 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 from fastboost import _kernels as kernels
 from fastboost._data.targets import Targets
 from fastboost._estimators.ranker import HistGradientBoostingRanker
-from fastboost._objectives.ranking import LambdaLoss, Queries
+from fastboost._objectives.ranking import LambdaRank, Pairwise, Queries
 from fastboost._parallel.threads import Team
 
 
@@ -41,13 +41,14 @@ X_TEST, Y_TEST, QID_TEST = TEST = searches(seed=1)
 
 
 def queries_of(grades, qid, weights=None):
-    targets = np.stack([grades, qid]).astype(float)
-    return Queries(Targets(targets, 0, weights, 1.0, Team(1)), "exponential")
+    targets = Targets(np.array(grades, float), 0, weights, 1.0, Team(1), qid=np.array(qid))
+    return Queries(targets, "exponential")
 
 
 def kernel_lambdas(queries, scores, pairwise=False, truncation=30):
     stats = np.full((1, len(scores), 2), np.nan, np.float32)
-    LambdaLoss(pairwise, truncation, 10).row_pass(queries, scores[None], stats=stats)
+    objective = (Pairwise if pairwise else LambdaRank)(truncation_level=truncation)
+    objective.row_pass(queries.targets, scores[None], stats=stats)
     return stats[0]
 
 
@@ -268,7 +269,7 @@ def test_early_stopping_holds_out_whole_queries():
     order = np.random.default_rng(0).permutation(len(Y))
     model = ranker(max_iter=1, early_stopping=True, validation_fraction=0.25, scoring=note)
     model.fit(X[order], Y[order], qid=QID[order])
-    assert (len(seen[0]), len(seen[1]), len(seen[0] | seen[1])) == (45, 15, 60)
+    assert (len(seen[0]), len(seen[1]), len(seen[0] | seen[1])) == (15, 45, 60)
 
 
 def test_callbacks_and_target_error_end_training():

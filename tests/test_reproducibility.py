@@ -16,6 +16,8 @@ from sklearn.base import clone, is_classifier
 
 import fastboost as fb
 from fastboost import _kernels as kernels
+from fastboost._data.rows import Inputs
+from fastboost._estimators.inputs import FitInputs
 from fastboost._parallel.shards import Shards
 
 
@@ -85,9 +87,9 @@ def prepared(name, n_jobs):
 
 
 def digest(model, X):
-    forest = model._model.forest
+    forest = model._model.trees.forest
     parts = [forest.splits[name] for name in forest.splits.dtype.names]
-    parts += [forest.values, forest.counts, model._model.baseline, model.train_score_]
+    parts += [forest.values, forest.counts, model._model.trees.baseline, model.train_score_]
     parts += [getattr(model, name, 0) for name in ("estimator_errors_", "oob_improvement_")]
     parts.append(model.predict_proba(X) if is_classifier(model) else model.predict(X))
     assert len(forest.splits) >= 3
@@ -146,7 +148,8 @@ def fit_in_shards(model, X, y, w, cuts):
     def fit(rank):
         rows, shards = pieces[rank], ThreadShards(rank, parts, barrier)
         try:
-            return clone(model)._fit(X[rows], y[rows], w if w is None else w[rows], shards=shards)
+            own = FitInputs(Inputs(X[rows], y[rows], w if w is None else w[rows]), None, {})
+            return clone(model)._adopt(*model._train(*model._starting_point(), [], own, shards))
         except threading.BrokenBarrierError:
             return None  # another shard has the cause
         except BaseException:
@@ -201,7 +204,7 @@ def test_equal_columns_tie_the_same_way_in_any_tiles(container):
     X = np.tile((rng.random((2000, 70)) < 0.2) * rng.random((2000, 70)), 3)
     for n_jobs in 1, 2, 3:
         model = prepared("hist huber", n_jobs)[0].fit(container(X), X[:, :70].sum(axis=1))
-        assert model._model.forest.splits["feature"].max() < 70
+        assert model._model.trees.forest.splits["feature"].max() < 70
 
 
 @pytest.mark.parametrize("n_jobs", [1, 4])

@@ -142,12 +142,9 @@ LEFT_OUT = {
 
 
 @pytest.mark.parametrize("name", FITTED)
-def test_it_trains_on(name, path, request):
+def test_it_trains_on(name, path):
     model, table, target = opened(name, path), FACTS[name]["table"], FACTS[name]["target"]
     case, suffix = name.partition("/")[2].split(".")
-    if case.startswith("foreign"):
-        reason = "A warm start fails on base learners that are not our trees."
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AttributeError, strict=True))
     before, start = raw_scores_by_stage(model, probe(table)), None
     left_out = LEFT_OUT.get(case.removesuffix("_loaded"))
     if left_out and (suffix == "fastboost" or case.endswith("_loaded")):
@@ -161,7 +158,9 @@ def test_it_trains_on(name, path, request):
     after = raw_scores_by_stage(longer, probe(table))
     assert len(after) == len(before) + 2
     assert_agrees(plain(after[:-2]), plain(before), "the earlier stages")
-    assert np.isfinite(after[-1]).all() and not np.array_equal(after[-1], before[-1])
+    assert np.isfinite(after[-1]).all()
+    # Two more votes need not move a median, or a verdict that all learners share.
+    assert case in ("foreign_median", "foreign_discrete") or not np.array_equal(after[-1], before[-1])
 
 
 @pytest.mark.parametrize("name", members("/unfitted/"))

@@ -26,10 +26,10 @@ from sklearn.naive_bayes import GaussianNB
 
 import fastboost as fb
 from fastboost import load
-from fastboost._estimators import state
+from fastboost._estimators import storing
 from fastboost._estimators.base import Booster
-from fastboost._formats import archive
-from fastboost._objectives.losses import BaseLoss
+from fastboost._estimators.saving import ESTIMATORS
+from fastboost._formats import archive, model_fields
 
 X = table(200, seed=1)[0]
 NUMBERS = np.random.default_rng(0).normal(size=(300, 3))
@@ -61,18 +61,15 @@ def everything(value):
             return {name: everything(value[name]) for name in value.dtype.names}
         cells = value.tolist() if value.dtype == object else value.tobytes()
         return value.dtype.str, value.shape, cells
-    if isinstance(value, BaseLoss):  # each fit makes a new one
-        return type(value), value.n_outputs, everything(value.parameters)
     if isinstance(value, BaseEstimator):
-        kept = {name: item for name, item in vars(value).items() if name not in state.SCRATCH}
-        return type(value), everything(kept)
+        return type(value), everything(vars(value))
     if dataclasses.is_dataclass(value):
         return {f.name: everything(getattr(value, f.name)) for f in dataclasses.fields(value)}
     if isinstance(value, dict):
         return {key: everything(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return type(value), [everything(item) for item in value]
-    return value
+    return "nan" if value != value else value
 
 
 def assert_same(model, other, rows=X):
@@ -83,14 +80,14 @@ def assert_same(model, other, rows=X):
 def test_every_estimator_has_a_name_in_the_format_and_a_kind_here():
     exported = {getattr(fb, name) for name in fb.__all__}
     public = {kind for kind in exported if isinstance(kind, type) and issubclass(kind, Booster)}
-    assert public <= set(state.ESTIMATORS.values()) == {type(m) for m, _ in KINDS.values()}
+    assert public <= set(ESTIMATORS.values()) == {type(m) for m, _ in KINDS.values()}
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_no_state_is_lost(kind, round_trip):
     model = fitted(kind)
     assert_same(model, round_trip(model))
-    assert set(vars(model)) <= {*state.STORED, *state.SCRATCH, *model.get_params()}
+    assert set(model.__getstate__()) == {storing.PICKLED}
 
 
 @pytest.mark.parametrize("kind", [k for k in KINDS if hasattr(KINDS[k][0], "warm_start")])
@@ -117,8 +114,8 @@ def test_files_of_every_version_still_open(file):
 
 
 def test_this_version_has_a_file_of_each_estimator():
-    files = (MODELS / f"v{state.VERSION}").glob("*.fastboost")
-    assert {type(load(file)) for file in files} == set(state.ESTIMATORS.values())
+    files = (MODELS / f"v{model_fields.VERSION}").glob("*.fastboost")
+    assert {type(load(file)) for file in files} == set(ESTIMATORS.values())
 
 
 def test_times_large_integers_and_odd_levels(round_trip):
@@ -268,7 +265,7 @@ def test_copies_and_pickles_keep_other_attributes(path):
 
 def test_a_newer_pickle_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(state, "VERSION", state.VERSION + 1)
+        patch.setattr(model_fields, "VERSION", model_fields.VERSION + 1)
         newer = pickle.dumps(fitted("adaboost"))
     with pytest.raises(ValueError, match="upgrade fastboost"):
         pickle.loads(newer)
@@ -276,7 +273,9 @@ def test_a_newer_pickle_is_refused(monkeypatch):
 
 def rewrite(path, kind, field, change):
     """Save a model with one field changed, and the right checksums."""
-    fields = container = copy.deepcopy(state.store(fitted(kind)))
+    fields = container = copy.deepcopy(
+        storing.store(model := fitted(kind), model._model, model._history)
+    )
     *outer, last = [int(key) if key.isdigit() else key for key in field.split("/")]
     for key in outer:
         container = container[key]
@@ -299,13 +298,13 @@ def shorter(array):
 @pytest.mark.parametrize(
     ("kind", "field", "change", "problem"),
     [
-        ("adaboost", "version", 2, "format version 2.*upgrade"),
+        ("adaboost", "version", 3, "format version 3.*upgrade"),
         ("adaboost", "format", "other", "not a fastboost model"),
         ("adaboost", "estimator", "os.system", "estimator is unknown"),
         ("adaboost", "parameters/fit", 1, r"parameters \['fit'\]"),
         ("adaboost", "parameters/n_jobs", 0, "n_jobs"),
         ("adaboost", "n_columns", 4, "n_columns"),
-        ("adaboost", "column_names", shorter, "column_names has shape"),
+        ("adaboost", "column_names", shorter, "names are not n_columns"),
         ("adaboost", "stage_scales", shorter, "stage_scales has shape"),
         ("adaboost", "votes", lambda votes: votes.astype(int), "votes holds int"),
         ("adaboost", "trees/n_splits", first(-1), "splits is out of range"),
@@ -332,7 +331,7 @@ def shorter(array):
         ("hist_classes", "trees/leaf_outputs", first(1), "another tree's output"),
         ("hist_classes", "trees/per_stage", 0, "per_stage"),
         ("hist_classes", "trees/right_sets", np.invert, "contradicts"),
-        ("hist_classes", "loss/parameters", shorter, "parameters has shape"),
+        ("hist_quantiles", "link/ranks", shorter, "ranks does not order"),
         ("hist_classes", "columns/key_kinds", first(3), "kind of key"),
         ("hist_classes", "columns/categorical/0/column", 5, "absent column"),
         ("hist_classes", "columns/categorical", lambda parts: parts[::-1], "order"),
@@ -360,7 +359,7 @@ def test_a_parameter_that_a_file_lacks_has_its_default(path):
     [
         ("[" * 100_000, "recursion"),
         ("[]", "not an object"),
-        ('{"format": "fastboost", "version": 2, "x": {"$new": 1}}', "upgrade fastboost"),
+        ('{"format": "fastboost", "version": 3, "x": {"$new": 1}}', "upgrade fastboost"),
     ],
     ids=["nested", "list", "newer"],
 )

@@ -65,7 +65,7 @@ def score(model, X):
 
 def goes_left(model, X):
     """For each split and row, by predicting with a stump that has that split alone."""
-    ensemble = model._model
+    ensemble = model._model.trees
     stumps = ensemble.forest.splits.copy()
     stumps["leaf"], stumps["children"] = 0, (~0, ~1)
     zeros = np.zeros(2 * len(stumps))
@@ -79,13 +79,22 @@ def goes_left(model, X):
         outputs=zeros.astype(np.int32),
         counts=zeros,
     )
-    return replace(ensemble, forest=forest).apply(Table(X), 1) == 0
+    return (
+        replace(ensemble, source=forest, scales=np.ones(len(forest)), trees_per_stage=1).apply(
+            Table(X), 1
+        )
+        == 0
+    )
 
 
 def leaf_games(model, X):
     """For each leaf: its output and value, and for each column on its path, the share of training
     rows that its splits keep and whether each row obeys them."""
-    forest, columns, left = model._model.forest, model._model.schema.columns, goes_left(model, X)
+    forest, columns, left = (
+        model._model.trees.forest,
+        model._model.trees.schema.columns,
+        goes_left(model, X),
+    )
     for tree in range(len(forest)):
         first, leaves = forest.split_offsets[tree], forest.leaves_of(tree)
         splits = forest.splits[forest.splits_of(tree)]
@@ -110,10 +119,10 @@ def brute_force(model, X):
     games, (n_rows, n) = list(leaf_games(model, X)), X.shape
     worth = {}
     for known in product((False, True), repeat=n):
-        raw = model._model.start(n_rows)
+        raw = model._model.trees.start(n_rows)
         for output, value, path in games:
             raw[output] += value * math.prod(step[known[j]] for j, step in path.items())
-        worth[known] = (model._decision(raw) if is_classifier(model) else raw).T
+        worth[known] = model._model.link.decision(raw).T
     values = np.zeros((n_rows, n, len(raw)))
     for known, j in product(worth, range(n)):
         if not known[j]:
@@ -167,14 +176,17 @@ def test_more_than_256_bins():
     model = HistGradientBoostingRegressor(
         max_iter=2, max_bins=2000, max_leaf_nodes=700, min_samples_leaf=2
     ).fit(X, y)
-    assert model._model.prepare(Table(X), 1).code_size == 2
+    assert model._model.trees.prepare(Table(X), 1).code_size == 2
     assert_shapley(model, X[:70])
 
 
 def test_the_features_of_a_categorical_column_are_one_player():
     X, y = frame()
     model = HistGradientBoostingRegressor(max_iter=6, learning_rate=0.5).fit(X, y)
-    features, columns = model._model.forest.splits["feature"], model._model.schema.columns
+    features, columns = (
+        model._model.trees.forest.splits["feature"],
+        model._model.trees.schema.columns,
+    )
     assert len(set(features[columns[features] == 0])) == 3
     rows = X[:70].copy()
     rows.loc[:3, "city"] = ["unseen", None, "c0", "c1"]
@@ -231,7 +243,7 @@ def test_quadrature_integrates_polynomials(order):
 def test_leaves_without_training_rows():
     X, y = numbers()
     model = HistGradientBoostingRegressor(max_iter=3).fit(X, y)
-    model._model.forest.counts[::2] = 0
+    model._model.trees.forest.counts[::2] = 0
     model._model = replace(model._model)
     total = model.shap_values(X).sum(axis=1) + model.expected_value_
     assert_allclose(total, model.predict(X), atol=1e-12)
@@ -357,11 +369,11 @@ def test_the_shap_package_plots_the_values():
 def test_the_table_of_trees_predicts_as_the_model_does(model):
     X, y = numbers(100, n_classes=3)
     table = pd.DataFrame(model.fit(X, y).trees_to_table())
-    raw, leaves = model._model.start(len(X)), model.apply(X).reshape(len(X), -1)
+    raw, leaves = model._model.trees.start(len(X)), model.apply(X).reshape(len(X), -1)
     for tree, group in table.groupby("tree"):
         nodes = list(group.itertuples())
         assert [node.node for node in nodes] == list(range(len(nodes)))
-        assert nodes[0].stage == tree // model._model.trees_per_stage
+        assert nodes[0].stage == tree // model._model.trees.trees_per_stage
         visits = np.zeros(len(nodes))
         for i, row in enumerate(X):
             node, depth = nodes[0], 0
@@ -382,7 +394,9 @@ def test_conditions_on_categories_name_the_rows_that_go_left():
     X.loc[::20, "city"] = None
     model = HistGradientBoostingRegressor(max_iter=4, learning_rate=0.5).fit(X, y)
     table = pd.DataFrame(model.trees_to_table(max_levels=None)).query("leaf < 0")
-    levels = {X.columns[j]: known.levels for j, known in model._model.schema.categories.items()}
+    levels = {
+        X.columns[j]: known.levels for j, known in model._model.trees.schema.categories.items()
+    }
     assert set(table.column) == set(X)
     for split, left in zip(table.itertuples(), goes_left(model, X), strict=True):
         assert np.isnan(split.threshold) == (split.column != "x" or "<=" not in split.condition)

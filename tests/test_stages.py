@@ -82,7 +82,7 @@ def test_views_agree_with_apply_and_add_up_to_the_model(model, task):
         votes = [model.estimator_weights_ @ (outputs[:, 0] == k) for k in range(task)]
         assert_array_equal(np.argmax(votes, axis=0), model.predict(X))
     else:
-        total = model.learning_rate * outputs.sum(axis=0).T + model._model.baseline
+        total = model.learning_rate * outputs.sum(axis=0).T + model._model.trees.baseline
         if isinstance(model, fb.AdaBoostClassifier):
             total *= 2
         elif isinstance(model, fb.LogitBoostClassifier) and task > 2:

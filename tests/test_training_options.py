@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble, metrics
 
 import fastboost as fb
-from fastboost._trees import learner as trees
+from fastboost._trees import settings as trees
 
 Regressor, Classifier = fb.HistGradientBoostingRegressor, fb.HistGradientBoostingClassifier
 rng = np.random.default_rng(0)

@@ -6,8 +6,10 @@ from fastboost import _kernels as kernels
 from fastboost._data.schema import Schema
 from fastboost._data.table import Table
 from fastboost._data.targets import Targets
-from fastboost._objectives import losses
+from fastboost._objectives.classification import LogLoss
 from fastboost._parallel.threads import Team
+from fastboost._training.history import History
+from fastboost._training.plan import Plan
 from fastboost._training.rules.gradient import NewtonRule
 from fastboost._trees.learner import TreeLearner
 from fastboost._trees.settings import TreeSettings
@@ -22,9 +24,9 @@ class Kernels(Benchmark):
     def setup(self, n_rows):
         X, y = (array[:n_rows] for array in dense(n_rows))
         self.table = Table(X)
-        self.sample = Targets.of(y.astype(np.int32), 2, None, None, Team(1))
-        self.schema = Schema.fit(self.table, None, None, self.sample)
-        self.rule = NewtonRule(self.sample, 0.1, losses.Binomial())
+        self.targets = Targets.of(y.astype(np.int32), 2, None, None, Team(1))
+        self.schema = Schema.fit(self.table, None, None, self.targets)
+        self.rule = NewtonRule(Plan("newton", 0.1, LogLoss()), self.targets, History(0))
         self.rule.start(np.zeros((1, n_rows)))
         self.learner = self.make_learner()
         self.stage = self.learner.fit(self.rule, 0, None, 0)
@@ -52,10 +54,10 @@ class Kernels(Benchmark):
         self.learner.add_stage(self.stage, self.bins, self.rule.raw)
 
     def time_leaf_quantiles(self, _):
-        self.sample.quantiles(self.values, 0.5, self.stage.leaves[0], 31)
+        self.targets.quantiles(self.values, 0.5, self.stage.leaves[0], 31)
 
     def time_exact_sum(self, _):
-        self.sample.sum(self.values)
+        self.targets.sum(self.values)
 
     def time_probabilities(self, _):
         kernels.probabilities(self.rule.raw, 1)

@@ -2,15 +2,16 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable
 from contextlib import closing, suppress
 from functools import partial
 from itertools import islice, pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .._data.dataset import Dataset, Source
+from .._data.rows import Inputs
 from .._data.streaming import Batch
 from .._data.table import Table, is_dask
 from .._data.targets import as_values
@@ -21,14 +22,23 @@ from .pairing import Graph, add_task, paired_parts
 POLL_SECONDS = 1
 
 
-def fit_on_cluster(booster: Any, sets: list[tuple[Any, ...]], plan: Any) -> Any:
-    """Return a fitted copy of the estimator.
+Fitted = TypeVar("Fitted")
 
-    Each of `sets` is (X, y, weights, offset), the training set first. On each worker,
-    `plan(booster, sets, shards)` fits the estimator to that worker's share of them.
+
+def fit_on_cluster(
+    fit: Callable[[list[Inputs], Shards], Fitted],
+    sets: list[Inputs],
+    options: dict[str, Any],
+    n_jobs: int | None,
+) -> Fitted:
+    """Run `fit` on each worker's share of the sets, and return the first worker's result.
+
+    The first set is for training, and becomes a Dataset with those options.
     """
-    client = _client()
-    pieces = _load(client, sets)
+    if any(rows.X is None or rows.y is None for rows in sets):
+        raise ValueError("Each X needs its y, but one of them is None.")
+    client, job = _client(), _Opaque(fit, [(s.prefix, s.suffix) for s in sets], options, n_jobs)
+    pieces = _load(client, [(rows.X, rows.y, rows.weights, rows.offset) for rows in sets])
     # The workers are chosen only now, since an adaptive cluster grows once it has tasks.
     addresses = _workers(client, len(pieces[0]))
     shares = list(zip(*(_share_out(client, parts, addresses) for parts in pieces), strict=True))
@@ -36,7 +46,7 @@ def fit_on_cluster(booster: Any, sets: list[tuple[Any, ...]], plan: Any) -> Any:
     try:
         client.run(open_mailbox, token, workers=addresses)
         for address, share in zip(addresses, shares, strict=True):
-            arguments = _Opaque(booster, plan), token, addresses, *share
+            arguments = job, token, addresses, *share
             tasks.append(client.submit(_fit_shard, *arguments, workers=[address], pure=False))
         _wait(client, tasks, addresses)
         return tasks[0].result()
@@ -166,22 +176,16 @@ def _wait(client: Any, futures: list[Any], addresses: list[str]) -> None:
 def _fit_shard(job: _Opaque, token: str, addresses: list[str], *sets: list[Any]) -> Any:
     from distributed import get_worker, secede
 
-    original, plan = job.contents
-    booster = original._snapshot()
+    fit, names, options, n_jobs = job.contents
     secede()  # it mostly waits for its peers, whose tasks may need this thread's slot
     with closing(WorkerShards(get_worker(), token, addresses)) as shards:
-        plan(booster, _as_datasets(booster, sets, shards), shards)
-    return booster if shards.rank == 0 else None
-
-
-def _as_datasets(booster: Any, sets: Sequence[list[Any]], shards: Shards) -> list[tuple[Any, ...]]:
-    n_jobs = booster.n_jobs or shards.n_threads
-    options = {"max_bins": booster.max_bins, "categorical_features": booster.categorical_features}
-    local = []
-    for parts in sets:
-        source = Source.of([Batch(Table(X), y, weights) for X, y, weights, _ in parts], shards)
-        dataset = Dataset(source, n_jobs=n_jobs, progress=False, **options)
-        offsets = [as_values(offset, "offset") for *_, offset in parts if offset is not None]
-        local.append((dataset, None, None, np.concatenate(offsets) if offsets else None))
-        options = {"reference": local[0][0]}
-    return local
+        local: list[Inputs] = []
+        for parts, (prefix, suffix) in zip(sets, names, strict=True):
+            source = Source.of([Batch(Table(X), y, weights) for X, y, weights, _ in parts], shards)
+            own = {"reference": local[0].X} if local else options
+            dataset = Dataset(source, n_jobs=n_jobs or shards.n_threads, progress=False, **own)
+            offsets = [as_values(offset, "offset") for *_, offset in parts if offset is not None]
+            offset = np.concatenate(offsets) if offsets else None
+            local.append(Inputs(dataset, offset=offset, prefix=prefix, suffix=suffix))
+        fitted = fit(local, shards)
+    return fitted if shards.rank == 0 else None

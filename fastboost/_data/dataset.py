@@ -32,6 +32,8 @@ class Dataset:
         By default 255, or the reference's.
     categorical_features : default="from_dtype"
         As for the estimators. A reference decides it.
+    offset_column : str or int, optional
+        The column that holds the offsets, whose exact values are kept. A fit then uses them.
     n_jobs : int, optional
     progress : bool, default=True
         Whether a read that takes more than a few seconds shows a progress bar.
@@ -42,6 +44,9 @@ class Dataset:
     shape : tuple
     """
 
+    _offset_column: int | str | None = None
+    _offsets: np.ndarray | None = None
+
     def __init__(
         self,
         X: Any,
@@ -51,6 +56,7 @@ class Dataset:
         reference: "Dataset | None" = None,
         max_bins: int | None = None,
         categorical_features: Any = "from_dtype",
+        offset_column: int | str | None = None,
         n_jobs: int | None = None,
         progress: bool = True,
     ) -> None:
@@ -69,11 +75,15 @@ class Dataset:
             if not by_dtype:
                 raise ValueError("With a reference, categorical_features comes from it.")
         max_bins = max_bins or 255
-        reader = BatchReader(source.batches, Team(thread_count(n_jobs), source.shards), progress)
+        if offset_column is None and reference is not None:
+            offset_column = reference._offset_column
+        team = Team(thread_count(n_jobs), source.shards)
+        reader = BatchReader(source.batches, team, progress, offset_column)
         reader.read(categorical_features, max_bins, None if reference is None else reference._table)
         self._table: BinnedTable = reader.table
         self.y: np.ndarray | None = reader.y
         self.sample_weight: np.ndarray | None = reader.weights
+        self._offset_column, self._offsets = reader.offset_column, reader.offsets
 
     @classmethod
     def from_batches(
@@ -183,6 +193,7 @@ class Dataset:
         part = copy(self)
         part._table = self._table.take(rows)
         part.y = None if self.y is None else self.y[rows]
+        part._offsets = None if self._offsets is None else self._offsets[rows]
         part.sample_weight = None if self.sample_weight is None else self.sample_weight[rows]
         return part
 

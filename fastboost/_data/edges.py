@@ -10,7 +10,7 @@ from .. import _kernels as kernels
 from .._parallel.shards import Shards
 from .._parallel.threads import Team
 from .features import Features, segment_offsets, segment_positions, sparse_keys
-from .targets import shard_picks
+from .picking import shard_picks
 
 SAMPLE_ROWS = 100_000
 KEYS_PER_BATCH = 1 << 21

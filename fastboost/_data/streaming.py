@@ -22,7 +22,7 @@ from .edges import EdgeFinder, Edges, Keys, rows_to_sample
 from .features import Features, segment_offsets
 from .schema import Schema
 from .table import MAX_ROWS, Table
-from .targets import read_vector, read_weights
+from .targets import read_numbers, read_vector, read_weights
 
 QUIET_SECONDS = 3  # before a pass shows its progress
 
@@ -37,7 +37,14 @@ class Batch:
 class BatchReader:
     """After `read`, it holds the binned `table`, and the `y` and `weights` of all batches."""
 
-    def __init__(self, batches: Callable[[], Iterable[Batch]], team: Team, progress: bool) -> None:
+    def __init__(
+        self,
+        batches: Callable[[], Iterable[Batch]],
+        team: Team,
+        progress: bool,
+        offset_column: int | str | None,
+    ) -> None:
+        self.offset_column = offset_column  # its position, once a batch has been read
         self._batches, self.team, self._progress = batches, team, progress
         self._starts: np.ndarray | None = None
 
@@ -88,7 +95,8 @@ class BatchReader:
         self._bin(table.edges, finder.regions[:0])
 
     def _survey(self, categorical: Any, max_bins: int, reference: BinnedTable | None) -> None:
-        sizes, targets, weights = [], [], []
+        sizes, targets, weights, offsets = [], [], [], []
+        offset_column = self.offset_column
         # A reference has decided how its text is read, so that is not looked at again.
         settled = [] if reference is None else list({*reference.categorical, *reference.readings})
         for number, (_, batch) in enumerate(self._pass("Reading")):
@@ -111,6 +119,10 @@ class BatchReader:
                     weights.append(
                         np.array(read_weights(batch.weights, "sample_weight", table.n_rows))
                     )
+                if offset_column is not None:
+                    self.offset_column = table.position(offset_column, "offset_column")
+                    column = table.numbers(self.offset_column)
+                    offsets.append(read_numbers(column, "offset_column", table.n_rows))
             except ValueError as error:
                 raise ValueError(f"In {name}: {error}") from None
         if not sizes:
@@ -121,6 +133,7 @@ class BatchReader:
         if table.n_rows > MAX_ROWS:
             raise ValueError(f"The batches have {table.n_rows} rows, but the limit is {MAX_ROWS}.")
         self.y, self.weights = _join(targets, "y"), _join(weights, "sample_weight")
+        self.offsets = _join(offsets, "offset_column")
         survey = survey.joined(self.team.shards)
         if reference is None:
             types = survey.decide(self._tables, self.team.shards)

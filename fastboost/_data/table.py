@@ -1,7 +1,8 @@
 """Any supported container as a table of columns, which are read where they lie."""
 
 from collections import Counter
-from typing import Any
+from numbers import Integral
+from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -12,6 +13,8 @@ from .features import Features
 from .frames import read_series
 
 MAX_ROWS = 2**31 - 1
+# A data frame, an array, nested lists, a sparse matrix or a Dataset. They share no type.
+UserTable: TypeAlias = Any
 
 
 class Table:
@@ -80,6 +83,21 @@ class Table:
     def name(self, index: int) -> Any:
         return self.names[index] if self.names else int(index)
 
+    def position(self, column: object, argument: str) -> int:
+        """That of a column, given its position or its name."""
+        if isinstance(column, Integral) and 0 <= int(column) < self.n_columns:
+            return int(column)
+        if column not in (names := self.names or []):
+            raise ValueError(f"{argument}={column!r} is not a column's name or position.")
+        return names.index(column)
+
+    def numbers(self, index: int) -> np.ndarray:
+        """A column of numbers, with NaN in its gaps."""
+        column = self.column(index)
+        if column.levels is not None or column.values.dtype.kind not in "biuf":
+            raise ValueError(f"Column {self.name(index)!r} must hold numbers.")
+        return np.where(column.absent, np.nan, column.values)
+
     def empty_copy(self) -> Any:
         """A container with the same columns, which holds on to none of the rows."""
         if self.names is None:
@@ -118,6 +136,13 @@ class Table:
                 column = from_array(self.matrix[:, index], name, missing)
             self._columns[index] = column
         return self._columns[index]
+
+
+def indexable(table: Table) -> UserTable:
+    """The user's X in a form whose rows can be chosen."""
+    if table.sparse is not None and table.names is None and not table.is_binned:
+        return table.source if table.source.format in ("csr", "csc") else table.source.tocsr()
+    return table.source if table.matrix is None else table.matrix
 
 
 def is_dask(X: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Targets and weights, and choosing rows."""
+"""Targets, weights, offsets and queries: reading them, and summing over their rows."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +9,6 @@ from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
 from .. import _kernels as kernels
-from .._parallel.shards import Shards
 from .._parallel.threads import Team
 from .column import as_array, is_missing
 from .frames import decode_arrow, unwrap_arrow
@@ -17,15 +16,18 @@ from .frames import decode_arrow, unwrap_arrow
 MAX_TARGET = 1e100
 
 
-@dataclass
+@dataclass(eq=False)
 class Targets:
-    """The targets and weights of the rows that take part in a fit."""
+    """All that is known of some rows, apart from their columns."""
 
     y: np.ndarray  # int32 class numbers; or float64, with one row for each output if several
     n_classes: int  # 0 for float targets
     weights: np.ndarray | None  # positive and at most 1; None if all are equal
     weight_unit: float  # the user's weight that 1 stands for
     team: Team
+    offset: np.ndarray | None = None  # with a row for each output, or one for all
+    qid: np.ndarray | None = None  # the number of each row's query
+    name: str = "y"  # what the user calls them
 
     def __post_init__(self) -> None:
         self.n_rows = self.y.shape[-1]
@@ -43,16 +45,39 @@ class Targets:
         weights: np.ndarray | None,
         rows: np.ndarray | None,
         team: Team,
+        offset: np.ndarray | None = None,
+        qid: np.ndarray | None = None,
+        name: str = "y",
     ) -> "Targets":
+        """From the user's weights, for the given rows or for all."""
         if rows is not None:
-            y, weights = y.take(rows, axis=-1), None if weights is None else weights[rows]
-        if weights is None:
-            return cls(y, n_classes, None, 1.0, team)
-        heaviest = team.shards.max(weights.max(initial=0))
-        if heaviest == team.shards.min(weights.min(initial=np.inf)):
-            return cls(y, n_classes, None, heaviest, team)
-        unit = power_of_two_above(heaviest)
-        return cls(y, n_classes, weights / unit, unit, team)
+            y, weights, offset, qid = (
+                None if each is None else each.take(rows, axis=-1)
+                for each in (y, weights, offset, qid)
+            )
+        unit = 1.0
+        if weights is not None:
+            unit = team.shards.max(weights.max(initial=0))
+            if unit == team.shards.min(weights.min(initial=np.inf)):
+                weights = None
+            else:
+                unit = power_of_two_above(unit)
+                weights = weights / unit
+        return cls(y, n_classes, weights, unit, team, offset, qid, name)
+
+    def take(self, rows: np.ndarray | None, weights: np.ndarray | None = None) -> "Targets":
+        """Some of the rows, or all. `weights` replaces those of all rows."""
+        weights = self.user_weights if weights is None else weights
+        return Targets.of(
+            self.y, self.n_classes, weights, rows, self.team, self.offset, self.qid, self.name
+        )
+
+    @property
+    def user_weights(self) -> np.ndarray | None:
+        """As the user gave them, or None if they are all 1."""
+        if self.weights is not None:
+            return self.weights * self.weight_unit
+        return None if self.weight_unit == 1 else np.full(self.n_rows, self.weight_unit)
 
     def sum(self, values: np.ndarray, weighted: bool = True) -> float:
         weights = self.weights if weighted else None
@@ -129,12 +154,6 @@ def as_values(values: Any, name: str) -> np.ndarray:
     return as_array(values, name)
 
 
-def label_dtype(labels: Any) -> str:
-    """The type in which to predict 0/1 labels: that of the given ones, if they are numbers."""
-    dtype = as_values(labels, "y").dtype
-    return (dtype if dtype.kind in "biuf" else np.dtype(np.int64)).str
-
-
 def read_vector(values: Any, name: str, n_rows: int, several: bool = False) -> np.ndarray:
     """One value for each row, or with `several`, a row of them. None may be missing."""
     if values is None:
@@ -187,6 +206,24 @@ def read_numbers(
     return array
 
 
+def read_offsets(values: Any, name: str, n_rows: int) -> np.ndarray:
+    return np.atleast_2d(read_numbers(values, name, n_rows, several=True))
+
+
+def read_queries(qid: Any, name: str, n_rows: int) -> np.ndarray:
+    """Numbers in the order of first appearance, so that the labels cannot change the model."""
+    if qid is None:
+        raise ValueError(f"{name} is required: give each row the label of its query.")
+    labels = read_vector(qid, name, n_rows)
+    # Most tables list a query's rows together, which leaves few labels to sort.
+    changes = np.flatnonzero(np.append(True, labels[1:] != labels[:-1]))
+    try:
+        _, firsts, numbers = np.unique(labels[changes], return_index=True, return_inverse=True)
+    except TypeError:
+        raise ValueError(f"{name} mixes labels of different types.") from None
+    return np.repeat(np.argsort(np.argsort(firsts))[numbers], np.diff(changes, append=n_rows))
+
+
 def read_weights(weights: Any, name: str, n_rows: int) -> np.ndarray | None:
     if weights is None:
         return None
@@ -196,44 +233,3 @@ def read_weights(weights: Any, name: str, n_rows: int) -> np.ndarray | None:
     if array.min(initial=0) < 0:
         raise ValueError(f"Negative values in data passed to `{name}`.")
     return array
-
-
-def spread_picks(n: int, count: int, rng: np.random.Generator) -> np.ndarray:
-    """`count` ascending numbers below n, one at random from each of `count` even stretches."""
-    bounds = np.arange(count + 1) * n // max(count, 1)
-    return bounds[:-1] + (rng.random(count) * np.diff(bounds)).astype(np.int64)
-
-
-def shard_picks(total: int, count: int, first: int, n_rows: int, seed: int) -> np.ndarray:
-    """Of `count` picks spread over all rows, the positions in the shard that starts at `first`."""
-    rows = spread_picks(total, count, np.random.default_rng(seed)) - first
-    return rows[(rows >= 0) & (rows < n_rows)]
-
-
-def hold_out(y: np.ndarray, size: float, n_classes: int, seed: int, shards: Shards) -> np.ndarray:
-    """A mask of validation rows, `size` being a share or a count. Every class keeps a row."""
-    own = np.bincount(y, minlength=n_classes) if n_classes else np.array([y.shape[-1]])
-    sizes = shards.gather(own[:, None])  # of each class in each shard
-    ends = np.cumsum(sizes.sum(axis=1))
-    n = int(ends[-1])
-    count = int(size) if size >= 1 else int(np.ceil(size * n))
-    if count >= n:
-        raise ValueError(
-            f"validation_fraction={size} leaves no rows to train on, with n_samples={n}."
-        )
-    # Positions among all rows, ordered by class.
-    picks = spread_picks(n, count, np.random.default_rng(seed))
-    emptied = np.diff(np.searchsorted(picks, ends), prepend=0) == sizes.sum(axis=1)
-    picks = picks[~np.isin(picks, ends[emptied & sizes.any(axis=1)] - 1)]
-    if not len(picks):
-        raise ValueError("The classes have too few rows to set any aside for early stopping.")
-    starts = ends - sizes[:, shards.rank :].sum(axis=1)
-    ordered = np.zeros(y.shape[-1], bool)
-    for start, first, length in zip(starts, np.cumsum(own) - own, own, strict=True):
-        low, high = np.searchsorted(picks, [start, start + length])
-        ordered[picks[low:high] - start + first] = True
-    if not n_classes:
-        return ordered
-    held = np.empty_like(ordered)
-    held[np.argsort(y.astype(np.min_scalar_type(n_classes)), kind="stable")] = ordered
-    return held

@@ -1,44 +1,49 @@
-"""What every estimator shares: reading input, and reading the fitted model."""
+"""What every estimator shares: its parameters make a plan, and a model makes its attributes."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import is_regressor
 from sklearn.exceptions import NotFittedError
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
 
+from .._dask.cluster import fit_on_cluster
 from .._dask.collections import predict_lazily
 from .._data.dataset import Dataset
-from .._data.names import check_order, column_labels
-from .._data.schema import Schema
-from .._data.table import Table, is_dask
-from .._data.targets import hold_out, read_numbers
-from .._model.ensemble import Ensemble, TreeEnsemble
-from .._model.forest import Forest
+from .._data.header import Header, as_table
+from .._data.rows import Inputs, RowReader, RowSet
+from .._data.table import Table, UserTable, is_dask
+from .._model.describe import node_table
+from .._model.model import Model
+from .._objectives.base import Task
 from .._parallel.shards import Shards
-from .._parallel.threads import thread_count
-from .._training.loop import Learner, Rule
-from .._training.stopping import Reading, last_did_not_improve
-from .._training.validation import Rows, Watched
-from .._trees.learner import TreeLearner
-from .._trees.settings import TreeSettings
-from .explaining import Explaining
+from .._parallel.threads import Team, thread_count
+from .._sklearn import Interval, StrOptions, at_least, check_parameters
+from .._training.history import History
+from .._training.plan import Plan
+from .._training.stopping import last_did_not_improve
+from .._training.trainer import Trainer
+from . import observers, storing
+from .evaluation import Evaluator, built_in_metric, named_metrics, with_every_class
 from .given import KnowsGivenBins
-from .ranges import at_least
-from .saving import Saving
-from .tree_view import TreeView
+from .inputs import FitInputs
+from .observers import StoppingSettings
+from .progress import Progress
+from .tree_view import TreeView, tree_views
 
-if TYPE_CHECKING:
-    from .training import Training
+Callbacks = Sequence[Callable[[Progress], Any]] | None
+Finish = Callable[[Model, np.ndarray, int | None], np.ndarray]  # a method of Model, for raw scores
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Booster(Explaining, Saving, KnowsGivenBins):
-    """Subclasses choose a rule and a learner. `training.Training` runs them."""
+class Booster(KnowsGivenBins):
+    """A fitted one holds a `Model` and a `History`. Neither is ever changed, only replaced."""
 
     max_bins: int = 255
     categorical_features: Any = "from_dtype"
@@ -48,9 +53,10 @@ class Booster(Explaining, Saving, KnowsGivenBins):
     keep_best: bool = False
     eval_metric: Any = None
     target_error: float | None = None
+    warm_start: bool = False
     verbose: int = 0
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: int | np.random.RandomState | None = None
 
     _parameter_constraints = {
         "max_bins": [Interval(Integral, 2, 65535, closed="both")],
@@ -61,145 +67,190 @@ class Booster(Explaining, Saving, KnowsGivenBins):
         "keep_best": ["boolean"],
         "eval_metric": [str, callable, list, tuple, dict, None],
         "target_error": [Interval(Real, None, None, closed="neither"), None],
+        "warm_start": ["boolean"],
         "verbose": ["verbose"],
         "n_jobs": [at_least(Integral, 1), Interval(Integral, None, -1, closed="right"), None],
         "random_state": ["random_state"],
     }
-    # The names of the parameter that limits the stages, and of the attribute that counts them.
-    _stage_limit, _stage_count = "n_estimators", "n_estimators_"
-    _column_labels = None  # the fit's column names, as text, unless they were strings
-    _init_is_model = False  # whether another estimator gives the first predictions
-    _plateau = staticmethod(last_did_not_improve)
+    _task: ClassVar[Task]
+    _several_targets: ClassVar[bool] = False
+    _stage_limit: ClassVar[str] = "n_estimators"  # the parameter that limits the stages
 
-    # What a family of estimators decides.
+    # What a family of estimators decides. None of these changes the estimator.
 
-    def _read_targets(self, y: Any, name: str, n_rows: int) -> np.ndarray:
-        """As the rules take them, with the rows along the last axis."""
+    def _plan(self, rows: RowSet, earlier: Model | None, stops_early: bool) -> Plan:
         raise NotImplementedError
 
-    def _learn_targets(
-        self, y: Any, n_rows: int, weights: np.ndarray | None, shards: Shards
-    ) -> np.ndarray:
-        return self._read_targets(y, "y", n_rows)
-
-    @property
-    def _n_classes(self) -> int:
-        """That the targets number, or 0."""
-        return 0
-
-    def _weigh(
-        self, weights: np.ndarray | None, y: np.ndarray, shards: Shards
-    ) -> np.ndarray | None:
-        return weights
-
-    def _weigh_validation(self, weights: np.ndarray | None, y: np.ndarray) -> np.ndarray | None:
-        return weights
-
-    def _split(
-        self, y: np.ndarray, chosen: np.ndarray | None, seed: int, shards: Shards
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The chosen rows, as those to train on and those to stop early on."""
-        assert self.validation_fraction is not None
-        targets = y if chosen is None else y.take(chosen, axis=-1)
-        held = hold_out(targets, self.validation_fraction, self._n_classes, seed, shards)
-        train, validation = np.flatnonzero(~held), np.flatnonzero(held)
-        return (train, validation) if chosen is None else (chosen[train], chosen[validation])
-
-    def _before_offsets(self, training: "Training") -> None:
-        """Fit whatever `_offset` needs, on the training rows."""
-
-    def _baseline(self, training: "Training") -> np.ndarray:
-        return training.rule.baseline(training.train.offset)
-
-    def _start(self, training: "Training") -> None:
-        training.start_from_scores()
-
-    def _make_rule(self, training: "Training") -> Rule:
-        raise NotImplementedError
-
-    def _tree_settings(self, training: "Training") -> TreeSettings:
-        raise NotImplementedError
-
-    def _make_learner(self, training: "Training") -> Learner:
-        train, earlier = training.train, training.earlier
-        if earlier is None:
-            schema = Schema.fit(train.table, self.categorical_features, train.chosen, train.targets)
-        else:
-            schema = earlier.schema
-        settings = self._tree_settings(training)
-        forest = None if earlier is None else earlier.forest
-        return TreeLearner(
-            train.table, train.chosen, schema, training.rule, settings, forest, training.held
-        )
-
-    def _stops_early(self, n_rows: int, has_validation: bool) -> bool:
-        if has_validation and self.n_iter_no_change is None:
+    def _stopping(self, n_rows: int, has_validation: bool) -> StoppingSettings | None:
+        if self.n_iter_no_change is not None:
+            return StoppingSettings(last_did_not_improve, self.n_iter_no_change, self.tol)
+        if has_validation:
             raise ValueError("X_val is for early stopping, which needs n_iter_no_change.")
-        return self.n_iter_no_change is not None
-
-    def _stopping_gauge(self, training: "Training") -> Callable[[], Reading]:
-        """A function that reads the model so far for early stopping."""
-        assert training.validation is not None
-        watched = training.watch(training.validation)
-        return lambda: Reading.of(-self._mean_loss(watched), is_regressor(self))
-
-    def _mean_loss(self, watched: Watched) -> float:
-        raise NotImplementedError
-
-    def _training_error(self, rule: Any) -> float:
-        """What `target_error` is compared with."""
-        return rule.scores[-1]
-
-    def _own_metric(self, metric: Any) -> Callable[["Training", Watched], float] | None:
-        """How to measure an `eval_metric`, if not as for regressors and classifiers."""
         return None
 
-    def _record(self, training: "Training") -> None:
-        """Set the fitted attributes that describe the model so far."""
-
-    def _leaf_predictions(self, tree: Forest, stage: int) -> np.ndarray:
-        return tree.values / (self._stage_scales[stage] or 1)
-
-    # What they share.
-
-    def _fit(self, X: Any, y: Any, sample_weight: Any, **inputs: Any) -> Self:
-        from .on_cluster import train_on_cluster
-        from .training import Training
-
-        before = dict(vars(self))
-        try:
-            self._validate_params()
-            if isinstance(X, Dataset):
-                X._check_max_bins(self._given_max_bins())
-            if is_dask(X):
-                train_on_cluster(self, X, y, sample_weight, **inputs)
-            else:
-                Training(self, X, y, sample_weight, **inputs).run()
-        except BaseException:  # never leave a half-fitted model
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
-        return self
-
-    def _snapshot(self) -> Self:
-        """A copy that later fits of either leave alone."""
-        twin = type(self).__new__(type(self))
-        twin.__dict__.update(vars(self))
-        return twin
+    def _class_weights(self, rows: RowSet) -> np.ndarray | None:
+        return None
 
     def _needs_one_machine(self) -> str | None:
         """The setting, if any, that cannot work on shards of the rows."""
         return None
 
+    def _attributes(self, model: Model, history: History) -> dict[str, Any]:
+        """The public attributes that describe a model."""
+        header, labels = model.header, model.labels
+        found: dict[str, Any] = {
+            "n_features_in_": header.n_columns,
+            "evals_result_": history.evaluations,
+            "train_score_": np.array(history.train_scores),
+        }
+        if header.names is not None:
+            found["feature_names_in_"] = np.array(header.names, object)
+        if labels is not None:
+            found["classes_"] = labels.classes
+            if not labels.multilabel:
+                found["n_classes_"] = len(labels.classes)
+        return found
+
+    # Fitting.
+
+    def _fit(self, train: Inputs, validation: Inputs, eval_set: Any, callbacks: Callbacks) -> Self:
+        check_parameters(self)
+        inputs = FitInputs.of(train, validation, eval_set, self._task == "ranking")
+        if isinstance(train.X, Dataset):
+            train.X._check_max_bins(self._given_max_bins())
+        fit = partial(self._train, *self._starting_point(), list(callbacks or ()))
+        if not is_dask(train.X):
+            return self._adopt(*fit(inputs, Shards()))
+        self._check_distributable()
+        names = "max_bins", "categorical_features", "offset_column"
+        options = {name: getattr(self, name, None) for name in names}
+        roles = inputs.like([Inputs(None)] * len(inputs.listed()))  # without the collections
+        on_shard = lambda listed, shards: fit(roles.like(listed), shards)  # noqa: E731
+        return self._adopt(*fit_on_cluster(on_shard, inputs.listed(), options, self.n_jobs))
+
+    def _starting_point(self) -> tuple[Model | None, History]:
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return None, History(int(check_random_state(self.random_state).randint(2**31 - 1)))
+        if (limit := getattr(self, self._stage_limit)) < self._model.n_stages:
+            count = "n_iter_" if self._stage_limit == "max_iter" else "n_estimators_"
+            raise ValueError(
+                f"{self._stage_limit}={limit} must be larger than or equal to "
+                f"{count}={self._model.n_stages} when warm_start==True"
+            )
+        return self._model, self._history
+
+    def _check_distributable(self) -> None:
+        setting = self._needs_one_machine()
+        for name, given in named_metrics(self.eval_metric).items():
+            metric = built_in_metric(given, self._task, self.__dict__)
+            if given != "loss" and not (metric and metric.summable):
+                setting = setting or f"eval_metric {name!r}"
+        if setting:
+            raise ValueError(f"{setting} cannot be used with Dask: it needs all rows in one place.")
+
+    def _train(
+        self,
+        earlier: Model | None,
+        history: History,
+        callbacks: list[Callable[[Progress], Any]],
+        inputs: FitInputs,
+        shards: Shards,
+    ) -> tuple[Model, History]:
+        """One whole fit, or one shard's part in it."""
+        history, max_stages = history.copy(), getattr(self, self._stage_limit)
+        rows, validation, eval_sets = self._read_sets(inputs, earlier, shards)
+        stopping = self._stopping(rows.targets.total_rows, validation is not None)
+        held = None
+        if stopping is None:
+            history.merits, history.resting = [], []
+            if self.keep_best:
+                raise ValueError("keep_best=True needs early stopping, whose score it goes by.")
+        elif validation is None and self.validation_fraction is not None:
+            rows, validation, held = _split(rows, self.validation_fraction, history.seed, stopping)
+        plan = self._plan(rows, earlier, stopping is not None)
+        if plan.rule == "newton" and stopping is None:
+            history.train_scores, history.validation_scores = [], []
+
+        trainer = Trainer(plan, rows, history, earlier, held)
+        as_estimator = lambda model: self._copy()._adopt(model, history.copy())  # noqa: E731
+        evaluator = Evaluator(trainer, self._task, self.__dict__, as_estimator)
+        progress = Progress(trainer, as_estimator)
+        following = [observers.record_metrics(evaluator, self.eval_metric, eval_sets)]
+        stop = None if stopping is None else observers.StopEarly(evaluator, stopping, validation)
+        following += [stop] if stop else []
+        if self.target_error is not None:
+            following.append(observers.reach_error(trainer, self.target_error))
+        if callbacks:
+            following.append(observers.call_back(callbacks, progress))
+        with ExitStack() as stack:
+            if self.verbose and shards.rank == 0:
+                bar = observers.progress_bar(trainer, max_stages, stop)
+                following.append(stack.enter_context(bar))
+            while trainer.n_stages < max_stages and trainer.step():
+                if any([observe() for observe in following]):
+                    break
+
+        n_kept = progress.keep_stages
+        if self.keep_best and stop:
+            n_kept = max(1, trainer.n_stages - stop.rule.stages_past_best())
+        return trainer.result(n_kept)
+
+    def _read_sets(
+        self, inputs: FitInputs, earlier: Model | None, shards: Shards
+    ) -> tuple[RowSet, RowSet | None, dict[str, RowSet]]:
+        checker = self._copy()  # scikit-learn notes the columns on the estimator that it is given
+        table = checker._read(inputs.train.X, reset=earlier is None, may_be_empty=not shards.alone)
+        offset_column = getattr(self, "offset_column", None)
+        header = Header.of(table, offset_column=offset_column)
+        if earlier is not None and header.offset_column not in (None, earlier.header.offset_column):
+            raise ValueError("With warm_start, offset_column cannot change.")
+        reader = RowReader(
+            header if earlier is None else earlier.header,
+            Team(thread_count(self.n_jobs or shards.n_threads, table.n_cells), shards),
+            self._task == "classification",
+            self._several_targets,
+            self._task == "ranking",
+            None if earlier is None else earlier.labels,
+        )
+        check = partial(checker._read, may_be_empty=not shards.alone)
+        rows = reader.read(inputs.train, lambda _: table)
+        validation = None if inputs.validation is None else reader.read(inputs.validation, check)
+        eval_sets = {name: reader.read(each, check) for name, each in inputs.evaluation.items()}
+        for each in filter(None, [rows, validation, *eval_sets.values()]):
+            if each.targets.offset is not None and not hasattr(self, "offset_column"):
+                raise ValueError("An offset is only supported by HistGradientBoosting*.")
+        if (factors := self._class_weights(rows)) is not None:
+            rows = rows.weighted_by(factors[rows.targets.y])
+            validation = validation and validation.weighted_by(factors[validation.targets.y])
+        return rows, validation, eval_sets
+
+    def _adopt(self, model: Model, history: History) -> Self:
+        state, attributes = self.__dict__, self._attributes(model, history)
+        for name in ("estimators_", *state.get("_described_by", ())):
+            state.pop(name, None)
+        state.update(attributes, _model=model, _history=history, _described_by=tuple(attributes))
+        self._model: Model
+        self._history: History
+        self._described_by: tuple[str, ...]
+        return self
+
+    def _copy(self) -> Self:
+        """A copy that later fits of either leave alone."""
+        twin = type(self).__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
+    # Predicting.
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    def _fitted(self) -> Ensemble:
+    def _fitted(self) -> Model:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with "
@@ -207,89 +258,125 @@ class Booster(Explaining, Saving, KnowsGivenBins):
             )
         return self._model
 
-    def _trees(self) -> TreeEnsemble:
-        model = self._fitted()
-        if not isinstance(model, TreeEnsemble):
-            raise AttributeError(f"This {type(self).__name__} is not made of fastboost's trees.")
-        return model
-
-    def _read(self, X: Any, reset: bool = False, may_be_empty: bool = False) -> Table:
-        table = X._as_table() if isinstance(X, Dataset) else Table(X)
-        if table.n_rows == 0 and not may_be_empty:
-            raise ValueError(
-                f"X has 0 sample(s) (shape=(0, {table.n_columns})) while a minimum of 1 is "
-                "required."
-            )
+    def _read(self, X: UserTable, reset: bool = False, may_be_empty: bool = False) -> Table:
+        """With scikit-learn's checks of the columns."""
+        table = as_table(X, may_be_empty)
         unnamed = table.names is None and not hasattr(self, "feature_names_in_")
         if reset or not (unnamed and table.n_columns == self.n_features_in_):
             validate_data(self, table.header, reset=reset, skip_check_array=True)
-        if reset:
-            checked = hasattr(self, "feature_names_in_")
-            self._column_labels = None if checked else column_labels(table.names)
-        else:
-            check_order(self._column_labels, table.names)
         return table
 
-    def _threads(self, n_rows: int) -> int:
-        return thread_count(self.n_jobs, n_rows * (self._model.n_stages + self.n_features_in_))
+    def _raw(self, X: UserTable, offset: object = None) -> np.ndarray:
+        model = vars(self).get("_model") or self._fitted()
+        raw = model.quick_raw(X, self.n_jobs) if offset is None else None
+        return model.raw(self._read(X), offset, self.n_jobs) if raw is None else raw
 
-    def _offset(self, table: Table, offset: Any, name: str = "offset") -> np.ndarray | None:
-        """What is added to each row's raw score, with a row for each output or one for all."""
-        if offset is None:
-            return None
-        return np.atleast_2d(read_numbers(offset, name, table.n_rows, several=True))
-
-    def _raw(self, X: Any, offset: Any = None) -> np.ndarray:
-        state = self.__dict__
-        if "_known_raw" in state and state["_known_raw"][0] is X:
-            return state["_known_raw"][1]
-        plain = type(X) is np.ndarray and offset is None and "feature_names_in_" not in state
-        if plain and "_model" in state and not self._init_is_model:
-            raw = state["_model"].raw_of_array(X, self._threads)
-            if raw is not None:
-                return raw
-        model, table = self._fitted(), self._read(X)
-        return model.raw(table, self._threads(table.n_rows), self._offset(table, offset))
-
-    def _predict(self, finish: Callable[[np.ndarray], Any], X: Any, offset: Any = None) -> Any:
-        """Apply one of the estimator's methods to the raw scores; lazily for a Dask collection."""
+    def _predict(self, finish: Finish, X: UserTable, offset: object = None) -> np.ndarray:
+        """For a Dask collection, the result is a lazy array."""
         if type(X) is not np.ndarray and is_dask(X):
-            return predict_lazily(self, finish.__name__, X, offset)
-        return finish(self._raw(X, offset))
+            model = self._fitted()
+            empty = finish(model, model.ensemble.start(1), 1)[:0]
+            predict = partial(self._copy()._predict, finish)
+            return predict_lazily(predict, self._check_columns, empty, X, offset)
+        raw = self._raw(X, offset)
+        return finish(self._model, raw, self.n_jobs)
 
-    def _staged_raw(self, X: Any, offset: Any = None) -> Iterator[np.ndarray]:
-        model, table = self._fitted(), self._read(X)
-        return model.staged_raw(table, self._threads(table.n_rows), self._offset(table, offset))
+    def _check_columns(self, X: UserTable) -> None:
+        self._fitted().header.read(self._read(X, may_be_empty=True))
 
-    def _user_targets(self, rows: Rows) -> np.ndarray:
-        return rows.targets.y.T
+    def _staged(self, finish: Finish, X: UserTable, offset: object = None) -> Iterator[np.ndarray]:
+        stages = self._fitted().staged_raw(self._read(X), offset, self.n_jobs)
+        return (finish(model, raw, self.n_jobs) for model, raw in stages)
 
-    def _response(self, raw: np.ndarray, n_stages: int | None = None) -> np.ndarray:
-        """Predicted values or probabilities, from the raw scores after so many stages."""
-        raise NotImplementedError
+    def apply(self, X: UserTable) -> np.ndarray:
+        """Each row's leaf in each tree: (rows, stages), or (rows, stages, trees in a stage)."""
+        model = self._fitted()
+        leaves, per_stage = model.leaves(self._read(X), self.n_jobs), model.trees.trees_per_stage
+        return leaves if per_stage == 1 else leaves.reshape(len(leaves), -1, per_stage)
+
+    # Explaining.
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the gain of all splits."""
-        return self._fitted().importances(None)
+        return self._fitted().ensemble.importances(None)
 
-    def _tree_views(self) -> np.ndarray:
-        """With shape (stages, trees in a stage)."""
-        model = self._trees()
-        views = np.empty(len(model.forest), object)
-        fitted = self._snapshot()  # so that fitting again leaves the views as they are
-        views[:] = [TreeView(fitted, model, tree) for tree in range(len(views))]
-        return views.reshape(-1, model.trees_per_stage)
+    @cached_property
+    def estimators_(self) -> np.ndarray | list[TreeView]:
+        """A view of each tree, in an array of shape (stages, trees in a stage)."""
+        return tree_views(self._copy())
+
+    def shap_values(self, X: UserTable) -> np.ndarray:
+        """Each column's part in each row's score, by exact path-dependent TreeSHAP.
+
+        The shape is (rows, columns), or (rows, columns, outputs) for several outputs. A row's
+        values and `expected_value_` add up to a classifier's `decision_function`, or to a
+        regressor's prediction before its inverse link. The part of an `offset_column` is its value.
+        """
+        values = self._fitted().shap_values(self._read(X), self.n_jobs)
+        return values[:, :, 0] if values.shape[2] == 1 else values
 
     @property
-    def estimators_(self) -> Any:
-        """A view of each tree, in an array of shape (stages, trees in a stage)."""
-        return self._tree_views()
+    def expected_value_(self) -> float | np.ndarray:
+        """The score that `shap_values` start from: a number, or one for each output."""
+        scores = self._fitted().expected_value()
+        return float(scores[0]) if len(scores) == 1 else scores
 
-    def apply(self, X: Any) -> np.ndarray:
-        """Each row's leaf in each tree: (rows, stages), or (rows, stages, trees in a stage)."""
-        model, table = self._trees(), self._read(X)
-        leaves = model.apply(table, self._threads(table.n_rows)).T
-        if model.trees_per_stage == 1:
-            return leaves
-        return leaves.reshape(table.n_rows, -1, model.trees_per_stage)
+    def trees_to_table(self, max_levels: int | None = 8) -> dict[str, np.ndarray]:
+        """Every node of every tree, as a dict of columns that pandas, Polars and Arrow accept.
+
+        Parameters
+        ----------
+        max_levels : int or None, default=8
+            The most categories that one `condition` spells out. None lists them all.
+        """
+        if max_levels is not None and max_levels < 1:
+            raise ValueError(f"max_levels must be at least 1, or None, got {max_levels!r}.")
+        model = self._fitted()
+        return node_table(model.trees, model.header.names, max_levels)
+
+    # Saving.
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to a file that `fastboost.load` reads without running code.
+
+        An earlier file at the path stays whole until the new one is. A `loss`, `scoring` or
+        `eval_metric` that is code is left out, and must be set again before another `fit`.
+
+        Raises
+        ------
+        ValueError
+            If prediction needs code: an `init` estimator, or a base learner that is not ours.
+        """
+        storing.save(self, self._fitted(), self._history, path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        if not self.__sklearn_is_fitted__():
+            return state
+        stored = storing.store(self, self._model, self._history)
+        covered = {*self._described_by, *stored["parameters"], "estimators_"}
+        covered |= {"_model", "_history", "_described_by"}
+        return {storing.PICKLED: stored, **{k: v for k, v in state.items() if k not in covered}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if storing.PICKLED in state:
+            parameters, model, history = storing.unpickle(type(self), state[storing.PICKLED])
+            defaults = {field.name: field.default for field in fields(storing.own_class(self))}
+            self.__dict__.update(defaults | parameters)
+            self._adopt(model, history)
+        self.__dict__.update(
+            (name, value) for name, value in state.items() if name != storing.PICKLED
+        )
+
+
+def _split(
+    rows: RowSet, size: float, seed: int, stopping: StoppingSettings
+) -> tuple[RowSet, RowSet, np.ndarray | None]:
+    """The rows to train on, those to stop early on, and the table's rows that were held out."""
+    is_held = rows.hold_out(size, seed)
+    positions = np.flatnonzero(is_held)
+    held = validation = rows.take(positions)
+    if stopping.scoring != "loss":
+        validation = with_every_class(rows, positions)
+    return rows.take(np.flatnonzero(~is_held)), validation, held.chosen

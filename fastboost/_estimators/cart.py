@@ -5,10 +5,9 @@ from numbers import Integral, Real
 from typing import Any
 
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
+from .._sklearn import Interval, RealNotInt, StrOptions, at_least, check_parameters
 from .._trees.settings import TreeSettings
-from .ranges import at_least
 
 CART_CONSTRAINTS = {
     "max_depth": [at_least(Integral, 1), None],
@@ -50,7 +49,7 @@ def tree_criterion(estimator: Any, by_class: bool) -> str | None:
     """The criterion with which our trees can stand in for an estimator, or None if they cannot."""
     if type(estimator) not in (DecisionTreeClassifier, DecisionTreeRegressor):
         return None
-    estimator._validate_params()
+    check_parameters(estimator)
     defaults = type(estimator)().get_params()
     for name, value in estimator.get_params().items():
         lacking = name not in (*CART_CONSTRAINTS, "criterion", "random_state")

@@ -5,26 +5,50 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import _check_monotonic_cst
+
+from .._data.header import Header
 
 MAX_PAIRWISE_COLUMNS = 3000
 
 
-def monotone_directions(booster: Any) -> np.ndarray | None:
-    directions = _check_monotonic_cst(booster, booster.monotonic_cst).astype(np.int64)
-    return directions if directions.any() else None
+def monotone_directions(given: Any, header: Header) -> np.ndarray | None:
+    """1, -1 or 0 for each column, from a list of those or a dict by name."""
+    if given is None:
+        return None
+    if isinstance(given, dict):
+        if header.names is None:
+            raise ValueError(
+                "The estimator was not fitted on data with feature names. Pass monotonic_cst as "
+                "an integer array instead."
+            )
+        if unknown := sorted(map(str, set(given) - set(header.names))):
+            raise ValueError(
+                f"monotonic_cst contains {len(unknown)} unexpected feature names: {unknown}."
+            )
+        given = [given.get(name, 0) for name in header.names]
+    directions = np.asarray(given)
+    if len(wrong := np.setdiff1d(directions, [-1, 0, 1])):
+        raise ValueError(
+            f"monotonic_cst must be an array-like of -1, 0 or 1. Observed values: {wrong.tolist()}."
+        )
+    if directions.shape != (header.n_columns,):
+        raise ValueError(
+            f"monotonic_cst has shape {directions.shape} but the input data X has "
+            f"{header.n_columns} features."
+        )
+    return directions.astype(np.int64) if directions.any() else None
 
 
-def interaction_groups(booster: Any) -> list[set[int]] | None:
+def interaction_groups(given: Any, header: Header) -> list[set[int]] | None:
     """The sets of columns that may share a path. Those not listed make one more set."""
-    given, n = booster.interaction_cst, booster.n_features_in_
+    n = header.n_columns
     if given is None:
         return None
     if isinstance(given, str):
         if given == "pairwise" and n > MAX_PAIRWISE_COLUMNS:
             raise ValueError(f"interaction_cst='pairwise' allows {MAX_PAIRWISE_COLUMNS} columns.")
         given = combinations(range(n), 2 if given == "pairwise" else 1)
-    positions = {name: j for j, name in enumerate(getattr(booster, "feature_names_in_", ()))}
+    positions = {name: j for j, name in enumerate(header.names or ())}
     try:
         groups = [{positions.get(column, column) for column in group} for group in given]
     except TypeError:

@@ -11,7 +11,8 @@ n_iter_no_change : int or None, default=None
 validation_fraction : float, default=0.1
     The share of rows set aside for early stopping, unless `fit` is given `X_val`.
 tol : float, default=1e-4
-    The least improvement that counts. In regression it is relative to the starting loss.""",
+    The least improvement that counts. In regression it is a share of the loss that is left, or
+    of its fall so far if that is less.""",
     "common": """\
 max_bins : int, default=255
     The most bins for a column's values, up to 65,535. Missing values have one more.
@@ -22,8 +23,8 @@ keep_best : bool, default=False
     With early stopping, drop the stages after the one with the best score.
 eval_metric : str, callable, list, dict or None, default=None
     What to record for each `eval_set`, in `evals_result_`: "loss" (the default), "mse", "rmse",
-    "mae", "log_loss", "error", "auc", the name of a scikit-learn scorer, or a function of the
-    targets and the predicted values or probabilities.
+    "mae", "log_loss", "error", "auc", the name of a loss or of a scikit-learn scorer, or a function
+    of the targets and the predicted values or probabilities.
 target_error : float or None, default=None
     Stop once the training error rate, or the training loss in regression, is this low. Squared
     error counts as the mean squared error.

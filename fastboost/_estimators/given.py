@@ -26,7 +26,7 @@ class KnowsGivenBins(BaseEstimator):
     def __sklearn_clone__(self) -> Self:
         twin = super().__sklearn_clone__()  # which passes every parameter
         if not self._default_bins_given:
-            vars(twin).pop("_default_bins_given", None)
+            twin.__dict__.pop("_default_bins_given", None)
         return twin
 
     def _note_bins(self, max_bins: object) -> None:

@@ -6,28 +6,26 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from numpy.typing import ArrayLike
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.validation import has_fit_parameter
 
-from .._data.table import Table
-from .._model.foreign import indexable
-from .._objectives import losses
-from .._objectives.user import CustomLoss
-from .._training.loop import Rule
-from .._training.rules.gradient import GradientRule
-from .._training.stopping import LossGauge, Reading
-from .._training.validation import Watched
-from .._trees.settings import TreeSettings
-from .base import Booster
+from .._data.rows import Inputs, RowSet
+from .._data.table import UserTable
+from .._model.model import InitialModel, Model
+from .._objectives import Objective
+from .._sklearn import HasMethods, Interval, StrOptions, at_least, share
+from .._training.history import History
+from .._training.plan import Plan
+from .base import Booster, Callbacks
 from .cart import CART_CONSTRAINTS, cart_settings, feature_count
 from .docs import SECTIONS, shared_docs
-from .ranges import at_least, share
+from .losses import USER_LOSS, objective_of, registered_losses
+from .progress import Progress
 from .tasks import Classifier, Regressor
-from .training import Training
 
-USER_LOSS = HasMethods(["loss", "gradient"])
+Monitor = Callable[[int, Booster, dict[str, np.ndarray]], bool | None]
 
 SECTIONS["gradient_boosting"] = """\
 learning_rate : float, default=0.1
@@ -65,7 +63,6 @@ class GradientBoosting(Booster):
     init: Any = None
     max_features: int | float | str | None = None
     max_leaf_nodes: int | None = None
-    warm_start: bool = False
     ccp_alpha: float = 0.0
 
     _parameter_constraints = {
@@ -74,22 +71,21 @@ class GradientBoosting(Booster):
         "learning_rate": [at_least(Real, 0)],
         "n_estimators": [at_least(Integral, 1)],
         "subsample": [share()],
-        "warm_start": ["boolean"],
     }
 
     @shared_docs
     def fit(
         self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        monitor: Any = None,
+        X: UserTable,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        monitor: Monitor | None = None,
         *,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
+        X_val: UserTable | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
         eval_set: Any = None,
-        callbacks: Any = None,
+        callbacks: Callbacks = None,
     ) -> Self:
         """Fit the ensemble.
 
@@ -101,95 +97,75 @@ class GradientBoosting(Booster):
             training rows' `raw_predictions`. Returning True ends training.
         """
 
-        def call_monitor(progress: Any) -> Any:
-            variables = {"raw_predictions": progress._training.rule.raw.T}
-            return monitor(progress.n_stages - 1, progress.estimator, variables)
+        so_far = self._copy()  # one object throughout, on which a monitor may keep notes
+
+        def call_monitor(progress: Progress) -> bool | None:
+            assert monitor is not None
+            trainer = progress._trainer
+            so_far._adopt(trainer.model(), trainer.history)
+            return monitor(progress.n_stages - 1, so_far, {"raw_predictions": trainer.train.raw.T})
 
         callbacks = [*(callbacks or ()), *([call_monitor] if monitor else ())]
-        validation = X_val, y_val, sample_weight_val
-        return self._fit(
-            X, y, sample_weight, validation=validation, eval_set=eval_set, callbacks=callbacks
-        )
-
-    def _make_loss(self) -> losses.BaseLoss:
-        raise NotImplementedError
-
-    def _constant_estimator(self, constant: np.ndarray) -> Any:
-        """A fitted dummy that predicts this raw score."""
-        raise NotImplementedError
-
-    def _init_predictions(self, X: Any) -> np.ndarray:
-        raise NotImplementedError
+        train, validation = Inputs(X, y, sample_weight), Inputs(X_val, y_val, sample_weight_val)
+        return self._fit(train, validation, eval_set, callbacks)
 
     def _needs_one_machine(self) -> str | None:
         return f"init={self.init!r}" if hasattr(self.init, "fit") else None
 
-    def _before_offsets(self, training: Training) -> None:
-        self._loss = self._make_loss()
-        if training.earlier is not None:
-            return
-        self._init_is_model = hasattr(self.init, "fit")
-        self.init_ = clone(self.init, safe=False)
-        if not self._init_is_model:
-            return
-        rows, targets = training.train, training.train.targets
-        if targets.weights is None:
-            self.init_.fit(rows.X, targets.y)
-        elif has_fit_parameter(self.init_, "sample_weight"):
-            self.init_.fit(rows.X, targets.y, sample_weight=targets.weights * targets.weight_unit)
-        else:
-            name = type(self.init_).__name__
-            raise ValueError(f"The initial estimator {name} does not support sample weights.")
-
-    def _offset(self, table: Table, offset: Any, name: str = "offset") -> np.ndarray | None:
-        if offset is not None:
-            raise ValueError(f"{name} is only supported by HistGradientBoosting*.")
-        if not self._init_is_model:
-            return None
-        return self._loss.link(self._init_predictions(indexable(table)))
-
-    def _baseline(self, training: Training) -> np.ndarray:
-        if self.init is not None:
-            return np.zeros(self._loss.n_outputs)
-        baseline = super()._baseline(training)
-        self.init_ = self._constant_estimator(baseline)
-        return baseline
-
-    def _make_rule(self, training: Training) -> Rule:
-        self._loss.prepare(training.train.targets, training.train.offset)
-        rule = GradientRule(training.train.targets, self.learning_rate, self._loss, self.subsample)
-        if training.earlier is not None:
-            rule.scores = (self.train_score_ / self._loss.reported_scale).tolist()
-            rule.oob_losses = list(self._oob_losses)
-        return rule
-
-    def _tree_settings(self, training: Training) -> TreeSettings:
-        self.max_features_ = feature_count(self.max_features, self.n_features_in_)
-        return cart_settings(self, "least_squares", self.n_features_in_, self.max_bins)
-
-    def _mean_loss(self, watched: Watched) -> float:
-        return self._loss.reported_scale * self._loss.mean(watched.targets, watched.raw)
-
-    def _stopping_gauge(self, training: Training) -> Callable[[], Reading]:
-        if is_classifier(self):
-            return super()._stopping_gauge(training)
-        assert training.validation is not None
-        watched, start = (
-            training.watch(training.validation),
-            training.first_raw(training.validation),
+    def _plan(self, rows: RowSet, earlier: Model | None, stops_early: bool) -> Plan:
+        if rows.labels is not None and len(rows.labels.classes) < 2:
+            raise ValueError(
+                "y contains 1 class after sample_weight trimmed classes with zero weights, while "
+                "a minimum of 2 classes are required."
+            )
+        alpha = getattr(self, "alpha", None)
+        objective = objective_of(self.loss, {"quantile": alpha, "delta_quantile": alpha}, rows)
+        return Plan(
+            "gradient",
+            self.learning_rate,
+            objective,
+            trees=cart_settings(self, "least_squares", rows.header.n_columns, self.max_bins),
+            categorical_features=self.categorical_features,
+            subsample=self.subsample,
+            initial=self._fit_initial(rows, objective) if earlier is None else earlier.initial,
+            baseline=None if self.init is None else 0.0,
         )
-        gauge = LossGauge(self._loss, watched.targets, start, relative=True)
-        return lambda: gauge(watched.raw)
 
-    def _record(self, training: Training) -> None:
-        rule: Any = training.rule
-        n, scale = self._model.n_stages, self._loss.reported_scale
-        self.n_estimators_, self.n_trees_per_iteration_ = n, rule.n_trees
-        self.train_score_ = scale * np.array(rule.scores[:n])
-        self._oob_losses = rule.oob_losses[:n]
-        if self.subsample < 1 or hasattr(self, "oob_scores_"):
-            before, self.oob_scores_ = scale * np.array(self._oob_losses).T
-            self.oob_improvement_, self.oob_score_ = before - self.oob_scores_, self.oob_scores_[-1]
+    def _fit_initial(self, rows: RowSet, objective: Objective) -> InitialModel | None:
+        if not hasattr(self.init, "fit"):
+            return None
+        estimator, targets = clone(self.init, safe=False), rows.targets
+        if targets.weights is None:
+            estimator.fit(rows.X, targets.y)
+        elif has_fit_parameter(estimator, "sample_weight"):
+            estimator.fit(rows.X, targets.y, sample_weight=targets.user_weights)
+        else:
+            name = type(estimator).__name__
+            raise ValueError(f"The initial estimator {name} does not support sample weights.")
+        return InitialModel(estimator, objective.link, rows.labels is not None)
+
+    def _attributes(self, model: Model, history: History) -> dict[str, Any]:
+        found = super()._attributes(model, history) | {
+            "n_estimators_": model.n_stages,
+            "n_trees_per_iteration_": model.trees.trees_per_stage,
+            "max_features_": feature_count(self.max_features, model.header.n_columns),
+            "init_": "zero" if isinstance(self.init, str) else _first_estimator(model),
+        }
+        if self.subsample < 1 or any(map(any, history.out_of_bag)):
+            before, after = np.array(history.out_of_bag).reshape(-1, 2).T
+            found |= {"oob_scores_": after, "oob_improvement_": before - after}
+            found |= {"oob_score_": after[-1]} if len(after) else {}
+        return found
+
+
+def _first_estimator(model: Model) -> Any:
+    """What gives the first predictions: the user's estimator, or a dummy for the baseline."""
+    if model.initial is not None:
+        return model.initial.estimator
+    first = model.values(model.ensemble.baseline[:, None])[0]
+    if model.labels is None:
+        return DummyRegressor().fit(np.zeros((1, 1)), [first])
+    return DummyClassifier().fit(np.zeros((len(first), 1)), np.arange(len(first)), first)
 
 
 @shared_docs
@@ -227,25 +203,6 @@ default="squared_error"
         "init": [StrOptions({"zero"}), None, HasMethods(["fit", "predict"])],
     }
 
-    def _make_loss(self) -> losses.BaseLoss:
-        if not isinstance(self.loss, str):
-            return CustomLoss(self.loss, 1, classifies=False)
-        return {
-            "squared_error": losses.SquaredError(),
-            "absolute_error": losses.AbsoluteError(),
-            "huber": losses.Huber(alpha=self.alpha),
-            "quantile": losses.Quantile(1, self.alpha),
-        }[self.loss]
-
-    def _constant_estimator(self, constant: np.ndarray) -> Any:
-        return DummyRegressor().fit(np.zeros((1, 1)), constant)
-
-    def _init_predictions(self, X: Any) -> np.ndarray:
-        return np.asarray(self.init_.predict(X), float).reshape(1, -1)
-
-    def _training_error(self, rule: Any) -> float:
-        return self._loss.reported_scale * self._loss.mean(rule.targets, rule.raw)
-
 
 @shared_docs
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -275,37 +232,10 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
 
     _parameter_constraints = {
         **GradientBoosting._parameter_constraints,
-        "loss": [StrOptions({"log_loss", "exponential"}), USER_LOSS],
+        "loss": [registered_losses("classification"), USER_LOSS],
         "init": [StrOptions({"zero"}), None, HasMethods(["fit", "predict_proba"])],
     }
 
-    def _make_loss(self) -> losses.BaseLoss:
-        n = len(self.classes_)
-        if n < 2:
-            raise ValueError(
-                "y contains 1 class after sample_weight trimmed classes with zero weights, while "
-                "a minimum of 2 classes are required."
-            )
-        if not isinstance(self.loss, str):
-            return CustomLoss(self.loss, n if n > 2 else 1, classifies=True)
-        if self.loss == "exponential" and n > 2:
-            raise ValueError(
-                "loss='exponential' is only suitable for a binary classification problem, you "
-                f"have n_classes={n}. Please use loss='log_loss' instead."
-            )
-        return losses.Exponential() if self.loss == "exponential" else losses.log_loss(n)
-
-    def _constant_estimator(self, constant: np.ndarray) -> Any:
-        shares = self._response(constant[:, None])[0]
-        X = np.zeros((len(shares), 1))
-        return DummyClassifier().fit(X, np.arange(len(shares)), sample_weight=shares)
-
-    def _init_predictions(self, X: Any) -> np.ndarray:
-        return np.asarray(self.init_.predict_proba(X), float).T
-
-    def _logits(self, raw: np.ndarray, n_stages: int | None = None) -> np.ndarray:
-        return raw * self._loss.logit_scale
-
-    def apply(self, X: Any) -> np.ndarray:
+    def apply(self, X: UserTable) -> np.ndarray:
         """Each row's leaf in each tree, with shape (rows, stages, trees in a stage)."""
         return np.atleast_3d(super().apply(X))

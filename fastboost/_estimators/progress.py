@@ -1,12 +1,13 @@
 """Callbacks, and what they see."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from .training import Training
+from .._model.model import Model
+from .._training.trainer import Trainer
 
 
 class Progress:
@@ -18,25 +19,24 @@ class Progress:
         Set it to keep only so many stages in the fitted model.
     """
 
-    def __init__(self, training: "Training") -> None:
-        self._training = training
+    def __init__(self, trainer: Trainer, as_estimator: Callable[[Model], Any]) -> None:
+        self._trainer, self._as_estimator = trainer, as_estimator
         self.keep_stages: int | None = None
 
     @property
     def n_stages(self) -> int:
         """The stages fitted so far."""
-        return self._training.n_stages
+        return self._trainer.n_stages
 
     @property
     def evals_result(self) -> dict[str, dict[str, list[float]]]:
         """For each `eval_set` and `eval_metric`, the value after each stage."""
-        return self._training.booster.evals_result_
+        return self._trainer.history.evaluations
 
     @property
     def estimator(self) -> Any:
-        """The estimator, fitted with the stages so far. The cost grows with their number."""
-        self._training.publish()
-        return self._training.booster
+        """A copy of the estimator with the stages so far, which later stages leave alone."""
+        return self._as_estimator(self._trainer.model())
 
 
 @dataclass

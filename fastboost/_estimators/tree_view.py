@@ -1,18 +1,27 @@
 """One tree of a fitted estimator."""
 
+from dataclasses import replace
 from functools import cached_property
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from .._data.table import UserTable
 from .._model.describe import condition, threshold_value
 from .._model.ensemble import TreeEnsemble
-from .._training.loop import learner_seed
+from .._model.links import Votes
+from .._model.model import Model
+from .._training.trainer import learner_seed
 from .cart import CART_CONSTRAINTS
 
-if TYPE_CHECKING:
-    from .base import Booster
+
+def tree_views(booster: Any) -> np.ndarray:
+    """With shape (stages, trees in a stage), for an estimator that will not be fitted again."""
+    trees = booster._fitted().trees
+    views = np.empty(trees.n_stages * trees.trees_per_stage, object)
+    views[:] = [TreeView(booster, tree) for tree in range(len(views))]
+    return views.reshape(-1, trees.trees_per_stage)
 
 
 class TreeView:
@@ -21,13 +30,14 @@ class TreeView:
     As with scikit-learn's trees, its predictions are from before the learning rate or the vote.
     """
 
-    def __init__(self, booster: "Booster", model: TreeEnsemble, number: int) -> None:
-        self._booster, self._whole, self._number = booster, model, number
+    def __init__(self, booster: Any, number: int) -> None:
+        self._booster, self._number = booster, number
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_booster": self._booster, "_number": self._number}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Takes the trees from the estimator, which knows how to open older formats."""
         self._booster, self._number = state["_booster"], state["_number"]
-        self._whole = self._booster._trees()
 
     def __getattr__(self, name: str) -> Any:
         """The tree's parameters, as a scikit-learn tree has them."""
@@ -38,7 +48,9 @@ class TreeView:
     @property
     def random_state(self) -> int:
         """The seed of its stage's learners."""
-        return learner_seed(self._booster._seed, self._number // self._whole.trees_per_stage)
+        return learner_seed(
+            self._booster._history.seed, self._number // self._whole.trees.trees_per_stage
+        )
 
     @cached_property
     def tree_(self) -> SimpleNamespace:
@@ -72,22 +84,28 @@ class TreeView:
             n_node_samples=rows.astype(np.int64),
         )
 
+    @property
+    def _whole(self) -> Model:
+        return self._booster._model
+
     @cached_property
     def _model(self) -> TreeEnsemble:
-        tree = self._whole.forest[self._number : self._number + 1]
-        return TreeEnsemble(self._whole.baseline, None, self._whole.schema, tree, 1)
+        return self._whole.trees.tree(self._number)
 
     @property
     def _leaf_predictions(self) -> np.ndarray:
-        stage = self._number // self._whole.trees_per_stage
-        return self._booster._leaf_predictions(self._model.forest, stage)
+        tree, labels = self._model.forest, self._whole.labels
+        values = tree.values / (self._model.scales[0] or 1)
+        if labels is None or not isinstance(self._whole.link, Votes):
+            return values
+        return labels.decode(tree.outputs if labels.n_outputs > 1 else (values > 0).astype(int))
 
-    def apply(self, X: Any) -> np.ndarray:
+    def apply(self, X: UserTable) -> np.ndarray:
         """Each row's leaf."""
-        table = self._booster._read(X)
-        return self._model.apply(table, self._booster._threads(table.n_rows))[0]
+        alone = replace(self._whole, ensemble=self._model)
+        return alone.leaves(self._booster._read(X), self._booster.n_jobs)[:, 0]
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: UserTable) -> np.ndarray:
         """Each row's class under Discrete AdaBoost, and otherwise its leaf's value."""
         return self._leaf_predictions[self.apply(X)]
 

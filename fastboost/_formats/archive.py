@@ -31,7 +31,7 @@ _TWISTER_WORDS = 624
 
 @dataclass(frozen=True, repr=False)
 class NotSaved:
-    """Stands for a parameter that was code. No constraint accepts it, so `fit` asks for it."""
+    """Stands for a parameter that a model file could not hold. `fit` asks for it again."""
 
     name: str
 

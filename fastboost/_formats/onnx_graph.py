@@ -14,6 +14,7 @@ from onnx import helper, numpy_helper
 
 from .. import _kernels as kernels
 from .._data.column import Column
+from .._data.header import Header
 from .._data.schema import Schema
 from .._model.ensemble import TreeEnsemble, whole_votes
 from .._model.forest import Forest
@@ -77,15 +78,19 @@ def _element_type(dtype: Any) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-def raw_scores(graph: Graph, model: TreeEnsemble, names: list[Any], dtype: np.dtype) -> str:
+def raw_scores(graph: Graph, model: TreeEnsemble, header: Header, dtype: np.dtype) -> str:
     """Declare the inputs, and return the raw scores, with shape (rows, outputs)."""
     forest, schema = model.forest.weighted().with_single_values(), model.schema
     used = np.unique(forest.splits["feature"])
+    names: list[Any] = header.names or list(range(header.n_columns))
     for column in np.unique(schema.columns[used]).tolist():
         _refuse_lossy(schema, column, names[column], dtype)
-    features, positions = _features(graph, schema, used, names, dtype)
+    features, positions = _features(graph, schema, used, names, dtype, header.missing)
     if model.median_votes is None:
         sums = _trees(graph, forest, schema, features, positions, len(model.baseline))
+        if header.offset_column is not None:
+            offsets = graph.add("Gather", features, positions[[header.offset_column]], axis=1)
+            sums = graph.add("Add", sums, offsets)
         return graph.add("Add", sums, model.baseline)
     forest = replace(forest, outputs=forest.leaf_trees)
     stages = _trees(graph, forest, schema, features, positions, len(forest))
@@ -123,7 +128,12 @@ def _holds(dtype: np.dtype, number: float) -> bool:
 
 
 def _features(
-    graph: Graph, schema: Schema, used: np.ndarray, names: list[Any], dtype: np.dtype
+    graph: Graph,
+    schema: Schema,
+    used: np.ndarray,
+    names: list[Any],
+    dtype: np.dtype,
+    missing: float,
 ) -> tuple[str, np.ndarray]:
     """A matrix of the numeric columns and then the encoded ones, and each feature's place in it."""
     is_text = np.zeros(schema.n_columns, bool)
@@ -135,6 +145,9 @@ def _features(
     width, parts = int(np.count_nonzero(~is_text)), []
     if width:
         parts.append(graph.cast(graph.input("X", dtype, width), float))
+        if not np.isnan(missing):
+            is_marker = graph.add("Equal", parts[0], float(dtype.type(missing)))
+            parts[0] = graph.add("Where", is_marker, np.nan, parts[0])
         graph.metadata["X"] = [names[j] for j in np.flatnonzero(~is_text)]
     if is_text.any():
         graph.input("text", object, schema.n_columns - width)

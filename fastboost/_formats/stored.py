@@ -61,8 +61,9 @@ class Fields:
 
 def store_ensemble(model: Ensemble) -> dict[str, Any]:
     fields: dict[str, Any] = {"baseline": model.baseline, "median_votes": model.median_votes}
+    fields["stage_scales"] = model.scales
     if isinstance(model, ForeignEnsemble):
-        fields["base_learners"] = [[_store_member(m) for m in stage] for stage in model.stages]
+        fields["base_learners"] = [[_store_member(m) for m in stage] for stage in model.members]
     else:
         assert isinstance(model, TreeEnsemble)
         fields["columns"] = _store_schema(model.schema)
@@ -77,7 +78,9 @@ def read_ensemble(fields: Fields, votes_for_classes: bool, trusted: bool) -> Ens
     votes = None if fields.get("median_votes") is None else fields.array("median_votes", float)
     if trusted and "base_learners" in fields.values:
         stages = [[_read_member(m) for m in stage] for stage in fields.get("base_learners")]
-        return ForeignEnsemble(baseline, votes, stages)
+        return ForeignEnsemble(
+            baseline, fields.array("stage_scales", float, len(stages)), votes, stages
+        )
 
     schema, trees = _read_schema(fields.part("columns"), len(baseline)), fields.part("trees")
     forest, per_stage = _read_forest(trees, schema), trees.get("per_stage", int)
@@ -94,7 +97,8 @@ def read_ensemble(fields: Fields, votes_for_classes: bool, trusted: bool) -> Ens
         require(np.isfinite(votes) & (votes > 0), "median_votes must be positive and finite")
         require(width == 1, "a median's leaves must have one value each")
         require(np.isfinite(forest.weighted().values), "a median's leaves must be finite")
-    return TreeEnsemble(baseline, votes, schema, forest, per_stage)
+    scales = fields.array("stage_scales", float, len(forest) // per_stage)
+    return TreeEnsemble(baseline, scales, votes, schema, forest, per_stage)
 
 
 _MEMBER_FIELDS = ("estimator", "reading", "output", "scale", "classes")

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -19,20 +19,31 @@ from .forest import Forest
 MEDIAN_CELLS = 1 << 18  # predictions held at once while finding medians
 
 
-@dataclass
+@dataclass(eq=False)
 class Ensemble(ABC):
     """The baseline plus the sum of the stages; or, given `median_votes`, their weighted median."""
 
     baseline: np.ndarray
+    scales: np.ndarray  # each stage's vote or learning rate, which its values already include
     median_votes: np.ndarray | None
 
     @property
-    @abstractmethod
-    def n_stages(self) -> int: ...
+    def n_stages(self) -> int:
+        return len(self.scales)
 
     @abstractmethod
-    def prepare(self, table: Table, n_threads: int) -> Any:
-        """The table as the stages read it."""
+    def prepare(
+        self,
+        table: Table,
+        n_threads: int,
+        rows: np.ndarray | None = None,
+        training: Targets | None = None,
+    ) -> Any:
+        """Some rows, as the stages read them. `training` is for rows that are trained on."""
+
+    @abstractmethod
+    def find_leaves(self, rows: Any, stage: int, n_threads: int) -> tuple[Forest, np.ndarray]:
+        """One stage's trees, and each row's leaf in each of them."""
 
     @abstractmethod
     def add_stages(self, rows: Any, stages: range, raw: np.ndarray, n_threads: int) -> None: ...
@@ -45,15 +56,20 @@ class Ensemble(ABC):
     def importances(self, votes: np.ndarray | None) -> np.ndarray:
         """Each column's share of all gain; or given votes, their mean of each stage's shares."""
 
-    def first_stages(self, n_stages: int) -> Self:
-        votes = None if self.median_votes is None else self.median_votes[:n_stages]
-        return replace(self, median_votes=votes)
+    def stages(self, start: int, stop: int) -> Self:
+        votes = None if self.median_votes is None else self.median_votes[start:stop]
+        return replace(self, scales=self.scales[start:stop], median_votes=votes)
+
+    def settled(self) -> Self:
+        """The same ensemble, holding on to nothing of the fit that made it."""
+        return self
 
     def start(self, n_rows: int, offset: np.ndarray | None = None) -> np.ndarray:
         return starting_raw(self.baseline, n_rows, offset)
 
-    def raw(self, table: Table, n_threads: int, offset: np.ndarray | None = None) -> np.ndarray:
-        rows, raw = self.prepare(table, n_threads), self.start(table.n_rows, offset)
+    def add_to(self, raw: np.ndarray, table: Table, n_threads: int) -> np.ndarray:
+        """Turn the rows' starting scores into their final ones."""
+        rows = self.prepare(table, n_threads)
         if self.median_votes is None:
             self.add_stages(rows, range(self.n_stages), raw, n_threads)
             return raw
@@ -65,13 +81,11 @@ class Ensemble(ABC):
         return raw
 
     def raw_of_array(self, X: np.ndarray, thread_count: Callable[[int], int]) -> np.ndarray | None:
-        """A short cut to `raw`, or None if the model or the array needs the long way."""
+        """The raw scores by a short cut, or None if the model or the array needs the long way."""
         return None
 
-    def staged_raw(
-        self, table: Table, n_threads: int, offset: np.ndarray | None = None
-    ) -> Iterator[np.ndarray]:
-        rows, raw = self.prepare(table, n_threads), self.start(table.n_rows, offset)
+    def add_in_stages(self, raw: np.ndarray, table: Table, n_threads: int) -> Iterator[np.ndarray]:
+        rows = self.prepare(table, n_threads)
         if self.median_votes is None:
             for stage in range(self.n_stages):
                 self.add_stages(rows, range(stage, stage + 1), raw, n_threads)
@@ -102,22 +116,39 @@ def whole_votes(votes: np.ndarray) -> np.ndarray:
     return np.clip(np.rint(scaled), 1, 2**44).astype(np.int64)
 
 
-@dataclass
+class Trees(Protocol):
+    """A forest, or something that assembles one only when it is asked to."""
+
+    def __getitem__(self, trees: slice, /) -> Forest: ...
+
+
+@dataclass(eq=False)
 class TreeEnsemble(Ensemble):
     schema: Schema
-    forest: Forest
+    source: Trees  # whose first trees are the stages
     trees_per_stage: int
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name[0] != "_"}
+        state = {name: value for name, value in vars(self).items() if name[0] != "_"}
+        return {**state, "source": self.forest, "forest": self.forest}
 
-    @property
-    def n_stages(self) -> int:
-        return len(self.forest) // self.trees_per_stage
+    @cached_property
+    def forest(self) -> Forest:
+        return self.source[: self.n_stages * self.trees_per_stage]
 
-    def first_stages(self, n_stages: int) -> Self:
-        forest = self.forest[: n_stages * self.trees_per_stage]
-        return replace(super().first_stages(n_stages), forest=forest)
+    def stages(self, start: int, stop: int) -> Self:
+        source = self.forest[start * self.trees_per_stage :] if start else self.source
+        return replace(super().stages(start, stop), source=source)
+
+    def settled(self) -> Self:
+        return replace(self, source=self.forest)
+
+    def tree(self, number: int) -> "TreeEnsemble":
+        """One tree, as a stage of its own."""
+        scale = self.scales[number // self.trees_per_stage, None]
+        return TreeEnsemble(
+            self.baseline, scale, None, self.schema, self.forest[number : number + 1], 1
+        )
 
     @cached_property
     def _binned(self) -> tuple[Forest, np.ndarray, Edges]:
@@ -136,13 +167,10 @@ class TreeEnsemble(Ensemble):
     def raw_of_array(self, X: np.ndarray, thread_count: Callable[[int], int]) -> np.ndarray | None:
         return self._predictor.predict_array(X, thread_count) if self.median_votes is None else None
 
-    def raw(self, table: Table, n_threads: int, offset: np.ndarray | None = None) -> np.ndarray:
+    def add_to(self, raw: np.ndarray, table: Table, n_threads: int) -> np.ndarray:
         if self.median_votes is not None or table.sparse is not None or table.is_binned:
-            return super().raw(table, n_threads, offset)
-        features, raw = (
-            self.schema.features(table, self._binned[1]),
-            self.start(table.n_rows, offset),
-        )
+            return super().add_to(raw, table, n_threads)
+        features = self.schema.features(table, self._binned[1])
         self._predictor.add(features.dense, raw, n_threads)
         return raw
 
@@ -156,14 +184,18 @@ class TreeEnsemble(Ensemble):
         _, used, edges = self._binned
         return Bins.of(self.schema.features(table, used, rows, training), edges, n_threads)
 
-    def binned_stages(self, stages: range) -> Forest:
+    def find_leaves(self, rows: Bins, stage: int, n_threads: int) -> tuple[Forest, np.ndarray]:
+        forest = self._binned_stages(range(stage, stage + 1))
+        return forest, kernels.apply_trees(rows, forest, n_threads)
+
+    def _binned_stages(self, stages: range) -> Forest:
         """Their trees, on the bins that `prepare` gives."""
         return self._binned[0][
             stages.start * self.trees_per_stage : stages.stop * self.trees_per_stage
         ]
 
     def add_stages(self, rows: Bins, stages: range, raw: np.ndarray, n_threads: int) -> None:
-        kernels.add_trees(rows, self.binned_stages(stages), raw, 0, n_threads)
+        kernels.add_trees(rows, self._binned_stages(stages), raw, 0, n_threads)
 
     @cached_property
     def _output_per_tree(self) -> Forest:

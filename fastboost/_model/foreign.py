@@ -5,11 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils import _safe_indexing
 
 from .. import _kernels as kernels
-from .._data.table import Table
+from .._data.table import Table, UserTable, indexable
+from .._data.targets import Targets
+from .._sklearn import take_rows
 from .ensemble import Ensemble
+from .forest import Forest
 
 # Added to each class's share of the weight, it keeps pure leaves finite and in order of size.
 SMOOTHING = 1e-6
@@ -22,21 +24,14 @@ def confidence(algorithm: str, negative: np.ndarray, positive: np.ndarray) -> np
     return (positive - negative) / np.maximum(positive + negative, 1e-300)
 
 
-def indexable(table: Table) -> Any:
-    """The user's X in a form whose rows can be chosen."""
-    if table.sparse is not None and table.names is None and not table.is_binned:
-        return table.source if table.source.format in ("csr", "csc") else table.source.tocsr()
-    return table.source if table.matrix is None else table.matrix
-
-
-def predict_numbers(estimator: Any, X: Any) -> np.ndarray:
+def predict_numbers(estimator: Any, X: UserTable) -> np.ndarray:
     predictions = np.ascontiguousarray(estimator.predict(X), float).ravel()
     if not np.isfinite(predictions).all():
         raise ValueError(f"The base estimator {estimator!r} predicted NaN or infinity.")
     return predictions
 
 
-def positive_share(estimator: Any, X: Any) -> np.ndarray:
+def positive_share(estimator: Any, X: UserTable) -> np.ndarray:
     """The probability of class 1, from a classifier or from a regressor of -1 and +1."""
     if is_classifier(estimator):
         return estimator.predict_proba(X) @ (estimator.classes_ == 1)
@@ -53,11 +48,11 @@ class Member:
     scale: float = 1.0
     classes: np.ndarray | None = None  # for "discrete"
 
-    def predict_classes(self, X: Any) -> np.ndarray:
+    def predict_classes(self, X: UserTable) -> np.ndarray:
         assert self.classes is not None
         return np.searchsorted(self.classes, self.estimator.predict(X)).astype(np.int32)
 
-    def add(self, X: Any, raw: np.ndarray) -> None:
+    def add(self, X: UserTable, raw: np.ndarray) -> None:
         if self.reading == "mean":
             raw[self.output] += self.scale * predict_numbers(self.estimator, X)
         elif self.reading != "discrete":
@@ -69,32 +64,50 @@ class Member:
             raw[self.predict_classes(X), np.arange(raw.shape[1])] += self.scale
 
 
-@dataclass
+def user_rows(table: Table, rows: np.ndarray | None) -> UserTable:
+    return indexable(table) if rows is None else take_rows(indexable(table), rows)
+
+
+@dataclass(eq=False)
 class ForeignEnsemble(Ensemble):
-    stages: list[list[Member]]
+    members: list[list[Member]]  # of each stage
 
-    @property
-    def n_stages(self) -> int:
-        return len(self.stages)
+    def stages(self, start: int, stop: int) -> Self:
+        return replace(super().stages(start, stop), members=self.members[start:stop])
 
-    def first_stages(self, n_stages: int) -> Self:
-        return replace(super().first_stages(n_stages), stages=self.stages[:n_stages])
+    def prepare(
+        self,
+        table: Table,
+        n_threads: int,
+        rows: np.ndarray | None = None,
+        training: Targets | None = None,
+    ) -> UserTable:
+        return user_rows(table, rows)
 
-    def prepare(self, table: Table, n_threads: int) -> Any:
-        return indexable(table)
+    def find_leaves(self, rows: UserTable, stage: int, n_threads: int) -> tuple[Forest, np.ndarray]:
+        """Each row has a leaf of its own."""
+        members, n_rows = self.members[stage], Table(rows).n_rows
+        raw = np.zeros((len(self.baseline), n_rows))
+        self.add_stages(rows, range(stage, stage + 1), raw, n_threads)
+        ones = np.ones(len(members) * n_rows)
+        forest = Forest.of_leaves([n_rows] * len(members), ones, ones)
+        if len(members) < len(raw):  # one learner votes for a class
+            forest.outputs, raw = raw.argmax(axis=0).astype(np.int32), raw.max(axis=0)
+        forest.values[:] = raw.ravel()
+        return forest, np.tile(np.arange(n_rows, dtype=np.int32), (len(members), 1))
 
-    def add_stages(self, rows: Any, stages: range, raw: np.ndarray, n_threads: int) -> None:
+    def add_stages(self, rows: UserTable, stages: range, raw: np.ndarray, n_threads: int) -> None:
         for stage in stages:
-            for member in self.stages[stage]:
+            for member in self.members[stage]:
                 member.add(rows, raw)
 
-    def stage_matrix(self, rows: Any, start: int, stop: int, n_threads: int) -> np.ndarray:
-        X = _safe_indexing(rows, np.arange(start, stop))
-        return np.stack([predict_numbers(member.estimator, X) for (member,) in self.stages])
+    def stage_matrix(self, rows: UserTable, start: int, stop: int, n_threads: int) -> np.ndarray:
+        X = take_rows(rows, np.arange(start, stop))
+        return np.stack([predict_numbers(member.estimator, X) for (member,) in self.members])
 
     def importances(self, votes: np.ndarray | None) -> np.ndarray:
         try:
-            shares = [[m.estimator.feature_importances_ for m in stage] for stage in self.stages]
+            shares = [[m.estimator.feature_importances_ for m in stage] for stage in self.members]
         except AttributeError as error:
             raise AttributeError(
                 "Unable to compute feature importances since estimator does not have a "

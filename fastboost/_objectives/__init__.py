@@ -1,1 +1,6 @@
-"""What gradient boosting minimises."""
+"""What gradient boosting minimises. Importing the package registers the built-in objectives."""
+
+from . import classification, ranking, regression
+from .base import OBJECTIVES, Objective, make_objective
+
+__all__ = ["OBJECTIVES", "Objective", "classification", "make_objective", "ranking", "regression"]

@@ -1,14 +1,16 @@
 """Learning to rank: queries, their metrics, and LambdaMART. The arithmetic is in `ranking.pxi`."""
 
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self, Unpack
+from weakref import WeakKeyDictionary, proxy
 
 import numpy as np
 
 from .. import _kernels as kernels
 from .._data.targets import Targets
-from .._training.loop import Stage
-from .losses import SAFE_STEP, BaseLoss
+from .._model.stage import Stage
+from .base import SAFE_STEP, Objective, RowOutputs
 
 LN_2 = 0.6931471805599453
 MAX_EXPONENTIAL_GRADE = 31
@@ -39,20 +41,29 @@ def gains_of(grades: np.ndarray, label_gain: Any, name: str) -> np.ndarray:
     return np.ldexp(kernels.exp_of(LN_2 * (grades - whole)), whole.astype(np.intc)) - 1
 
 
-class Queries(Targets):
-    """A sample whose rows compete within queries. Its `y` holds their grades."""
+class Queries:
+    """The rows of each query, and what their grades are worth."""
+
+    _known: WeakKeyDictionary[Targets, dict[str, "Queries"]] = WeakKeyDictionary()
+
+    @classmethod
+    def of(cls, targets: Targets, label_gain: Any) -> "Queries":
+        """Every stage and metric asks again, so they are kept for as long as the targets are."""
+        known, key = cls._known.setdefault(targets, {}), str(np.asarray(label_gain).tolist())
+        if key not in known:
+            known[key] = cls(proxy(targets), label_gain)
+        return known[key]
 
     def __init__(self, targets: Targets, label_gain: Any) -> None:
-        """From a sample whose targets are a row of grades and a row of query numbers."""
-        grades, numbers = targets.y
-        super().__init__(grades, 0, targets.weights, targets.weight_unit, targets.team)
-        self.qid = numbers.astype(np.int64)
+        if targets.qid is None:
+            raise ValueError("The metrics ndcg and map are only for rankers.")
+        self.targets, self.qid = targets, targets.qid
         sizes = np.bincount(self.qid)
         sizes = sizes[sizes > 0]
         self.starts = np.append(0, np.cumsum(sizes))
         grouped = (self.qid[1:] >= self.qid[:-1]).all()
         self.rows = None if grouped else np.argsort(self.qid, kind="stable")
-        self.gains = gains_of(grades, label_gain, "y")
+        self.gains = gains_of(targets.y, label_gain, targets.name)
         self._grouped_gains = self._grouped(self.gains)
         self._discounts = LN_2 / kernels.log_of(np.arange(sizes.max()) + 2)
         self._best: dict[tuple[int | None, bool], np.ndarray] = {}
@@ -63,18 +74,18 @@ class Queries(Targets):
     @cached_property
     def _query_weights(self) -> np.ndarray:
         sizes = np.diff(self.starts)
-        if self.weights is None:
+        if self.targets.weights is None:
             return np.ones(len(sizes))
-        return np.bincount(self.qid, self.weights)[np.bincount(self.qid) > 0] / sizes
+        return np.bincount(self.qid, self.targets.weights)[np.bincount(self.qid) > 0] / sizes
 
     def limit(self, n_rows: int | None) -> int:
-        return min(n_rows or self.n_rows, self.n_rows)
+        return min(n_rows or self.targets.n_rows, self.targets.n_rows)
 
     def rank(self, raw: np.ndarray, **outputs: Any) -> np.ndarray:
         """kernels.rank_pass on these queries."""
         return kernels.rank_pass(
             self.starts, self.rows, self._grouped_gains, self._discounts, raw,
-            self.team.n_threads, **outputs,
+            self.targets.team.n_threads, **outputs,
         )  # fmt: skip
 
     def best(self, cutoff: int | None, precision: bool = False) -> np.ndarray:
@@ -91,43 +102,57 @@ class Queries(Targets):
         found = self.rank(raw, cutoff=self.limit(cutoff), precision=precision, **outputs)
         best, weights = self.best(cutoff, precision), self._query_weights
         shares = np.divide(found, best, out=np.ones(len(best)), where=best > 0)
-        return self.sum(shares * weights, weighted=False) / self.sum(weights, weighted=False)
+        total = self.targets.sum
+        return total(shares * weights, weighted=False) / total(weights, weighted=False)
 
 
-class LambdaLoss(BaseLoss):
+@dataclass(eq=False)
+class LambdaRank(Objective):
     """Logistic losses of pairs of rows give the derivatives. The loss reported is 1 - NDCG."""
 
-    needs_details = False
+    label_gain: Any = "exponential"
+    truncation_level: int | None = 30
+    ndcg_at: int | None = 10
+
+    name = "lambdarank"
+    task = "ranking"
+    kind = kernels.LossKind.SQUARED  # only to add each stage to the raw scores
     max_step = SAFE_STEP
+    pairwise = False  # whether all pairs count alike, and not by their change in NDCG
 
-    def __init__(self, pairwise: bool, truncation: int | None, cutoff: int | None) -> None:
-        super().__init__()
-        self.pairwise, self.truncation, self.cutoff = pairwise, truncation, cutoff
+    def bind(self, targets: Targets) -> Self:
+        Queries.of(targets, self.label_gain)  # which checks the grades
+        return self
 
-    def baseline(self, targets: Targets, offset: np.ndarray | None) -> np.ndarray:
+    def baseline(self, targets: Targets) -> np.ndarray:
         return np.zeros(1)
 
     def row_pass(
-        self, targets: Targets, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
-    ) -> Any:
-        assert isinstance(targets, Queries)
-        if stage is not None:  # without outputs, any kind of loss only adds the stage
-            kernels.row_pass(
-                kernels.LossKind["SQUARED"], self.parameters, targets.y, None, raw,
-                targets.team.shards, targets.team.n_threads,
-                forest=stage.forest, leaves=stage.leaves,
-            )  # fmt: skip
-        lambdas: dict[str, Any] = {}
+        self,
+        targets: Targets,
+        raw: np.ndarray,
+        stage: Stage | None = None,
+        **outputs: Unpack[RowOutputs],
+    ) -> list[float]:
+        if stage is not None:
+            super().row_pass(targets, raw, stage)
+        queries, lambdas = Queries.of(targets, self.label_gain), dict[str, Any]()
         if (stats := outputs.get("stats")) is not None:
-            best = targets.best(self.truncation)
+            best = queries.best(self.truncation_level)
             lambdas.update(
                 stats=stats,
                 weights=targets.weights,
                 scales=np.divide(1, best, out=np.zeros(len(best)), where=best > 1e-300),
-                truncation=targets.limit(self.truncation),
+                truncation=queries.limit(self.truncation_level),
                 pairwise=self.pairwise,
             )
         if not outputs.get("with_loss"):
-            targets.rank(raw, **lambdas)
-            return None
-        return [(1 - targets.measure(raw, self.cutoff, **lambdas)) * targets.total_weight]
+            queries.rank(raw, **lambdas)
+            return []
+        return [(1 - queries.measure(raw, self.ndcg_at, **lambdas)) * targets.total_weight]
+
+
+@dataclass(eq=False)
+class Pairwise(LambdaRank):
+    name = "pairwise"
+    pairwise = True

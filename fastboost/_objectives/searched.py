@@ -2,29 +2,35 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from copy import copy
+from dataclasses import dataclass
+from typing import Self, Unpack
 
 import numpy as np
 
+from .. import _kernels as kernels
 from .._data.targets import Targets
-from .._training.loop import Stage
-from .losses import BaseLoss, corner_width, leaf_count
+from .._model.stage import Stage
+from .base import Objective, RowOutputs
+from .regression import corner_width
 
 # A step is too long if the slope at its end has turned by more than this share of its first size.
 MAX_REBOUND = 0.5
 MAX_CORNER = 1e-3  # since the raw score may be a logarithm, and not in the unit of the targets
 
 
-class NumpyLoss(BaseLoss, ABC):
+@dataclass(eq=False)
+class SearchedLoss(Objective, ABC):
     """Its Newton steps are checked. Where they fail, leaves are set by a search along the slope."""
 
-    kind = "SQUARED"  # only to add each stage to the raw scores
-    needs_details = False
+    kind = kernels.LossKind.SQUARED  # only to add each stage to the raw scores
     separable = False
     first_step = 1.0  # of a search
     corner = 0.0
     typical_hessian = 1.0
-    _tried: tuple[Stage, np.ndarray, np.ndarray] | None = None
+
+    def __post_init__(self) -> None:
+        self._tried: tuple[Stage, np.ndarray, np.ndarray] | None = None
 
     @abstractmethod
     def gradients(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
@@ -34,19 +40,24 @@ class NumpyLoss(BaseLoss, ABC):
     def derivatives(self, targets: Targets, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradients and the Hessians."""
 
-    def prepare(self, targets: Targets, offset: np.ndarray | None) -> None:
+    def bind(self, targets: Targets) -> Self:
+        bound = copy(self)
         if not targets.n_classes:
-            self.first_step = min(targets.spread(), 1.0)
             widths = [corner_width(targets, y) for y in np.atleast_2d(targets.y)]
-            self.corner = min(MAX_CORNER, *widths)
+            bound.first_step, bound.corner = min(targets.spread(), 1.0), min(MAX_CORNER, *widths)
+        return bound
 
     def row_pass(
-        self, targets: Targets, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
-    ) -> Any:
+        self,
+        targets: Targets,
+        raw: np.ndarray,
+        stage: Stage | None = None,
+        **outputs: Unpack[RowOutputs],
+    ) -> list[float]:
         if stage is not None:
             super().row_pass(targets, raw, stage)
         if (stats := outputs.get("stats")) is None:
-            return
+            return []
         tried, self._tried = self._tried, None
         if tried is not None and tried[0] is stage:
             gradients, hessians = tried[1:]
@@ -59,6 +70,7 @@ class NumpyLoss(BaseLoss, ABC):
         weights = 1 if targets.weights is None else targets.weights
         stats[..., 0] = np.clip(gradients * (weights / outputs["gradient_unit"]), -1e38, 1e38)
         stats[..., 1] = np.clip(hessians * weights, 0, 1e38)
+        return []
 
     def _rounded_gradients(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
         """A row on a corner of the loss gets the mean of the slopes on both sides."""
@@ -76,7 +88,7 @@ class NumpyLoss(BaseLoss, ABC):
         with np.errstate(all="ignore"):
             gradients, hessians = self.derivatives(targets, moved)
             slopes = [
-                targets.group_sums(row, stage.leaves[k], leaf_count(stage, k), stage.mask)
+                targets.group_sums(row, stage.leaves[k], stage.n_leaves(k), stage.mask)
                 for k, row in enumerate(gradients)
             ]
             before, after = stage.totals[:, 2] * values, np.hstack(slopes) * values
@@ -93,13 +105,13 @@ class NumpyLoss(BaseLoss, ABC):
         """False if a tree has no split because its Hessians have vanished beside its gradients."""
         return all(
             targets.sum(np.abs(gradients[k])) <= 10 * stage.totals[stage.forest.leaves_of(k), 1][0]
-            for k in np.flatnonzero(stage.forest.n_leaves == 1).tolist()
+            for k in np.flatnonzero(stage.forest.n_splits == 0).tolist()
         )
 
     def line_search(
         self, targets: Targets, stage: Stage, k: int, raw: np.ndarray, details: np.ndarray
     ) -> np.ndarray:
-        return self._minimise(targets, raw, k, stage.leaves[k], leaf_count(stage, k), stage.mask)
+        return self._minimise(targets, raw, k, stage.leaves[k], stage.n_leaves(k), stage.mask)
 
     def best_constant(self, targets: Targets, start: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """The constant that minimises the loss when added to `shift`, searched from `start`."""
@@ -107,7 +119,7 @@ class NumpyLoss(BaseLoss, ABC):
         # A search may stop short, and outputs may depend on each other.
         for _ in range(20):
             before = start.copy()
-            for k in range(self.n_outputs):
+            for k in range(len(start)):
                 start[k] += self._minimise(targets, start[:, None] + shift, k, root, 1, None)[0]
             if np.abs(start - before).max() <= 1e-6 * max(self.first_step, *abs(start)):
                 break

@@ -1,14 +1,15 @@
 """Losses that users write."""
 
-from typing import Any, Protocol, runtime_checkable
+from dataclasses import dataclass
+from typing import Protocol, Unpack, runtime_checkable
 
 import numpy as np
 
-from .. import _kernels as kernels
 from .._data.targets import Targets, power_of_two_above
-from .._training.loop import Stage
-from .losses import SAFE_STEP
-from .searched import NumpyLoss
+from .._model.links import Identity, Link, Logit, Softmax
+from .._model.stage import Stage
+from .base import SAFE_STEP, RowOutputs
+from .searched import SearchedLoss
 
 MAX_HESSIAN_ERROR = 3  # the factor by which the curvature along a step may differ from it
 
@@ -31,16 +32,27 @@ class Loss(Protocol):
     def gradient(self, y: np.ndarray, raw: np.ndarray) -> np.ndarray: ...
 
 
-class CustomLoss(NumpyLoss):
-    def __init__(self, user: Any, n_outputs: int, classifies: bool) -> None:
-        super().__init__(n_outputs)
-        if type(user).__module__.startswith("sklearn."):
+@dataclass(eq=False)
+class UserLoss(SearchedLoss):
+    user: Loss
+    classifies: bool
+    softmax: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if type(self.user).__module__.startswith("sklearn."):
             raise ValueError(
                 "scikit-learn's private loss classes are not supported: name the loss."
             )
-        self.user, self.classifies = user, classifies
-        self.has_curvature = callable(getattr(user, "hessian", None))
-        self.max_step = SAFE_STEP if classifies else np.inf
+        self.has_curvature = callable(getattr(self.user, "hessian", None))
+        self.max_step = SAFE_STEP if self.classifies else np.inf
+
+    @property
+    def link(self) -> Link:
+        return Softmax() if self.softmax else Logit() if self.classifies else Identity()
+
+    def n_outputs(self, targets: Targets) -> int:
+        return targets.n_classes if self.softmax else super().n_outputs(targets)
 
     def _call(self, method: str, targets: Targets, raw: np.ndarray) -> np.ndarray:
         if not targets.n_rows:  # an empty shard
@@ -54,12 +66,6 @@ class CustomLoss(NumpyLoss):
         if result.shape != shape:
             raise ValueError(f"The loss's {method}() returned shape {result.shape}, not {shape}.")
         return np.ascontiguousarray(result if method == "loss" else result.T.reshape(raw.shape))
-
-    def link(self, predictions: np.ndarray) -> np.ndarray:
-        if not self.classifies:
-            return predictions
-        logs = kernels.log_of(np.maximum(predictions, 1e-15))
-        return logs if self.n_outputs > 1 else logs[1:] - logs[:1]
 
     def gradients(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
         return self._call("gradient", targets, raw)
@@ -77,14 +83,18 @@ class CustomLoss(NumpyLoss):
         promised = stage.totals[:, 1] * stage.forest.values**2
         ratios = curvatures / promised
         close = (ratios >= 1 / MAX_HESSIAN_ERROR) & (ratios <= MAX_HESSIAN_ERROR)
-        return 2 * promised[close].sum() > promised.sum() and stage.forest.n_leaves.min() > 1
+        return 2 * promised[close].sum() > promised.sum() and stage.forest.n_splits.all()
 
     def row_pass(
-        self, targets: Targets, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
-    ) -> Any:
+        self,
+        targets: Targets,
+        raw: np.ndarray,
+        stage: Stage | None = None,
+        **outputs: Unpack[RowOutputs],
+    ) -> list[float]:
         super().row_pass(targets, raw, stage, **outputs)
         if not outputs.get("with_loss"):
-            return None
+            return []
         losses, mask = self._call("loss", targets, raw), outputs.get("mask")
         if (row_losses := outputs.get("row_losses")) is not None:
             row_losses[:] = losses
@@ -94,7 +104,7 @@ class CustomLoss(NumpyLoss):
 
     def _rough_start(self, targets: Targets, shift: np.ndarray) -> np.ndarray:
         """The targets' median or 0, whichever loses less: the loss may hide a link."""
-        zero = np.zeros(self.n_outputs)
+        zero = np.zeros(self.n_outputs(targets))
         if self.classifies:
             return zero
         medians = np.array([targets.quantiles(y, 0.5)[0] for y in np.atleast_2d(targets.y)])
@@ -103,20 +113,24 @@ class CustomLoss(NumpyLoss):
         return zero if losses[1] < losses[0] else medians
 
     def _typical(self, method: str, targets: Targets, start: np.ndarray) -> float:
-        values = self._call(method, targets, start[:, None] + np.zeros(targets.n_rows))
+        values = self._call(method, targets, start[:, None] + _shift(targets))
         size = targets.mean(np.abs(values).max(axis=0))
         return size if 0 < size < np.inf else 1.0
 
     def gradient_unit(self, targets: Targets) -> float:
-        start = self._rough_start(targets, np.zeros(targets.n_rows))
+        start = self._rough_start(targets, _shift(targets))
         return power_of_two_above(self._typical("gradient", targets, start))
 
     def hessian_unit(self, targets: Targets) -> float:
         if self.classifies or not self.has_curvature:
             return 1.0
-        self.typical_hessian = self._typical("hessian", targets, self.baseline(targets, None))
+        self.typical_hessian = self._typical("hessian", targets, self.baseline(targets))
         return self.typical_hessian
 
-    def baseline(self, targets: Targets, offset: np.ndarray | None) -> np.ndarray:
-        shift = np.zeros(targets.n_rows) if offset is None else offset
+    def baseline(self, targets: Targets) -> np.ndarray:
+        shift = _shift(targets)
         return self.best_constant(targets, self._rough_start(targets, shift), shift)
+
+
+def _shift(targets: Targets) -> np.ndarray:
+    return np.zeros(targets.n_rows) if targets.offset is None else targets.offset

@@ -5,18 +5,21 @@ one for each row.
 """
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
-from .._data.table import Table
-from .._model.foreign import ForeignEnsemble, Member, indexable, positive_share, predict_numbers
+from .._data.rows import RowSet
+from .._data.table import Table, UserTable
+from .._model.ensemble import Ensemble
+from .._model.foreign import ForeignEnsemble, Member, positive_share, predict_numbers, user_rows
 from .._model.forest import Forest
-from .loop import Learner, Rule, Stage
+from .._model.stage import Stage
+from .._sklearn import take_rows
+from .plan import Plan
 from .rules.adaboost import MedianRule, ReweightingRule
+from .rules.base import Rule
 
 
 @dataclass
@@ -27,18 +30,12 @@ class ForeignStage(Stage):
         return self.totals[:, 1:]
 
 
-class ForeignLearner(Learner):
-    def __init__(
-        self,
-        table: Table,
-        rows: np.ndarray | None,
-        estimator: Any,
-        reading: str,
-        classes: np.ndarray | None,
-    ) -> None:
-        self.X = self.prepare(table, rows)
-        self.estimator, self.reading, self.classes = estimator, reading, classes
-        self.stages: list[list[Member]] = []
+class ForeignLearner:
+    def __init__(self, plan: Plan, rows: RowSet, earlier: Ensemble | None) -> None:
+        self.X, self.estimator = rows.X, plan.base_learner
+        self.reading = plan.rule if plan.rule in ("discrete", "real", "gentle") else "mean"
+        self.classes = None if rows.labels is None else rows.labels.classes
+        self.stages = list(earlier.members) if isinstance(earlier, ForeignEnsemble) else []
 
     def _fit_member(self, rule: Rule, k: int, mask: np.ndarray | None, seed: int) -> Member:
         rng = np.random.default_rng([seed, k])
@@ -48,7 +45,7 @@ class ForeignLearner(Learner):
         y, rows = rule.targets.y, None if mask is None else np.flatnonzero(mask)
         if isinstance(rule, MedianRule):
             rows = rng.choice(len(y), len(y), p=rule.weights / rule.weights.sum())
-            estimator.fit(_safe_indexing(self.X, rows), y[rows])
+            estimator.fit(take_rows(self.X, rows), y[rows])
             return Member(estimator, self.reading, k)
         if not has_fit_parameter(estimator, "sample_weight"):
             raise ValueError(f"{type(estimator).__name__} doesn't support sample_weight.")
@@ -61,7 +58,7 @@ class ForeignLearner(Learner):
             if self.reading == "discrete" and self.classes is not None:
                 targets = self.classes[y]
         chosen = slice(None) if rows is None else rows
-        X = self.X if rows is None else _safe_indexing(self.X, rows)
+        X = self.X if rows is None else take_rows(self.X, rows)
         estimator.fit(X, targets[chosen], sample_weight=weights[chosen])
         return Member(estimator, self.reading, k, classes=self.classes)
 
@@ -91,12 +88,14 @@ class ForeignLearner(Learner):
             member.scale = stage.scale
         self.stages.append(stage.members)
 
-    def ensemble(self, baseline: np.ndarray, median_votes: np.ndarray | None) -> ForeignEnsemble:
-        return ForeignEnsemble(baseline, median_votes, list(self.stages))
+    def ensemble(
+        self, baseline: np.ndarray, scales: np.ndarray, median_votes: np.ndarray | None
+    ) -> ForeignEnsemble:
+        return ForeignEnsemble(baseline, scales, median_votes, list(self.stages))
 
-    def prepare(self, table: Table, rows: np.ndarray | None) -> Any:
-        return indexable(table) if rows is None else _safe_indexing(indexable(table), rows)
+    def prepare(self, table: Table, rows: np.ndarray | None) -> UserTable:
+        return user_rows(table, rows)
 
-    def add_stage(self, stage: Stage, rows: Any, raw: np.ndarray) -> None:
+    def add_stage(self, stage: Stage, rows: UserTable, raw: np.ndarray) -> None:
         for member in self.stages[-1]:
             member.add(rows, raw)

@@ -1,12 +1,13 @@
 """Early stopping: how far each output has improved, and when that has ended."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from .._data.targets import Targets
-from .._objectives.losses import BaseLoss
+from .._objectives import Objective
+from .history import History
 
 
 @dataclass
@@ -31,12 +32,14 @@ class LossGauge:
     stage can fit does not round away what the other rows gain.
     """
 
-    def __init__(self, loss: BaseLoss, targets: Targets, start: np.ndarray, relative: bool) -> None:
+    def __init__(
+        self, loss: Objective, targets: Targets, start: np.ndarray, relative: bool
+    ) -> None:
         self._parts = [(loss, targets, slice(None))]
-        if loss.separable and loss.n_outputs > 1:
+        if loss.separable and len(start) > 1:
             self._parts = [
                 (loss.of_output(k), targets.of_output(k), slice(k, k + 1))
-                for k in range(loss.n_outputs)
+                for k in range(len(start))
             ]
         self._first = [row_losses for _, row_losses in self._losses(start)]
         self._least = [part.least(rows) for part, rows, _ in self._parts] if relative else None
@@ -71,24 +74,21 @@ def last_did_not_improve(merits: list[float], patience: int, tolerance: float) -
     )
 
 
-@dataclass
-class StoppingHistory:
-    """What a fit keeps so that a warm start can stop where an unbroken fit would."""
+class BestSoFar:
+    """LightGBM's and XGBoost's rule, under which every new best score restarts the wait."""
 
-    scores: list[float] = field(default_factory=list)  # before the first stage and after each
-    merits: list[list[float]] = field(default_factory=list)  # each series, on the latest rows
-    resting: list[int] = field(default_factory=list)  # the series that have stopped
+    def __init__(self, stage: int, score: float, maximise: bool, tolerance: float) -> None:
+        self.stage, self.score = stage, score
+        self._sign, self._tolerance = 1 if maximise else -1, tolerance
 
-    def without_last(self, n_stages: int) -> "StoppingHistory":
-        def cut(values: list[float]) -> list[float]:
-            return values[: max(len(values) - n_stages, 0)]
+    def update(self, stage: int, score: float) -> bool:
+        """True if this score is the new best."""
+        if improved := (score - self.score) * self._sign > self._tolerance:
+            self.stage, self.score = stage, score
+        return improved
 
-        merits = [cut(series) for series in self.merits]
-        resting = [] if n_stages else list(self.resting)
-        return StoppingHistory(cut(self.scores), merits if all(merits) else [], resting)
 
-    def stages_past_best(self) -> int:
-        return min(len(series) - 1 - int(np.argmax(series)) for series in self.merits)
+Plateau = Callable[[list[float], int, float], bool]
 
 
 class EarlyStopping:
@@ -97,24 +97,22 @@ class EarlyStopping:
     def __init__(
         self,
         read: Callable[[], Reading],
-        plateau: Callable[[list[float], int, float], bool],
+        plateau: Plateau,
         patience: int,
         tol: float,
-        earlier: StoppingHistory,
+        history: History,
     ) -> None:
         self._read, self._plateau, self._patience, self._tol = read, plateau, patience, tol
-        reading, self.history = self._checked_reading(), earlier.without_last(0)
-        history = self.history
-        history.scores = history.scores or [reading.score]
+        self._history, self.latest = history, self._checked_reading()
         # Other rows give other merits, which the earlier ones cannot be compared with.
-        if [series[-1] for series in history.merits] != reading.merits:
-            history.merits, history.resting = [[merit] for merit in reading.merits], []
+        if [series[-1] for series in history.merits] != self.latest.merits:
+            history.merits, history.resting = [[merit] for merit in self.latest.merits], []
         if len(history.resting) == len(history.merits):
             history.resting = []
 
     def _checked_reading(self) -> Reading:
         reading = self._read()
-        if np.isnan(reading.merits).any():
+        if any(merit != merit for merit in reading.merits):
             raise ValueError(
                 "The score for early stopping is NaN. The validation rows may lack a class that "
                 "the score needs."
@@ -123,8 +121,8 @@ class EarlyStopping:
 
     def update(self) -> bool:
         """Read the latest stage. True if training should end."""
-        reading, history = self._checked_reading(), self.history
-        history.scores.append(reading.score)
+        self.latest = reading = self._checked_reading()
+        history = self._history
         for k, series in enumerate(history.merits):
             series.append(reading.merits[k])
             tolerance = self._tol
@@ -134,3 +132,6 @@ class EarlyStopping:
             if k not in history.resting and self._plateau(series, self._patience, tolerance):
                 history.resting.append(k)
         return len(history.resting) == len(history.merits)
+
+    def stages_past_best(self) -> int:
+        return min(len(series) - 1 - int(np.argmax(series)) for series in self._history.merits)

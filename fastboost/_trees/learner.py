@@ -1,15 +1,19 @@
 """Our trees as the base learner."""
 
+from typing import Protocol
+
 import numpy as np
 
 from .. import _kernels as kernels
 from .._data.binning import Bins
+from .._data.edges import Edges
 from .._data.schema import Schema
 from .._data.table import Table
+from .._data.targets import Targets
 from .._data.training_bins import TrainingRows
 from .._model.ensemble import TreeEnsemble
 from .._model.forest import Forest
-from .._training.loop import Learner, Rule, Stage
+from .._model.stage import Stage
 from .layout import FeatureInfo, Layout, Load
 from .pruning import prune
 from .sampling import sampling_odds
@@ -18,20 +22,43 @@ from .settings import TreeSettings
 POOL_BYTES = 1 << 29  # for the histograms of leaves that wait to be split
 
 
-class TreeLearner(Learner):
+class RowStatistics(Protocol):
+    """What a stage's trees are grown from."""
+
+    targets: Targets
+    stats: np.ndarray  # for each tree and row: (gradient, Hessian) or (class, weight)
+    n_trees: int
+    n_classes: int  # 0 if the statistics are gradients
+    gradient_unit: float  # what a gradient of 1 in them stands for
+
+
+class ForestLog:
+    """The trees of a fit so far. They are joined only when asked for, and each only once."""
+
+    def __init__(self, earlier: Forest | None, edges: Edges) -> None:
+        self._joined, self._edges = earlier or Forest.join([]), edges
+        self.pending: list[Forest] = []
+
+    def __getitem__(self, trees: slice) -> Forest:
+        if trees.stop > len(self._joined):
+            new, self.pending = Forest.join(self.pending).on_values(self._edges), []
+            self._joined = Forest.join([self._joined, new])
+        return self._joined[trees]
+
+
+class TreeLearner:
     def __init__(
         self,
         table: Table,
         rows: np.ndarray | None,
         schema: Schema,
-        rule: Rule,
+        rule: RowStatistics,
         settings: TreeSettings,
         earlier: Forest | None = None,
         held: np.ndarray | None = None,
     ) -> None:
         targets = rule.targets
         self.schema, self.settings, self.team = schema, settings, targets.team
-        self.earlier, self.kept = [earlier] if earlier else [], list[Forest]()
         self.n_trees = rule.n_trees
         limits = settings.limits(targets, rule.gradient_unit)
         apart = self._trees_apart(table.n_cells)
@@ -59,6 +86,7 @@ class TreeLearner(Learner):
                 Load(node_rows, max(rule.n_classes, 1), n_workers, not self.team.shards.alone),
                 self.team.n_threads,
             )
+        self.log = ForestLog(earlier, self.edges)
         self.grower = kernels.Grower(
             layout, limits, rule.n_classes, rule.n_trees, apart,
             self.team.shards, self.team.max_threads, POOL_BYTES, settings.column_weights,
@@ -94,16 +122,19 @@ class TreeLearner(Learner):
 
     def _choose_columns(self, seed: int) -> np.ndarray | None:
         share, n = self.settings.tree_column_share, self.schema.n_columns
-        if share == 1:
+        unused = self.settings.unused_column
+        if share == 1 and unused is None:
             return None
         # The first to arrive in an exponential race are a weighted sample without replacement.
         times = np.random.default_rng(seed).standard_exponential((self.n_trees, n))
         if self.settings.column_weights is not None:
             times /= self.settings.column_weights
+        if unused is not None:
+            times[:, unused], n = np.nan, n - 1  # which sorts last, and is never chosen
         last = max(1, round(share * n)) - 1
         return times <= np.partition(times, last)[:, last, None]
 
-    def fit(self, rule: Rule, number: int, mask: np.ndarray | None, seed: int) -> Stage:
+    def fit(self, rule: RowStatistics, number: int, mask: np.ndarray | None, seed: int) -> Stage:
         share = self.settings.gradient_share
         odds = sampling_odds(rule.stats, rule.targets, share, seed) if share < 1 else None
         splits, sets, offsets, totals = self.grower.grow(
@@ -122,11 +153,12 @@ class TreeLearner(Learner):
         return Stage(number, forest, totals, leaves, mask)
 
     def keep(self, stage: Stage) -> None:
-        self.kept.append(stage.forest)
+        self.log.pending.append(stage.forest)
 
-    def ensemble(self, baseline: np.ndarray, median_votes: np.ndarray | None) -> TreeEnsemble:
-        forest = Forest.join([*self.earlier, Forest.join(self.kept).on_values(self.edges)])
-        return TreeEnsemble(baseline, median_votes, self.schema, forest, self.n_trees)
+    def ensemble(
+        self, baseline: np.ndarray, scales: np.ndarray, median_votes: np.ndarray | None
+    ) -> TreeEnsemble:
+        return TreeEnsemble(baseline, scales, median_votes, self.schema, self.log, self.n_trees)
 
     def prepare(self, table: Table, rows: np.ndarray | None) -> Bins:
         return Bins.of(self.schema.features(table, rows=rows), self.edges, self.team.n_threads)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .._data.targets import Targets, shard_picks
+from .._data.picking import shard_picks
+from .._data.targets import Targets
 
 PROBE_ROWS = 8192  # from which the odds are estimated
 HESSIAN_WEIGHT = 0.1

@@ -25,7 +25,7 @@ class TreeSettings:
     level_by_level: bool = False  # else best first, where max_leaf_nodes binds
     min_samples_leaf: int | float = 1  # a count, or a share of the rows
     min_samples_split: int | float = 2
-    min_hessian: float = 0.0
+    min_hessian: float | None = 0.0  # None leaves it to the rule
     min_weight_fraction_leaf: float = 0.0
     min_gain: float = 0.0
     min_impurity_decrease: float = 0.0
@@ -41,6 +41,7 @@ class TreeSettings:
     max_left_levels: int = 256  # on the side of a split that is chosen by name
     split_without_gain: bool = True
     narrowing: kernels.Narrowing = kernels.Narrowing.NEVER  # as the loss allows on a large table
+    unused_column: int | None = None  # which holds the offsets
     monotone: np.ndarray | None = None
     interactions: list[set[int]] | None = None
 
@@ -72,7 +73,7 @@ class TreeSettings:
             "category_rows": min(leaf_rows, 10 if targets.total_rows < 20_000 else 20),
             "one_hot_bins": self.one_hot_levels + 1,
             "max_left_levels": self.max_left_levels,
-            "min_weight": self.min_hessian / weight_unit,
+            "min_weight": (self.min_hessian or 0) / weight_unit,
             "min_weight_share": self.min_weight_fraction_leaf,
             "min_gain": self.min_gain / weight_unit / gradient_unit / gradient_unit,
             "min_gain_per_weight": self.impurity(self.min_impurity_decrease, gradient_unit),

@@ -2,27 +2,47 @@
 
 import inspect
 import os
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from scipy.special import expit
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.names import check_order, column_labels
-from .._data.table import Table
+from .._data.labels import Labels
+from .._data.table import Table, UserTable
 from .._estimators.hist_gradient_boosting import HistGradientBoosting
 from .._estimators.saving import load
-from .._parallel.threads import thread_count
-from ._data import Reader
-from ._engine import Fit
+from .._formats.files import check_version
+from .._formats.migrations import wrapper_from_1
+from .._formats.model_fields import (
+    FORMAT,
+    VERSION,
+    read_labels,
+    read_link,
+    store_labels,
+    store_link,
+)
+from .._model.links import Arithmetic, Link
+from .._model.model import Model
+from ._reading import Reader
+
+PICKLED = "fastboost wrapper"  # the key of the versioned fields in a pickle's state
+
+
+class _LibraryArithmetic(Arithmetic):
+    """With the C library's logistic function, as LightGBM and XGBoost have."""
+
+    def sigmoid(self, x: np.ndarray) -> np.ndarray:
+        return expit(x)
 
 
 class Facade(BaseEstimator):
     """Another library's estimator, in front of one of ours."""
 
     n_jobs: int | None
-    _fit: Fit
 
     def _store(self, named: dict[str, Any], extras: dict[str, Any]) -> None:
         self.__dict__.update({k: v for k, v in named.items() if k not in ("self", "kwargs")})
@@ -65,51 +85,78 @@ class Facade(BaseEstimator):
         return {**{name: getattr(self, name) for name in names}, **self._extras}
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_fit" in vars(self)
+        return "_model" in vars(self)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         return tags
 
-    def _fitted(self) -> Fit:
+    def _fitted(self) -> Model:
         check_is_fitted(self)
-        return self._fit
+        return self._model
 
-    def _earlier(self, model: Any, name: str, reader: Reader) -> Fit | None:
-        """The fit to continue from."""
+    def _earlier(self, model: object, name: str, reader: Reader) -> HistGradientBoosting | None:
+        """The estimator to continue from."""
         if model is None:
             return None
         model = load(model) if isinstance(model, str | os.PathLike) else model
-        if isinstance(model, Facade):
-            fit = model._fitted()
-        elif isinstance(model, HistGradientBoosting):
-            fit = Fit.of(model)
-        else:
+        if not isinstance(model, Facade | HistGradientBoosting):
             raise TypeError(
                 f"{name} must be a fitted fastboost.compat or HistGradientBoosting estimator, or "
                 f"the path of a saved one, got {type(model).__name__}."
             )
-        before = getattr(model, "classes_", None)
-        known = before is not None and reader.classes is not None
-        if known and not np.array_equal(before, reader.classes):  # type: ignore[arg-type]
+        before, now = model._fitted().labels, reader.labels
+        if before and now and not np.array_equal(before.classes, now.classes):
             raise ValueError(f"{name} was fitted to other classes than y has.")
-        return fit
+        return model._estimator if isinstance(model, Facade) else model
 
-    def _keep(self, fit: Fit, link: Callable[[np.ndarray], np.ndarray], reader: Reader) -> None:
-        self._fit, self._reader, self._link = fit, reader, link
-        self.n_features_in_ = reader.n_columns
+    def _keep(
+        self,
+        estimator: HistGradientBoosting,
+        link: Link,
+        labels: Labels | None,
+        names: list[Any] | None,
+    ) -> None:
+        """The wrapper's model is the estimator's, but for the link and the labels."""
+        self._estimator, self._names = estimator, names
+        self._model = replace(estimator._model, link=link, labels=labels)
+        self._last_part: tuple[object, Model] = None, self._model
+        self.n_features_in_ = self._model.header.n_columns
         self.__dict__.pop("feature_names_in_", None)
-        if reader.names is not None and all(isinstance(name, str) for name in reader.names):
-            self.feature_names_in_ = np.array(reader.names, object)
-        if reader.classes is not None:
-            self.classes_, self.n_classes_ = reader.classes, reader.n_classes
-            if is_classifier(fit.booster) and len(fit.booster.classes_) == len(reader.classes):
-                fit.booster.classes_ = reader.classes
+        if names is not None and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, object)
+        if labels is not None:
+            self.classes_ = labels.classes
+            self.n_classes_ = 2 if labels.multilabel else len(labels.classes)
 
-    def _table(self, X: Any, check_names: bool) -> Table:
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        if self.__sklearn_is_fitted__():
+            model, _ = state.pop("_model"), state.pop("_last_part")
+            state[PICKLED] = {
+                "format": FORMAT,
+                "version": VERSION,
+                "estimator": state.pop("_estimator"),
+                "column_names": state.pop("_names"),
+                "link": store_link(model.link),
+                **store_labels(model.labels),
+            }
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if PICKLED in state:
+            fields = check_version(state.pop(PICKLED))
+            link, labels = read_link(fields.part("link")), read_labels(fields)
+            self._keep(fields.get("estimator"), link, labels, fields.get("column_names"))
+        elif "_fit" in state:
+            self._keep(*wrapper_from_1(state))
+        self.__dict__.update(state)
+
+    def _table(self, X: UserTable, check_names: bool) -> Table:
         check_is_fitted(self)
-        table, names = Table(self._reader.features(X)), self._reader.names
+        table, names = Table(X), self._names
         if table.n_columns != self.n_features_in_:
             raise ValueError(
                 f"X has {table.n_columns} features, but {type(self).__name__} is expecting "
@@ -119,21 +166,34 @@ class Facade(BaseEstimator):
         # The same names in another order are a mistake even where names are not checked.
         if differ and (check_names or set(names or ()) == set(table.names or ())):
             raise ValueError(f"feature_names mismatch: expected {names}, got {table.names}.")
-        booster = self._fit.booster
-        own = booster._column_labels or column_labels(getattr(booster, "feature_names_in_", None))
-        check_order(own, table.names)
         return table
 
-    def _threads(self, table: Table, n_jobs: int | None = None) -> int:
-        booster = self._fit.booster
-        work = table.n_rows * (booster.n_iter_ + table.n_columns)
-        return thread_count(n_jobs or self.n_jobs or booster.n_jobs, work)
+    @property
+    def _n_jobs(self) -> int | None:
+        return self.n_jobs or self._estimator.n_jobs
+
+    def _part(self, rounds: range, with_baseline: bool = True) -> Model:
+        """The model of some rounds. The last is kept, since preparing to predict takes time."""
+        if len(rounds) == self._model.n_stages and with_baseline:
+            return self._model
+        key, part = self._last_part
+        if key != (rounds, with_baseline):
+            part = self._model.stages(rounds.stop, rounds.start, with_baseline)
+            self._last_part = (rounds, with_baseline), part
+        return part
+
+    def _by_column(self, values: np.ndarray | None = None) -> np.ndarray:
+        """Each column's number of splits, or its sum of a value for each split."""
+        trees = self._fitted().trees
+        columns = trees.schema.columns[trees.forest.splits["feature"]]
+        return np.bincount(columns, values, trees.schema.n_columns)
+
+    def _respond(self, raw: np.ndarray) -> np.ndarray:
+        return self._model.link.response(raw, _LibraryArithmetic())
 
     def _labels(self, predictions: np.ndarray) -> np.ndarray:
-        if self._reader.multilabel:
-            return (predictions.T > 0.5).astype(self._reader.encoder._label_dtype)
-        best = predictions.argmax(axis=0) if len(predictions) > 1 else predictions[0] > 0.5
-        return self.classes_.take(best.astype(np.intp), mode="clip")
+        assert self._model.labels is not None
+        return self._model.labels.likeliest(predictions, threshold=0.5)
 
 
 def class_columns(predictions: np.ndarray) -> np.ndarray:

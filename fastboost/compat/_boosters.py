@@ -43,12 +43,12 @@ class LightGBMBooster(_Partial):
         return self._model.n_iter_
 
     def num_trees(self) -> int:
-        return len(self._model._fit.booster._trees().forest)
+        return len(self._model._fitted().trees.forest)
 
 
 class XGBoostBooster(_Partial):
     def __init__(self, model: "XGBModel") -> None:
-        names = model._reader.names
+        names = model._names
         self._model, self.feature_names = model, names and [*map(str, names)]
 
     @property
@@ -58,7 +58,7 @@ class XGBoostBooster(_Partial):
     def get_score(self, *, importance_type: str = "weight") -> dict[str, float]:
         """For each column that is split on."""
         names = self.feature_names or [f"f{j}" for j in range(self.num_features())]
-        scores, counts = self._model._importances(importance_type), self._model._fit.by_column()
+        scores, counts = self._model._importances(importance_type), self._model._by_column()
         return {names[j]: float(scores[j]) for j in np.flatnonzero(counts)}
 
     def get_fscore(self) -> dict[str, float]:
@@ -68,4 +68,4 @@ class XGBoostBooster(_Partial):
         return self._model.n_features_in_
 
     def num_boosted_rounds(self) -> int:
-        return self._model._fit.booster.n_iter_
+        return self._model._fitted().n_stages

@@ -6,10 +6,16 @@ import numpy as np
 
 from ... import _kernels as kernels
 from ..._data.targets import Targets
+from ..._metrics import METRICS
 from ..._model.ensemble import whole_votes
 from ..._model.foreign import confidence
-from ..._objectives.losses import SquaredError, error_rate
-from ..loop import Rule, Stage
+from ..._model.links import Identity, Logit, OneAgainstRest, Votes
+from ..._model.stage import Stage
+from ..._objectives.classification import error_rate
+from ..._objectives.regression import SquaredError
+from ..history import History
+from ..plan import Plan
+from .base import Rule
 
 EPSILON = float(np.finfo(float).eps)
 TINY = 1e-300
@@ -20,27 +26,24 @@ def starting_weights(targets: Targets) -> np.ndarray:
     return weights / targets.total_weight
 
 
-def heavy_rows(rule: Rule, weights: np.ndarray, light_share: float) -> np.ndarray | None:
-    """All but the lightest rows, which hold less than that share of the weight."""
-    if not light_share:
-        return None
+def heavy_rows(rule: Rule, weights: np.ndarray) -> np.ndarray:
+    """All but the lightest rows, which hold less than the plan's share of the weight."""
     team = rule.team
     return weights >= kernels.group_quantiles(
-        weights, weights, None, None, 1, light_share, team.shards, team.n_threads
+        weights, weights, None, None, 1, rule.plan.trimming, team.shards, team.n_threads
     )
 
 
 class ReweightingRule(Rule):
     """Classification by trees on class weights. With several trees, each has weights of its own."""
 
+    replays = True
     floor = TINY
 
-    def __init__(self, targets: Targets, learning_rate: float, trimming: float) -> None:
+    def __init__(self, plan: Plan, targets: Targets, history: History) -> None:
         self.n_outputs = targets.n_classes if targets.n_classes > 2 else 1
-        super().__init__(targets, learning_rate)
-        self.trimming = trimming
-        self.votes: list[float] = []
-        self.errors: list[float] = []
+        super().__init__(plan, targets, history)
+        self.votes, self.errors = history.votes, history.errors
         self.weights = np.tile(starting_weights(targets), (self.n_trees, 1))
 
     def start(self, raw: np.ndarray) -> None:
@@ -49,10 +52,10 @@ class ReweightingRule(Rule):
             self.reweight(k, root, np.zeros(1, np.int32), np.ones(2))
 
     def choose_rows(self, seed: int) -> np.ndarray | None:
-        if not self.trimming:
+        if not self.plan.trimming:
             return None
         weights = self.weights[0] if self.n_trees == 1 else self.weights.sum(axis=0)
-        return heavy_rows(self, weights, self.trimming)
+        return heavy_rows(self, weights)
 
     def reweight(
         self, k: int, leaves: np.ndarray, classes: np.ndarray, factors: np.ndarray
@@ -64,19 +67,19 @@ class ReweightingRule(Rule):
         )  # fmt: skip
 
     def advance(self, stage: Stage) -> None:
-        self.scores.append(error_rate(self.targets, self.raw, stage))
+        self.record(error_rate(self.targets, self.raw, stage))
 
 
 class DiscreteRule(ReweightingRule):
     """Discrete AdaBoost, and SAMME for more than two classes."""
 
+    link = Votes()
+    metric = METRICS["error"]
     floor = EPSILON  # as in scikit-learn; it bounds the votes
 
-    def __init__(
-        self, targets: Targets, learning_rate: float, trimming: float, negate: bool
-    ) -> None:
-        self.n_classes, self.negate = targets.n_classes, negate
-        super().__init__(targets, learning_rate, trimming)
+    def __init__(self, plan: Plan, targets: Targets, history: History) -> None:
+        self.n_classes = targets.n_classes
+        super().__init__(plan, targets, history)
 
     def _measure(self, stage: Stage, classes: np.ndarray) -> float:
         self.classes = classes.astype(np.int32)
@@ -100,7 +103,7 @@ class DiscreteRule(ReweightingRule):
         error = self._measure(stage, stage.totals[:, 1:].argmax(axis=1))
         chance = 1 - 1 / self.n_classes
         # The last learner scores exactly chance under the weights that it left, but for rounding.
-        if error > chance - 1e-12 and not (self.negate and error > chance + 1e-12):
+        if error > chance - 1e-12 and not (self.plan.negates and error > chance + 1e-12):
             if not self.votes and stage.mask is None:
                 raise ValueError(
                     "The first base learner is no better than chance, or worse than random, so "
@@ -135,17 +138,16 @@ class ConfidenceRule(ReweightingRule):
     """Real and Gentle AdaBoost, one class against the rest. The raw score is the log-odds."""
 
     n_classes = 2
+    metric = METRICS["log_loss"]
 
-    def __init__(
-        self, targets: Targets, learning_rate: float, trimming: float, algorithm: str
-    ) -> None:
+    def __init__(self, plan: Plan, targets: Targets, history: History) -> None:
         self.n_trees = targets.n_classes if targets.n_classes > 2 else 1
-        self.algorithm = algorithm
-        super().__init__(targets, learning_rate, trimming)
+        self.link = OneAgainstRest() if self.n_trees > 1 else Logit()
+        super().__init__(plan, targets, history)
 
     def set_leaves(self, stage: Stage) -> bool:
         stage.scale = 2 * self.learning_rate
-        stage.forest.values[:] = stage.scale * confidence(self.algorithm, *stage.class_shares().T)
+        stage.forest.values[:] = stage.scale * confidence(self.plan.rule, *stage.class_shares().T)
         return True
 
     def advance(self, stage: Stage) -> None:
@@ -166,22 +168,26 @@ class ConfidenceRule(ReweightingRule):
 
 
 class MedianRule(Rule):
-    """AdaBoost.R2. If `scored`, it follows the ensemble's mean squared error."""
+    """AdaBoost.R2. Its rows have raw scores only if the plan tracks the loss."""
 
-    def __init__(
-        self, targets: Targets, learning_rate: float, loss: str, scored: bool, centred: bool
-    ) -> None:
-        super().__init__(targets, learning_rate)
-        self.loss = kernels.RelativeLoss[f"{loss.upper()}_LOSS"]
+    link = Identity()
+    metric = METRICS["mse"]
+    replays = True
+
+    def __init__(self, plan: Plan, targets: Targets, history: History) -> None:
+        super().__init__(plan, targets, history)
+        self.loss = kernels.RelativeLoss[f"{plan.relative_loss.upper()}_LOSS"]
         self.weights, self.losses = starting_weights(targets), np.zeros(targets.n_rows)
-        # The statistics are single precision, so they hold the targets less a typical one.
-        self.centre = float(targets.quantiles(targets.y, 0.5)[0]) if centred else 0.0
-        self.gradient_unit = targets.spread() if centred else 1.0
-        self.votes: list[float] = []
-        self.errors: list[float] = []
-        self.medians = kernels.RunningMedians(targets.n_rows) if scored else None
+        self.centre = 0.0
+        if plan.base_learner is None:
+            # The statistics are single precision, so they hold the targets less a typical one.
+            self.centre = float(targets.quantiles(targets.y, 0.5)[0])
+            self.gradient_unit = targets.spread()
+        self.votes, self.errors = history.votes, history.errors
+        self.medians = kernels.RunningMedians(targets.n_rows) if plan.tracks_loss else None
 
     def start(self, raw: np.ndarray) -> None:
+        self.raw = raw
         self.reweight(0, 0)
 
     def reweight(self, rate: float, shift: float) -> None:
@@ -221,8 +227,8 @@ class MedianRule(Rule):
         if self.medians is not None:
             predictions = stage.forest.values[stage.leaves[0]]
             votes = whole_votes(np.array([self.votes[0], vote]))[1]
-            raw = self.medians.add(predictions, votes, self.team.n_threads)[None]
-            self.scores.append(2 * SquaredError().mean(self.targets, raw))
+            self.raw[0] = self.medians.add(predictions, votes, self.team.n_threads)
+            self.record(2 * SquaredError().mean(self.targets, self.raw))
         if not self.finished:
             self.reweight(vote, -vote - math.log(self.total))
 

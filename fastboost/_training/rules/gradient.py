@@ -1,26 +1,24 @@
 """The rules that follow the gradient of a loss."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ... import _kernels as kernels
 from ..._data.targets import Targets
-from ..._objectives.losses import BaseLoss, error_rate, log_loss
+from ..._metrics import Metric, loss_of
+from ..._model.links import Logit, Softmax
+from ..._model.stage import Stage
+from ..._objectives.classification import LogLoss, error_rate
 from ..._parallel.threads import Team
 from ..._trees.monotone import enforce_monotone
-from ..loop import Rule, Stage
+from ..._trees.settings import TreeSettings
+from ..history import History
+from ..plan import Plan
 from .adaboost import heavy_rows
+from .base import Rule
 
-
-@dataclass
-class Regularisation:
-    """Of leaf values, in the user's units."""
-
-    l1: float = 0.0
-    l2: float = 0.0
-    max_leaf_value: float = np.inf  # before the learning rate
-    monotone: np.ndarray | None = None
+DEFAULT_MIN_HESSIAN = 1e-3  # for the lightest row, in the objective's unit
 
 
 class LossRule(Rule):
@@ -29,35 +27,35 @@ class LossRule(Rule):
     newton = True  # whether trees see the Hessian, or only the weight
     max_response = np.inf
 
-    def __init__(
-        self,
-        targets: Targets,
-        learning_rate: float,
-        loss: BaseLoss,
-        subsample: float = 1.0,
-        scored: bool = False,
-    ) -> None:
-        self.n_trees = self.n_outputs = loss.n_outputs
-        super().__init__(targets, learning_rate)
-        self.loss, self.subsample, self.scored = loss, subsample, scored
-        self.stage_loss = loss
-        self.gradient_unit = loss.gradient_unit(targets)
+    def __init__(self, plan: Plan, targets: Targets, history: History) -> None:
+        assert plan.objective is not None
+        self.n_trees = self.n_outputs = plan.objective.n_outputs(targets)
+        super().__init__(plan, targets, history)
+        self.loss = self.stage_loss = loss = plan.objective.bind(targets)
+        self.link, self.gradient_unit = loss.link, loss.gradient_unit(targets)
         searches = not (self.newton and loss.has_curvature)
         self.details = np.empty(self.stats.shape[:2]) if searches and loss.needs_details else None
-        self.mask = np.empty(targets.n_rows, bool) if subsample < 1 else None
+        self.mask = np.empty(targets.n_rows, bool) if plan.subsample < 1 else None
+        self._stages_drawn = 0
 
-    def baseline(self, offset: np.ndarray | None) -> np.ndarray:
-        return self.loss.baseline(self.targets, offset)
+    @property
+    def metric(self) -> Metric:
+        return loss_of(self.loss)
+
+    def baseline(self, targets: Targets) -> np.ndarray:
+        return self.loss.baseline(targets)
 
     def start(self, raw: np.ndarray) -> None:
         self.raw = raw
         self.row_pass(None)
 
-    def row_pass(self, stage: Stage | None, **outputs: object) -> list[float]:
+    def row_pass(
+        self, stage: Stage | None, with_loss: bool = False, mask: np.ndarray | None = None
+    ) -> list[float]:
         return self.stage_loss.row_pass(
-            self.targets, self.raw, stage,
+            self.targets, self.raw, stage, with_loss=with_loss, mask=mask,
             stats=self.stats, details=self.details, newton=self.newton,
-            gradient_unit=self.gradient_unit, max_response=self.max_response, **outputs,
+            gradient_unit=self.gradient_unit, max_response=self.max_response,
         )  # fmt: skip
 
     def choose_rows(self, seed: int) -> np.ndarray | None:
@@ -65,9 +63,10 @@ class LossRule(Rule):
             self.stage_loss = self.loss.for_stage(self.targets, self.details)
             if self.stage_loss is not self.loss:
                 self.row_pass(None)
-        if self.mask is not None:
-            first_row = self.targets.first_row
-            kernels.sample_rows(self.mask, self.subsample, seed, first_row, self.team.n_threads)
+        if self.mask is not None and self._stages_drawn % self.plan.stages_per_sample == 0:
+            share, first_row = self.plan.subsample, self.targets.first_row
+            kernels.sample_rows(self.mask, share, seed, first_row, self.team.n_threads)
+        self._stages_drawn += 1
         return self.mask
 
     def line_search(self, stage: Stage) -> np.ndarray:
@@ -79,40 +78,41 @@ class LossRule(Rule):
             ]
         )
 
-    def advance(self, stage: Stage) -> None:
-        sums = self.row_pass(stage, with_loss=self.scored)
-        if self.scored:
-            self.scores.append(sums[0] / self.targets.total_weight)
-
 
 class NewtonRule(LossRule):
     """Each leaf takes a Newton step, or a line search if the loss has no curvature."""
 
-    regularisation = Regularisation()
+    def tree_settings(self) -> TreeSettings:
+        settings, targets = self.plan.trees, self.targets
+        default = DEFAULT_MIN_HESSIAN * (targets.lightest * targets.weight_unit)
+        default *= self.loss.hessian_unit(targets)
+        min_hessian = default if settings.min_hessian is None else settings.min_hessian
+        return replace(settings, min_hessian=min_hessian, narrowing=self.loss.narrowing(targets))
 
     def choose_rows(self, seed: int) -> np.ndarray | None:
         mask = super().choose_rows(seed)
-        for k in self.resting:
+        for k in self.history.resting:
             self.stats[k, :, 0] = 0  # so that its tree finds no split
         return mask
 
     def set_leaves(self, stage: Stage) -> bool:
-        limits, unit = self.regularisation, self.targets.weight_unit
-        weights = stage.totals[:, 1] + limits.l2 / unit
+        trees, unit = self.plan.trees, self.targets.weight_unit
+        weights = stage.totals[:, 1] + trees.l2 / unit
         takes_newton_steps = self.newton and self.loss.has_curvature
         if takes_newton_steps:
             gradients = stage.totals[:, 2]
-            if limits.l1:
-                gradients = gradients - np.clip(gradients, -limits.l1 / unit, limits.l1 / unit)
+            if trees.l1:
+                gradients = gradients - np.clip(gradients, -trees.l1 / unit, trees.l1 / unit)
             values = -gradients / np.maximum(weights, 1e-300)
         else:
             values = self.line_search(stage)
-        if limits.monotone is not None:
-            enforce_monotone(stage.forest, values, weights, limits.monotone)
-        step = min(self.loss.max_step, self.learning_rate * limits.max_leaf_value)
-        stage.scale = self.learning_rate
-        stage.forest.values[:] = np.minimum(np.maximum(self.learning_rate * values, -step), step)
-        for k in self.resting:
+        if trees.monotone is not None:
+            enforce_monotone(stage.forest, values, weights, trees.monotone)
+        largest = self.plan.max_leaf_value or self.loss.max_leaf_value
+        stage.scale = rate = self.learning_rate
+        step = min(self.loss.max_step, rate * largest)
+        stage.forest.values[:] = np.minimum(np.maximum(rate * values, -step), step)
+        for k in self.history.resting:
             stage.forest.values[stage.forest.leaves_of(k)] = 0
         return not takes_newton_steps or self.loss.confirms_step(self.targets, stage, self.raw)
 
@@ -123,9 +123,13 @@ class NewtonRule(LossRule):
         return True
 
     def advance(self, stage: Stage) -> None:
-        self.newton = True
-        self.stage_loss = self.loss  # so that the scores of all stages can be compared
-        super().advance(stage)
+        # The objective itself gives the score, so that those of all stages can be compared.
+        self.newton, self.stage_loss = True, self.loss
+        if sums := self.row_pass(stage, with_loss=self.plan.tracks_loss):
+            self.latest_loss = sums[0] / self.targets.total_weight
+        if (curvature := self.plan.curvature) != 1:
+            stage.forest.splits["gain"] /= curvature
+            stage.forest.covers *= curvature
 
 
 class GradientRule(LossRule):
@@ -133,11 +137,9 @@ class GradientRule(LossRule):
 
     newton = False
 
-    def __init__(
-        self, targets: Targets, learning_rate: float, loss: BaseLoss, subsample: float
-    ) -> None:
-        super().__init__(targets, learning_rate, loss, subsample, scored=True)
-        self.oob_losses: list[tuple[float, float]] = []  # before and after each stage
+    @property
+    def metric(self) -> Metric:
+        return loss_of(self.loss, self.loss.reported_scale)
 
     def set_leaves(self, stage: Stage) -> bool:
         stage.scale = self.learning_rate
@@ -157,7 +159,7 @@ class GradientRule(LossRule):
         rows = np.flatnonzero(chosen if stage.mask is None else chosen & stage.mask)
         weights = None if targets.weights is None else targets.weights[rows]
         team = Team(self.team.n_threads, self.team.shards)
-        part = replace(targets, y=targets.y[rows], weights=weights, team=team)
+        part = Targets(targets.y[rows], targets.n_classes, weights, targets.weight_unit, team)
         leaves, start = stage.leaves[k][rows], self.raw.take(rows, axis=1)
 
         def leaf_losses(values: np.ndarray) -> np.ndarray:
@@ -173,46 +175,49 @@ class GradientRule(LossRule):
             long &= np.abs(steps) > self.loss.max_step
 
     def _losses(self, sums: list[float]) -> tuple[float, float]:
-        """The mean loss of the rows in the sample, and of the others."""
+        """The reported loss of the rows in the sample, and of the others."""
         total, inside, weight = sums
-        outside = self.targets.total_weight - weight
+        outside, scale = self.targets.total_weight - weight, self.loss.reported_scale
         return (
-            inside / weight if weight > 0 else np.nan,
-            (total - inside) / outside if outside > 0 else np.nan,
+            scale * inside / weight if weight > 0 else np.nan,
+            scale * (total - inside) / outside if outside > 0 else np.nan,
         )
 
     def advance(self, stage: Stage) -> None:
+        out_of_bag = self.history.out_of_bag
         if self.mask is None:
-            super().advance(stage)
-            self.oob_losses.append((0.0, 0.0))
+            total = self.row_pass(stage, with_loss=True)[0]
+            self.record(self.loss.reported_scale * total / self.targets.total_weight)
+            out_of_bag.append((0.0, 0.0))
             return
-        if self.oob_losses and self.oob_losses[-1][1]:
-            before = self.oob_losses[-1][1]
+        if out_of_bag and out_of_bag[-1][1]:
+            before = out_of_bag[-1][1]
         else:
             sums = self.stage_loss.row_pass(self.targets, self.raw, with_loss=True, mask=self.mask)
             before = self._losses(sums)[1]
         inside, outside = self._losses(self.row_pass(stage, with_loss=True, mask=self.mask))
-        self.scores.append(inside)
-        self.oob_losses.append((before, outside))
+        self.record(inside)
+        out_of_bag.append((before, outside))
 
 
 class LogitRule(LossRule):
     """LogitBoost. The raw score is the log-odds, or for more classes, scores yet to be centred."""
 
+    replays = True
     max_response = 4.0
 
-    def __init__(self, targets: Targets, learning_rate: float, trimming: float) -> None:
-        super().__init__(targets, learning_rate, log_loss(targets.n_classes))
-        self.trimming, self.errors = trimming, self.scores
-        self.votes: list[float] = []
+    def __init__(self, plan: Plan, targets: Targets, history: History) -> None:
+        softmax = targets.n_classes > 2
+        super().__init__(replace(plan, objective=LogLoss(softmax)), targets, history)
+        self.link = Softmax(centred=True) if softmax else Logit()
 
-    def baseline(self, offset: np.ndarray | None) -> np.ndarray:
+    def baseline(self, targets: Targets) -> np.ndarray:
         return np.zeros(self.n_outputs)
 
     def choose_rows(self, seed: int) -> np.ndarray | None:
-        if not self.trimming:
+        if not self.plan.trimming:
             return None
-        return heavy_rows(self, self.stats[..., 1].sum(axis=0, dtype=float), self.trimming)
+        return heavy_rows(self, self.stats[..., 1].sum(axis=0, dtype=float))
 
     def set_leaves(self, stage: Stage) -> bool:
         stage.scale = self.learning_rate * (1 - 1 / self.n_outputs if self.n_outputs > 1 else 1)
@@ -220,6 +225,7 @@ class LogitRule(LossRule):
         return True
 
     def advance(self, stage: Stage) -> None:
-        super().advance(stage)
-        self.votes.append(self.learning_rate)
-        self.scores.append(error_rate(self.targets, self.raw))
+        self.row_pass(stage)
+        self.record(error := error_rate(self.targets, self.raw))
+        self.history.votes.append(self.learning_rate)
+        self.history.errors.append(error)

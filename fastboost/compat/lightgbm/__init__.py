@@ -22,3 +22,7 @@ __all__ = [
     "record_evaluation",
     "reset_parameter",
 ]
+
+# Pickles then name the estimators by their public names, which will never move.
+for _kind in LGBMClassifier, LGBMModel, LGBMRanker, LGBMRegressor:
+    _kind.__module__ = __name__

@@ -5,18 +5,20 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.class_weight import compute_sample_weight
 
+from ..._data.table import Table, UserTable
 from ..._data.targets import read_weights
-from ..._estimators.tasks import by_row
-from ..._model.shap import expected_raw, raw_shap_values
+from ..._estimators.hist_gradient_boosting import HistGradientBoosting
+from ..._model.model import Model, by_row
 from .._base import Facade, class_columns
 from .._boosters import LightGBMBooster
-from .._data import Data, Reader, read_group, read_offset, shape_of
-from .._engine import train
+from .._fitting import train
 from .._options import Options
+from .._reading import Data, Reader, read_group, read_offset, shape_of
 from ._objectives import make_measures, make_objective
 from ._params import ALIASES, HARMLESS, ONLY_DEFAULTS, listed, make_recipe
 from ._session import Session
@@ -65,10 +67,10 @@ class LGBMModel(Facade):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        init_score: Any = None,
+        X: UserTable,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        init_score: ArrayLike | None = None,
         eval_set: Any = None,
         eval_names: Any = None,
         eval_sample_weight: Any = None,
@@ -108,7 +110,7 @@ class LGBMModel(Facade):
             metrics = [_for_classes(metric, objective.n_classes) for metric in metrics]
         usual = listed(options.get("metric", default if callable(chosen) else chosen))
         metrics = [metric for metric in metrics if metric not in usual] + usual
-        recipe.measures = make_measures(options, metrics, given.get("eval_at", ()))
+        recipe.measures = make_measures(options, objective, metrics, given.get("eval_at", ()))
         stopping = early_stopping(
             options.integer("early_stopping_round", 0, -math.inf),
             options.flag("first_metric_only", False),
@@ -118,15 +120,15 @@ class LGBMModel(Facade):
         options.refuse_rest(HARMLESS, ONLY_DEFAULTS)
 
         earlier = self._earlier(given["init_model"], "init_model", reader)
-        first = 0 if earlier is None else earlier.booster.n_iter_
+        first = 0 if earlier is None else earlier._fitted().n_stages
         callbacks = [*(given["callbacks"] or ()), stopping]
         session = Session(recipe, params, callbacks, first, train_name)
-        fit = train(recipe, data, eval_sets, session.after_round, earlier)
-        self._keep(fit, objective.link, reader)
+        estimator = train(recipe, reader, data, eval_sets, session, earlier)
+        self._keep(estimator, objective.link, reader.labels, reader.names)
         self.objective_, self.fitted_ = chosen, True
         self.evals_result_, self.best_score_ = session.history, session.best_score
         self.best_iteration_ = session.best_iteration
-        self.n_iter_ = self.n_estimators_ = fit.booster.n_iter_
+        self.n_iter_ = self.n_estimators_ = self._model.n_stages
         self.n_features_ = reader.n_columns
         self.feature_name_ = [
             str(name) for name in reader.names or [f"Column_{j}" for j in range(reader.n_columns)]
@@ -134,9 +136,10 @@ class LGBMModel(Facade):
         return self
 
     @property
-    def estimator_(self) -> Any:
+    def estimator_(self) -> HistGradientBoosting:
         """The fitted `HistGradientBoosting*` estimator."""
-        return self._fitted().booster
+        self._fitted()
+        return self._estimator
 
     @property
     def booster_(self) -> LightGBMBooster:
@@ -150,14 +153,14 @@ class LGBMModel(Facade):
         return self._importances(self.importance_type)
 
     def _importances(self, kind: str) -> np.ndarray:
-        fit = self._fitted()
+        gains = self._fitted().trees.forest.splits["gain"]
         if kind not in ("split", "gain"):
             raise ValueError(f"importance_type={kind!r} is not 'split' or 'gain'.")
-        return fit.by_column(fit.gains if kind == "gain" else None)
+        return self._by_column(gains if kind == "gain" else None)
 
     def predict(
         self,
-        X: Any,
+        X: UserTable,
         raw_score: bool = False,
         start_iteration: int = 0,
         num_iteration: int | None = None,
@@ -169,28 +172,28 @@ class LGBMModel(Facade):
         """Each row's prediction, raw score, leaves or SHAP values, from some of the rounds."""
         table = self._table(X, validate_features)
         options = Options(kwargs, ALIASES, kwargs)
-        n_threads = self._threads(table, options.integer("num_threads", 0, -math.inf))
+        n_jobs = options.integer("num_threads", 0, -math.inf) or self._n_jobs
         options.refuse_rest(["verbosity"], {"pred_early_stop": False})
         rounds = range(self.n_iter_)[max(start_iteration, 0) :]
         rounds = rounds[:num_iteration] if num_iteration and num_iteration > 0 else rounds
         # LightGBM keeps the first score in the first tree.
-        model = self._fit.part(rounds, with_baseline=rounds.start == 0)
+        model = self._part(rounds, with_baseline=rounds.start == 0)
         if pred_leaf:
-            return model.apply(table, n_threads).T
+            return model.leaves(table, n_jobs)
         if pred_contrib:
-            values = _contributions(model, table, n_threads)
+            values = _contributions(model, table, n_jobs)
             if not sparse.issparse(X):
                 return values.reshape(table.n_rows, -1)
             parts = [sparse.csr_matrix(part) for part in values.swapaxes(0, 1)]
             return parts[0] if len(parts) == 1 else parts
-        raw = model.raw(table, n_threads)
-        return by_row(raw if raw_score else self._link(raw))
+        raw = model.raw(table, None, n_jobs)
+        return by_row(raw if raw_score else self._respond(raw))
 
 
-def _contributions(model: Any, table: Any, n_threads: int) -> np.ndarray:
+def _contributions(model: Model, table: Table, n_jobs: int | None) -> np.ndarray:
     """With shape (rows, outputs, columns + 1). The last column is the expected raw score."""
-    values = raw_shap_values(model, table, n_threads)
-    expected = np.broadcast_to(expected_raw(model), values[:, :1].shape)
+    values = model.shap_values(table, n_jobs)
+    expected = np.broadcast_to(model.expected_value(), values[:, :1].shape)
     return np.concatenate([values, expected], axis=1).swapaxes(1, 2)
 
 
@@ -211,7 +214,7 @@ def _read(reader: Reader, given: dict[str, Any], prefix: str) -> Data:
         weights = factors if weights is None else factors * weights
     group = read_group(given["group"], f"{prefix}group", n_rows) if "group" in given else None
     offset = read_offset(given["init_score"], n_rows, "F")
-    return Data(reader.features(given["X"]), y, weights, offset, group)
+    return Data(given["X"], y, weights, offset, group)
 
 
 def _read_eval_sets(
@@ -259,10 +262,10 @@ class LGBMClassifier(ClassifierMixin, LGBMModel):
 
     def fit(  # type: ignore[override]
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        init_score: Any = None,
+        X: UserTable,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        init_score: ArrayLike | None = None,
         eval_set: Any = None,
         eval_names: Any = None,
         eval_sample_weight: Any = None,
@@ -280,7 +283,7 @@ class LGBMClassifier(ClassifierMixin, LGBMModel):
         """Fit the model. The arguments are LightGBM's."""
         return self._train(locals())
 
-    def _predict_as(self, finish: Any, X: Any, options: dict[str, Any]) -> Any:
+    def _predict_as(self, finish: Any, X: UserTable, options: dict[str, Any]) -> Any:
         extras = options.pop("kwargs")
         named = {name: value for name, value in options.items() if name not in ("self", "X")}
         result = LGBMModel.predict(self, X, **named, **extras)
@@ -293,7 +296,7 @@ class LGBMClassifier(ClassifierMixin, LGBMModel):
 
     def predict(
         self,
-        X: Any,
+        X: UserTable,
         raw_score: bool = False,
         start_iteration: int = 0,
         num_iteration: int | None = None,
@@ -307,7 +310,7 @@ class LGBMClassifier(ClassifierMixin, LGBMModel):
 
     def predict_proba(
         self,
-        X: Any,
+        X: UserTable,
         raw_score: bool = False,
         start_iteration: int = 0,
         num_iteration: int | None = None,
@@ -319,7 +322,7 @@ class LGBMClassifier(ClassifierMixin, LGBMModel):
         """Each row's probability of each class, or its raw score, leaves or SHAP values."""
         return self._predict_as(class_columns, X, dict(locals()))
 
-    def decision_function(self, X: Any, **kwargs: Any) -> np.ndarray:
+    def decision_function(self, X: UserTable, **kwargs: Any) -> np.ndarray:
         """Each row's raw score. The keywords are those of `predict`."""
         return self.predict(X, raw_score=True, **kwargs)
 
@@ -332,11 +335,11 @@ class LGBMRanker(LGBMModel):
 
     def fit(  # type: ignore[override]
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        init_score: Any = None,
-        group: Any = None,
+        X: UserTable,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        init_score: ArrayLike | None = None,
+        group: ArrayLike | None = None,
         eval_set: Any = None,
         eval_names: Any = None,
         eval_sample_weight: Any = None,

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ..._objectives.losses import SquaredError
-from .. import _metrics as metrics
-from .. import _objectives as objectives
-from .._data import Data
-from .._metrics import Measure, Scored
-from .._objectives import Derivatives, Objective, Pair
+from ... import _metrics as metrics
+from ..._metrics import Scores
+from ..._model.links import Logit
+from ..._objectives.regression import SquaredError
+from .. import _goals as goals
+from .._goals import Derivatives, Goal, Pair
+from .._measures import Measure, for_user, multiclass, named, query_sizes
 from .._options import Options, alias_table
+from .._reading import Data
 from ._params import listed
 
 _SHARED = "l1 mae mean_absolute_error regression_l1; mape mean_absolute_percentage_error;"
@@ -42,7 +44,7 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments[:count])
 
 
-def make_objective(options: Options, given: Any, data: Data, n_classes: int) -> Objective:
+def make_objective(options: Options, given: Any, data: Data, n_classes: int) -> Goal:
     """`n_classes` is that of a classifier's y, or 0."""
     num_class = options.integer("num_class", 1, 1)
     n_outputs = n_classes if n_classes > 2 else num_class
@@ -53,7 +55,7 @@ def make_objective(options: Options, given: Any, data: Data, n_classes: int) -> 
     elif name in ("multiclass", "multiclassova"):
         if n_outputs < 2:
             raise ValueError(f"objective={given!r} needs more than two classes, or num_class.")
-        objective = objectives.multinomial(data, n_outputs, n_outputs / (n_outputs - 1))
+        objective = goals.multinomial(data, n_outputs, n_outputs / (n_outputs - 1))
         if name == "multiclassova":
             options.choice("is_unbalance", False)
             options.choice("scale_pos_weight", 1)
@@ -74,32 +76,32 @@ def make_objective(options: Options, given: Any, data: Data, n_classes: int) -> 
     return objective if from_average and data.offset is None else replace(objective, start=0)
 
 
-def _pointwise(options: Options, name: Any, data: Data) -> Objective:
+def _pointwise(options: Options, name: Any, data: Data) -> Goal:
     match name:
         case "l2" if data.group is not None:
-            return Objective(loss=SquaredError())
+            return Goal(objective=SquaredError())
         case "l2":
-            return Objective({"loss": "squared_error"})
+            return Goal({"loss": "squared_error"})
         case "l1":
-            return Objective({"loss": "absolute_error"})
+            return Goal({"loss": "absolute_error"})
         case "mape":
-            return Objective({"loss": "absolute_error"}, row_factors=1 / np.maximum(abs(data.y), 1))
+            return Goal({"loss": "absolute_error"}, row_factors=1 / np.maximum(abs(data.y), 1))
         case "quantile":
-            return Objective({"loss": "quantile", "quantile": options.positive("alpha", 0.9, 1)})
+            return Goal({"loss": "quantile", "quantile": options.positive("alpha", 0.9, 1)})
         case "huber":
-            loss = objectives.ClippedGradient(1, options.positive("alpha", 0.9))
-            return Objective(loss=loss, start=objectives.robust_start(data.mean(), data))
+            loss = goals.ClippedGradient(options.positive("alpha", 0.9))
+            return Goal(objective=loss, start=goals.robust_start(data.mean(), data))
         case "fair":
             derivatives = partial(_fair, options.positive("fair_c", 1))
-            start = objectives.robust_start(data.mean(), data)
-            return objectives.from_derivatives(derivatives, data, start=start)
+            start = goals.robust_start(data.mean(), data)
+            return goals.from_derivatives(derivatives, data, start=start)
         case "poisson":
             damping = math.exp(options.positive("poisson_max_delta_step", 0.7, 100))
-            return objectives.log_linear(name, curvature=damping)
+            return goals.log_linear(name, curvature=damping)
         case "gamma" | "tweedie":
-            return objectives.log_linear(name, options.number("tweedie_variance_power", 1.5, 1, 2))
+            return goals.log_linear(name, options.number("tweedie_variance_power", 1.5, 1, 2))
         case "cross_entropy":
-            return objectives.logistic(data)
+            return goals.logistic(data)
         case "binary":
             return _binary(options, data)
     raise ValueError(f"objective={name!r} is not supported by fastboost for this estimator.")
@@ -110,28 +112,28 @@ def _fair(c: float, y: np.ndarray, raw: np.ndarray) -> Pair:
     return (raw - y) * damping, damping**2
 
 
-def _binary(options: Options, data: Data) -> Objective:
-    if not objectives.is_binary(data.y):
+def _binary(options: Options, data: Data) -> Goal:
+    if not metrics.is_binary(data.y):
         raise ValueError("objective='binary' needs two classes, or a y of 0 and 1.")
-    objective = objectives.logistic(data, options.positive("scale_pos_weight", 1))
+    objective = goals.logistic(data, options.positive("scale_pos_weight", 1))
     if options.flag("is_unbalance", False):
         if objective.row_factors is not None:
             raise ValueError("Cannot set is_unbalance and scale_pos_weight at the same time.")
         counts = np.bincount(labels := data.y.astype(np.intp))
         objective.row_factors = (counts.max() / np.maximum(counts, 1))[labels]
     if objective.row_factors is not None:  # which LightGBM leaves out of the first score
-        objective.start = objectives.log_odds(data.mean())
+        objective.start = goals.log_odds(data.mean())
     return objective
 
 
-def _one_against_all(data: Data, n_classes: int) -> Objective:
+def _one_against_all(data: Data, n_classes: int) -> Goal:
     classes = np.arange(n_classes)[:, None]
-    loss = Derivatives(lambda y, raw: objectives.logistic_derivatives(y == classes, raw), n_classes)
-    start = objectives.log_odds(np.average(data.y == classes, 1, data.weights))
-    return Objective({}, objectives.sigmoid, n_classes, loss, start=start)
+    loss = Derivatives(lambda y, raw: goals.logistic_derivatives(y == classes, raw), n_classes)
+    start = goals.log_odds(np.average(data.y == classes, 1, data.weights))
+    return Goal({}, Logit(), n_classes, loss, start=start)
 
 
-def _from_user(function: Any, data: Data, n_outputs: int) -> Objective:
+def _from_user(function: Any, data: Data, n_outputs: int) -> Goal:
     y = data.y.astype(float)
 
     def derivatives(raw: np.ndarray) -> list[np.ndarray]:
@@ -140,13 +142,13 @@ def _from_user(function: Any, data: Data, n_outputs: int) -> Objective:
         return [x.reshape(raw.shape, order="F") if x.shape == (raw.size,) else x for x in pair]
 
     n_classes = n_outputs if n_outputs > 1 else 0
-    return objectives.from_user(derivatives, n_outputs, n_classes=n_classes, start=0)
+    return goals.from_user(derivatives, n_outputs, n_classes=n_classes, start=0)
 
 
-def _ranking(options: Options, name: str, data: Data) -> Objective:
+def _ranking(options: Options, name: str, data: Data) -> Goal:
     if name == "lambdarank":
         level = options.integer("lambdarank_truncation_level", 30, 1)
-        return Objective({"truncation_level": level})
+        return Goal({"truncation_level": level})
     rng, qid = np.random.default_rng(options.seed("seed", "objective_seed")), data.qid
     starts, gains = np.flatnonzero(np.diff(qid, prepend=-1)), np.exp2(data.y)
     weights = 1 if data.weights is None else data.weights
@@ -166,10 +168,11 @@ def _ranking(options: Options, name: str, data: Data) -> Objective:
             gradients = gradients + term
         return gradients * weights, shares * (1 - shares) * weights
 
-    return objectives.from_user(derivatives, 1, start=0)
+    return goals.from_user(derivatives, 1, start=0)
 
 
-def make_measures(options: Options, given: list[Any], cutoffs: Any) -> list[Measure]:
+def make_measures(options: Options, goal: Goal, given: list[Any], cutoffs: Any) -> list[Measure]:
+    label_gain = goal.params.get("label_gain")
     names = [name.lower() for item in given if not callable(item) for name in listed(item)]
     distinct = dict.fromkeys(METRICS.get(name, name) for name in names)
     measures = []
@@ -178,31 +181,30 @@ def make_measures(options: Options, given: list[Any], cutoffs: Any) -> list[Meas
             for k in sorted(int(k) for k in listed(options.get("eval_at", cutoffs))):
                 if k < 1:
                     raise ValueError(f"eval_at must hold positions from 1, got {k}.")
-                metric = partial(metrics.ranking, cutoff=k, precision=name == "map")
-                measures.append(metrics.named(f"{name}@{k}", metric, maximise=True))
+                metric = metrics.METRICS[name].using(cutoff=k, label_gain=label_gain)
+                measures.append(named(f"{name}@{k}", metric))
         else:
             top = options.integer("multi_error_top_k", 1, 1)
             label = f"{name}@{top}" if name == "multi_error" and top > 1 else name
-            maximise = name in ("auc", "average_precision", "r2")
-            measures.append(metrics.named(label, _metric(options, name, top), maximise))
+            measures.append(named(label, _metric(options, name, top)))
     return measures + [partial(_user_measure, item) for item in given if callable(item)]
 
 
-def _metric(options: Options, name: str, top: int) -> metrics.Metric:
+def _metric(options: Options, name: str, top: int) -> Callable[[Scores], float]:
     alpha, c = options.positive("alpha", 0.9), options.positive("fair_c", 1)
     power = options.number("tweedie_variance_power", 1.5, 1, 2)
-    table: dict[str, metrics.Metric] = {
+    table: dict[str, Callable[[Scores], float]] = {
         "l1": metrics.mae,
         "l2": metrics.mse,
         "rmse": metrics.rmse,
         "r2": metrics.r2,
-        "quantile": partial(metrics.pinball, quantile=alpha),
-        "huber": partial(metrics.huber, delta=alpha),
+        "quantile": metrics.pinball.using(quantile=alpha),
+        "huber": metrics.huber_loss.using(delta=alpha),
         "fair": metrics.pointwise(lambda y, p: c * abs(p - y) - c * c * np.log1p(abs(p - y) / c)),
         "mape": metrics.pointwise(lambda y, p: abs(p - y) / np.maximum(abs(y), 1)),
-        "poisson": partial(metrics.tweedie, power=1),
-        "gamma": partial(metrics.tweedie, power=2),
-        "tweedie": partial(metrics.tweedie, power=power),
+        "poisson": metrics.tweedie_loss.using(power=1),
+        "gamma": metrics.tweedie_loss.using(power=2),
+        "tweedie": metrics.tweedie_loss.using(power=power),
         # LightGBM reports this one as a sum.
         "gamma_deviance": lambda s: (
             metrics.gamma_deviance(s) * s.targets.total_weight * s.targets.weight_unit
@@ -212,16 +214,16 @@ def _metric(options: Options, name: str, top: int) -> metrics.Metric:
         "binary_error": metrics.error,
         "auc": metrics.auc,
         "average_precision": metrics.average_precision,
-        "multi_logloss": metrics.multi_log_loss,
-        "multi_error": partial(metrics.multi_error, top=top),
+        "multi_logloss": multiclass(metrics.log_loss),
+        "multi_error": multiclass(metrics.error.using(top=top)),
     }
     if name not in table:
         raise ValueError(f"The metric {name!r} is not supported by fastboost. It has {[*table]}.")
     return table[name]
 
 
-def _user_measure(function: Any, scored: Scored) -> list[tuple[str, float, bool]]:
-    results = _call(function, *scored.for_user(), scored.weights, scored.group)
+def _user_measure(function: Any, scores: Scores) -> list[tuple[str, float, bool]]:
+    results = _call(function, *for_user(scores), scores.targets.user_weights, query_sizes(scores))
     results = results if isinstance(results, list) else [results]
     if not all(isinstance(result, tuple) and len(result) == 3 for result in results):
         raise TypeError(

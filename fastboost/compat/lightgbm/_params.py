@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Reader
-from .._engine import Recipe
-from .._objectives import Objective
+from .._fitting import Recipe
+from .._goals import Goal
 from .._options import Options, alias_table
+from .._reading import Reader
 
 ALIASES = alias_table("""
     bagging_fraction bagging sub_row subsample;
@@ -90,7 +90,7 @@ def listed(value: Any) -> list[Any]:
     return list(value) if np.iterable(value) else [value]
 
 
-def make_recipe(options: Options, objective: Objective, reader: Reader, categorical: Any) -> Recipe:
+def make_recipe(options: Options, objective: Goal, reader: Reader, categorical: Any) -> Recipe:
     options.choice("device_type", "cpu")
     n_columns, rate = reader.n_columns, options.positive("learning_rate", 0.1)
     per_tree = max(1, int(options.positive("feature_fraction", 1, 1) * n_columns + 0.5))

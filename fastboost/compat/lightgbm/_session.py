@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from ..._estimators.progress import Progress
-from .._engine import Recipe, Results
+from .._fitting import Recipe, Results
 from .._options import Options
 from ._params import ALIASES
 from .callback import CallbackEnv, EvalResult, early_stopping, record_evaluation, reset_parameter
@@ -36,6 +35,7 @@ class Session:
         self._end = first_round + recipe.n_rounds
         self.history: dict[str, dict[str, list[float]]] = {}
         self.best_iteration = 0
+        self.rounds_to_keep: int | None = None
         self.best_score: dict[str, dict[str, float]] = {}
         given = [*map(_ours, callbacks), record_evaluation(self.history)]
         self._callbacks = sorted(given, key=lambda callback: getattr(callback, "order", -1))
@@ -56,8 +56,8 @@ class Session:
             if getattr(callback, "before_iteration", False) == (results is None):
                 callback(env)
 
-    def after_round(self, progress: Progress, latest: Results) -> bool:
-        self._round = progress.n_stages
+    def after_round(self, n_rounds: int, latest: Results) -> bool:
+        self._round = n_rounds
         results = [EvalResult(name, *result) for name in latest for result in latest[name]]
         try:
             self._call(results)
@@ -65,7 +65,7 @@ class Session:
             if type(error).__name__ != "EarlyStopException":  # ours or LightGBM's
                 raise
             stop: Any = error
-            progress.keep_stages = self.best_iteration = stop.best_iteration + 1
+            self.rounds_to_keep = self.best_iteration = stop.best_iteration + 1
             results = stop.best_score
         else:
             if self._round < self._end:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._training.stopping import BestSoFar
+
 
 class EvalResult(NamedTuple):
     dataset_name: str
@@ -75,12 +77,13 @@ class early_stopping:
         deltas = np.ravel(self.min_delta).tolist() or [0.0]
         if len(deltas) not in (1, len(metrics)):
             raise ValueError("Give a single value for min_delta, or one for each metric.")
-        self._deltas = dict(zip(metrics, deltas * len(metrics), strict=False))
+        tolerances = dict(zip(metrics, deltas * len(metrics), strict=False))
+        self._results = {env.iteration: results}  # of every round that has been a best one
         self._best = {
-            i: (env.iteration, results)
-            for i, result in enumerate(results)
-            if result.dataset_name != env.model.train_data_name
-            and (result.metric_name == metrics[0] or not self.first_metric_only)
+            i: BestSoFar(env.iteration, value, maximize, tolerances[metric])
+            for i, (data, metric, value, maximize) in enumerate(results)
+            if data != env.model.train_data_name
+            and (metric == metrics[0] or not self.first_metric_only)
         }
         if self.verbose and self._best:
             print(
@@ -92,18 +95,20 @@ class early_stopping:
             return
         if env.iteration == env.begin_iteration:
             self._start(env)
-        for i, (_, best) in self._best.items():
-            _, metric, value, maximize = env.evaluation_result_list[i]
-            if (value - best[i].metric_value) * (1 if maximize else -1) > self._deltas[metric]:
-                self._best[i] = env.iteration, env.evaluation_result_list
-            stalled = env.iteration - self._best[i][0] >= self.stopping_rounds
+        for i, best in self._best.items():
+            if best.update(env.iteration, env.evaluation_result_list[i].metric_value):
+                self._results[env.iteration] = env.evaluation_result_list
+            stalled = env.iteration - best.stage >= self.stopping_rounds
             if stalled or env.iteration == env.end_iteration - 1:
                 if self.verbose:
                     news = (
                         "Early stopping, best" if stalled else "Did not meet early stopping. Best"
                     )
-                    print(f"{news} iteration is:\n{_line(*self._best[i])}")
-                raise EarlyStopException(*self._best[i])
+                    print(f"{news} iteration is:\n{_line(best.stage, self._results[best.stage])}")
+                raise EarlyStopException(best.stage, self._results[best.stage])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name[0] != "_"}
 
 
 @dataclass(eq=False)

@@ -2,26 +2,30 @@
 
 import math
 import os
+from dataclasses import replace
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 
-from ..._data.targets import Targets, read_numbers, read_vector, read_weights
+from ..._data.header import as_table
+from ..._data.rows import Inputs, RowReader
+from ..._data.table import UserTable
+from ..._data.targets import read_offsets, read_vector, read_weights
 from ..._estimators.hist_gradient_boosting import HistGradientBoosting
 from ..._estimators.ranker import HistGradientBoostingRanker
 from ..._estimators.saving import load
-from ..._estimators.tasks import by_row
-from ..._objectives.ranking import Queries
+from ..._metrics import Scores
+from ..._model.forest import Forest
+from ..._model.model import by_row
 from ..._parallel.threads import Team
 from .._base import Facade, class_columns
 from .._boosters import XGBoostBooster
-from .._data import Data, Reader, names_of, read_group, read_offset, shape_of
-from .._engine import Fit, train
-from .._metrics import Scored
-from .._objectives import link_of
+from .._fitting import train
 from .._options import Options
+from .._reading import Data, Reader, names_of, read_group, read_offset, shape_of
 from ._objectives import make_measures, make_objective, to_base_score
 from ._params import ALIASES, HARMLESS, IMPORTANCES, ONLY_DEFAULTS, make_recipe
 from ._session import Session
@@ -98,11 +102,11 @@ class XGBModel(Facade):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
+        X: UserTable,
+        y: ArrayLike,
         *,
-        sample_weight: Any = None,
-        base_margin: Any = None,
+        sample_weight: ArrayLike | None = None,
+        base_margin: ArrayLike | None = None,
         eval_set: Any = None,
         verbose: bool | int | None = True,
         xgb_model: Any = None,
@@ -113,13 +117,13 @@ class XGBModel(Facade):
         """Fit the model. The arguments are XGBoost's."""
         return self._train(locals())
 
-    def _features(self, X: Any) -> Any:
+    def _features(self, X: UserTable) -> Any:
         return X
 
     def _read(self, reader: Reader, given: dict[str, Any]) -> Data:
         n_rows = shape_of(given["X"])[0]
         return Data(
-            reader.features(self._features(given["X"])),
+            self._features(given["X"]),
             reader.targets(given["y"], "y", n_rows),
             read_weights(given.get("sample_weight"), "sample_weight", n_rows),
             read_offset(given.get("base_margin"), n_rows, "C"),
@@ -152,7 +156,7 @@ class XGBModel(Facade):
 
         objective, default_metric = make_objective(options, data, reader.n_classes)
         recipe = make_recipe(options, objective, reader, data)
-        recipe.measures = make_measures(options, default_metric)
+        recipe.measures = make_measures(options, objective, default_metric)
         callbacks = list(options.get("callbacks", ()))
         if given["verbose"]:
             callbacks.append(EvaluationMonitor(period=int(given["verbose"])))
@@ -161,9 +165,9 @@ class XGBModel(Facade):
         options.refuse_rest(HARMLESS, ONLY_DEFAULTS)
 
         earlier = self._earlier(given["xgb_model"], "xgb_model", reader)
-        session = Session(recipe, callbacks, 0 if earlier is None else earlier.booster.n_iter_)
-        fit = train(recipe, data, eval_sets, session.after_round, earlier)
-        self._keep(fit, objective.link, reader)
+        session = Session(recipe, callbacks, 0 if earlier is None else earlier._fitted().n_stages)
+        estimator = train(recipe, reader, data, eval_sets, session, earlier)
+        self._keep(estimator, objective.link, reader.labels, reader.names)
         self._predicts_class = self.objective == "multi:softmax"
         self._best = {name: session.attr(name) for name in BEST}
         self.__dict__.pop("evals_result_", None)
@@ -172,13 +176,10 @@ class XGBModel(Facade):
         return self
 
     @property
-    def estimator_(self) -> Any:
+    def estimator_(self) -> HistGradientBoosting:
         """The fitted `HistGradientBoosting*` estimator, with the rounds that `predict` uses."""
-        booster = self._fitted().booster._snapshot()
-        booster._model = self._fit.part(self._rounds(None))
-        booster.n_iter_ = booster._model.n_stages
-        booster._stage_scales = booster._stage_scales[: booster.n_iter_]
-        return booster
+        n_rounds, whole = len(self._rounds(None)), self._estimator
+        return whole._copy()._adopt(whole._model.stages(n_rounds), whole._history)
 
     def get_booster(self) -> XGBoostBooster:
         """A stand-in for XGBoost's `Booster`, which gives importances and names."""
@@ -188,7 +189,7 @@ class XGBModel(Facade):
     def save_model(self, fname: str | os.PathLike[str]) -> None:
         """Write `estimator_`, in fastboost's format whatever the file's name."""
         booster = self.estimator_
-        if self._link is not link_of(booster) or is_classifier(self) != is_classifier(booster):
+        if self._model.link != booster._model.link or is_classifier(self) != is_classifier(booster):
             raise ValueError("A model file cannot hold this model's objective. Use pickle.")
         booster.save(fname)
 
@@ -202,11 +203,11 @@ class XGBModel(Facade):
         )
         if not (same_task and isinstance(booster, HistGradientBoosting)):
             raise TypeError(f"{type(self).__name__} cannot load a {type(booster).__name__}.")
-        names = list(getattr(booster, "feature_names_in_", ())) or None
-        missing = math.nan if self.missing is None else self.missing
-        reader = Reader(booster.n_features_in_, names, missing)
-        reader.encoder = booster if is_classifier(booster) else None
-        self._keep(Fit.of(booster), link_of(booster), reader)
+        model = booster._fitted()
+        if math.isnan(model.header.missing) and self.missing is not None:
+            header = replace(model.header, missing=float(self.missing))
+            booster._adopt(replace(model, header=header), booster._history)
+        self._keep(booster, model.link, model.labels, model.header.names)
         self._best, self._predicts_class = dict.fromkeys(BEST), False
         self.__dict__.pop("evals_result_", None)
 
@@ -246,7 +247,7 @@ class XGBModel(Facade):
     @property
     def intercept_(self) -> np.ndarray:
         """The `base_score` in use."""
-        return to_base_score(self._fitted().booster._trees().baseline, self._link)
+        return to_base_score(self._fitted().ensemble.baseline, self._model.link)
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -255,17 +256,17 @@ class XGBModel(Facade):
         return scores / (scores.sum() or 1)
 
     def _importances(self, kind: str) -> np.ndarray:
-        fit = self._fitted()
+        forest = self._fitted().trees.forest
         if kind not in IMPORTANCES:
             raise ValueError(f"importance_type={kind!r} is not one of {IMPORTANCES}.")
-        scores = counts = fit.by_column()
+        scores = counts = self._by_column()
         if kind != "weight":
-            scores = fit.by_column(fit.gains if kind.endswith("gain") else fit.covers())
+            scores = self._by_column(forest.splits["gain"] if "gain" in kind else _covers(forest))
             scores = scores if kind.startswith("total") else scores / np.maximum(counts, 1)
         return scores
 
     def _rounds(self, iteration_range: Any) -> range:
-        n_rounds = self._fitted().booster.n_iter_
+        n_rounds = self._fitted().n_stages
         if iteration_range is None or iteration_range[1] == 0:
             return range(getattr(self, "best_iteration", n_rounds - 1) + 1)
         if not 0 <= iteration_range[0] <= iteration_range[1] <= n_rounds:
@@ -273,18 +274,16 @@ class XGBModel(Facade):
         return range(*iteration_range)
 
     def _margins(
-        self, X: Any, validate_features: bool, base_margin: Any, iteration_range: Any
+        self, X: UserTable, validate_features: bool, base_margin: Any, iteration_range: Any
     ) -> np.ndarray:
         table = self._table(self._features(X), validate_features)
-        model = self._fit.part(self._rounds(iteration_range), with_baseline=base_margin is None)
+        model = self._part(self._rounds(iteration_range), with_baseline=base_margin is None)
         margins = read_offset(base_margin, table.n_rows, "C")
-        if margins is not None:
-            margins = np.atleast_2d(
-                read_numbers(margins, "base_margin", table.n_rows, several=True)
-            )
-            if len(margins) != len(model.baseline):
-                raise ValueError(f"base_margin must have {len(model.baseline)} column(s).")
-        return model.raw(table, self._threads(table), margins)
+        if margins is not None and len(read_offsets(margins, "base_margin", table.n_rows)) != (
+            model.n_outputs
+        ):
+            raise ValueError(f"base_margin must have {model.n_outputs} column(s).")
+        return model.raw(table, margins, self._n_jobs)
 
     def _decide(self, predictions: np.ndarray) -> np.ndarray:
         if self._predicts_class:
@@ -293,22 +292,34 @@ class XGBModel(Facade):
 
     def predict(
         self,
-        X: Any,
+        X: UserTable,
         *,
         output_margin: bool = False,
         validate_features: bool = True,
-        base_margin: Any = None,
+        base_margin: ArrayLike | None = None,
         iteration_range: Any = None,
     ) -> np.ndarray:
         """Each row's prediction or raw score, by default from the rounds up to the best."""
         raw = self._margins(X, validate_features, base_margin, iteration_range)
-        return by_row(raw) if output_margin else self._decide(self._link(raw))
+        return by_row(raw) if output_margin else self._decide(self._respond(raw))
 
-    def apply(self, X: Any, iteration_range: Any = None) -> np.ndarray:
+    def apply(self, X: UserTable, iteration_range: Any = None) -> np.ndarray:
         """Each row's leaf in each tree."""
         table = self._table(self._features(X), check_names=True)
-        model = self._fit.part(self._rounds(iteration_range))
-        return model.apply(table, self._threads(table)).T
+        return self._part(self._rounds(iteration_range)).leaves(table, self._n_jobs)
+
+
+def _covers(forest: Forest) -> np.ndarray:
+    """The sum of the Hessians at each split."""
+    if np.isnan(forest.covers).any():
+        raise ValueError("This model's file has no Hessians, which the cover is the sum of.")
+    covers, cut = np.empty(len(forest.splits)), forest.splits["leaf"].tolist()
+    for tree, first in enumerate(forest.split_offsets[:-1].tolist()):
+        sums = forest.covers[forest.leaves_of(tree)].tolist()
+        for split in reversed(range(len(sums) - 1)):  # undo the splits, last first
+            sums[cut[first + split]] += sums[split + 1]
+            covers[first + split] = sums[cut[first + split]]
+    return covers
 
 
 class XGBRegressor(RegressorMixin, XGBModel):
@@ -334,14 +345,14 @@ class XGBClassifier(ClassifierMixin, XGBModel):
 
     def predict_proba(
         self,
-        X: Any,
+        X: UserTable,
         validate_features: bool = True,
-        base_margin: Any = None,
+        base_margin: ArrayLike | None = None,
         iteration_range: Any = None,
     ) -> np.ndarray:
         """Each row's probability of each class or label."""
         raw = self._margins(X, validate_features, base_margin, iteration_range)
-        return class_columns(self._link(raw))
+        return class_columns(self._respond(raw))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -357,13 +368,13 @@ class XGBRanker(XGBModel):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
+        X: UserTable,
+        y: ArrayLike,
         *,
-        group: Any = None,
-        qid: Any = None,
-        sample_weight: Any = None,
-        base_margin: Any = None,
+        group: ArrayLike | None = None,
+        qid: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        base_margin: ArrayLike | None = None,
         eval_set: Any = None,
         eval_group: Any = None,
         eval_qid: Any = None,
@@ -376,7 +387,7 @@ class XGBRanker(XGBModel):
         """Fit the model. The arguments are XGBoost's: there is a weight for each query."""
         return self._train(locals())
 
-    def _features(self, X: Any) -> Any:
+    def _features(self, X: UserTable) -> Any:
         return nw.from_native(X).drop("qid").to_native() if "qid" in (names_of(X) or ()) else X
 
     def _read(self, reader: Reader, given: dict[str, Any]) -> Data:
@@ -400,12 +411,14 @@ class XGBRanker(XGBModel):
             data.weights = np.repeat(weights / (weights.mean() or 1), data.group)
         return data
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: UserTable, y: ArrayLike) -> float:
         """The last `eval_metric`, or NDCG. X must have a "qid" column."""
         raw = self._margins(X, True, None, None)
-        data = self._read(self._reader, {"X": X, "y": y})
+        model = self._model
+        data = self._read(Reader(self.n_features_in_, self._names, math.nan), {"X": X, "y": y})
         options = Options(self._all_params(), ALIASES, ())
         objective, default_metric = make_objective(options, data, 0)
-        sample = Targets.of(np.stack([data.y, data.qid]), 0, None, None, Team(1))
-        scored = Scored(Queries(sample, objective.params["label_gain"]), raw, self._link)
-        return make_measures(options, default_metric)[-1](scored)[0][1]
+        reader = RowReader(model.header, Team(1), ranks=True)
+        targets = reader.read(Inputs(data.X, data.y, qid=data.qid), as_table).targets
+        measure = make_measures(options, objective, default_metric)[-1]
+        return measure(Scores(targets, raw, model.link))[0][1]

@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from ..._objectives.losses import Quantile
-from .. import _metrics as metrics
-from .. import _objectives as objectives
-from .._data import Data
-from .._metrics import Measure, Scored
-from .._objectives import Objective, Pair
+from ... import _metrics as metrics
+from ..._metrics import Scores
+from ..._model.links import Identity, Link, Log, Logit, Softmax, SortedQuantiles, Step
+from .. import _goals as goals
+from .._goals import Goal, Pair
+from .._measures import Measure, for_user, multiclass, named, query_sizes
 from .._options import Options
+from .._reading import Data
 
 TOP_PAIRS = 32
 WILD_RESIDUAL = 1000  # typical deviations, beyond which an outlier does not widen a rounded corner
 
 
-def make_objective(options: Options, data: Data, n_classes: int) -> tuple[Objective, str]:
+def make_objective(options: Options, data: Data, n_classes: int) -> tuple[Goal, str]:
     """With the name of its default metric. `n_classes` is that of a classifier's y, or 0."""
     name = options.get("objective", "binary:logistic" if n_classes else "reg:squarederror")
     num_class = options.integer("num_class", 0)
@@ -33,7 +34,7 @@ def make_objective(options: Options, data: Data, n_classes: int) -> tuple[Object
     elif n_classes > 2 or name in ("multi:softprob", "multi:softmax"):
         if n_outputs < 2:
             raise ValueError(f"objective={name!r} needs more than two classes, or num_class.")
-        objective, metric = objectives.multinomial(data, n_outputs, curvature=2), "mlogloss"
+        objective, metric = goals.multinomial(data, n_outputs, curvature=2), "mlogloss"
     elif n_outputs > 1:
         raise ValueError(f"objective={name!r} is not multiclass, but num_class is {n_outputs}.")
     else:
@@ -41,9 +42,9 @@ def make_objective(options: Options, data: Data, n_classes: int) -> tuple[Object
     if (score := options.get("base_score")) is not None:
         score = np.asarray(score, float)
         with np.errstate(all="ignore"):
-            if objective.link is objectives.sigmoid:
+            if isinstance(objective.link, Logit):
                 score = np.log(score / (1 - score))
-            objective.start = np.log(score) if objective.link is objectives.exponential else score
+            objective.start = np.log(score) if isinstance(objective.link, Log) else score
         if not np.isfinite(objective.start).all():
             raise options.error(
                 "base_score", "is outside the range of the objective's predictions."
@@ -51,15 +52,15 @@ def make_objective(options: Options, data: Data, n_classes: int) -> tuple[Object
     return objective, metric
 
 
-def to_base_score(start: np.ndarray, link: Any) -> np.ndarray:
-    return link(start) if link in (objectives.sigmoid, objectives.exponential) else start.copy()
+def to_base_score(start: np.ndarray, link: Link) -> np.ndarray:
+    return link.response(start[:, None])[:, 0] if isinstance(link, Logit | Log) else start.copy()
 
 
-def _pointwise(options: Options, name: Any, data: Data) -> tuple[Objective, str]:
+def _pointwise(options: Options, name: Any, data: Data) -> tuple[Goal, str]:
     positive_weight = options.number("scale_pos_weight", 1)
     match name:
         case "reg:squarederror" | "reg:linear":
-            objective = Objective({"loss": "squared_error"})
+            objective = Goal({"loss": "squared_error"})
             if data.y.ndim > 1:
                 options.choice("scale_pos_weight", 1)
             elif positive_weight != 1:
@@ -71,28 +72,28 @@ def _pointwise(options: Options, name: Any, data: Data) -> tuple[Objective, str]
             return _quantiles(options, data), "quantile"
         case "reg:pseudohubererror":
             slope = options.positive("huber_slope", 1)
-            return objectives.from_derivatives(partial(_pseudo_huber, slope), data), "mphe"
+            return goals.from_derivatives(partial(_pseudo_huber, slope), data), "mphe"
         case "reg:squaredlogerror":
             if data.y.min() <= -1:
                 raise ValueError("objective='reg:squaredlogerror' needs y above -1.")
-            return objectives.from_derivatives(_squared_log, data), "rmsle"
+            return goals.from_derivatives(_squared_log, data), "rmsle"
         case "count:poisson":
             damping = math.exp(options.number("max_delta_step", 0.7, 0, 100))
-            return objectives.log_linear("poisson", curvature=damping), "poisson-nloglik"
+            return goals.log_linear("poisson", curvature=damping), "poisson-nloglik"
         case "reg:gamma":
             options.choice("scale_pos_weight", 1)
-            return objectives.log_linear("gamma"), "gamma-deviance"
+            return goals.log_linear("gamma"), "gamma-deviance"
         case "reg:tweedie":
             power = options.number("tweedie_variance_power", 1.5, 1, 2)
-            return objectives.log_linear("tweedie", power), f"tweedie-nloglik@{power:g}"
+            return goals.log_linear("tweedie", power), f"tweedie-nloglik@{power:g}"
         case "binary:logistic" | "reg:logistic":
             metric = "logloss" if name == "binary:logistic" else "rmse"
-            return objectives.logistic(data, positive_weight), metric
+            return goals.logistic(data, positive_weight), metric
         case "binary:logitraw":
-            objective = objectives.logistic(data, positive_weight)
-            return replace(objective, link=objectives.identity), "logloss"
+            objective = goals.logistic(data, positive_weight)
+            return replace(objective, link=Identity()), "logloss"
         case "binary:hinge":
-            return objectives.from_derivatives(_hinge, data, link=objectives.step, start=0), "error"
+            return goals.from_derivatives(_hinge, data, link=Step(), start=0), "error"
     raise ValueError(f"objective={name!r} is not supported by fastboost for this estimator.")
 
 
@@ -113,7 +114,7 @@ def _residual_scale(data: Data) -> Callable[[np.ndarray], np.ndarray]:
     return scale
 
 
-def _absolute(data: Data) -> Objective:
+def _absolute(data: Data) -> Goal:
     scale = _residual_scale(data)
 
     def derivatives(y: np.ndarray, raw: np.ndarray) -> Pair:
@@ -122,12 +123,12 @@ def _absolute(data: Data) -> Objective:
         return residuals * hessians, hessians
 
     y = data.y if data.weights is None else data.y[..., data.weights > 0]
-    centre = np.reshape(objectives.robust_start(data.mean(), data), (-1, 1))
+    centre = np.reshape(goals.robust_start(data.mean(), data), (-1, 1))
     gradients, hessians = np.average(derivatives(y, centre), -1, data.nonzero_weights)
-    return objectives.from_derivatives(derivatives, data, start=centre[:, 0] - gradients / hessians)
+    return goals.from_derivatives(derivatives, data, start=centre[:, 0] - gradients / hessians)
 
 
-def _quantiles(options: Options, data: Data) -> Objective:
+def _quantiles(options: Options, data: Data) -> Goal:
     alphas = np.ravel(options.get("quantile_alpha", ())).astype(float)
     if not (alphas.size and ((alphas > 0) & (alphas < 1)).all()):
         raise options.error("quantile_alpha", "must be one or more numbers between 0 and 1.")
@@ -142,9 +143,9 @@ def _quantiles(options: Options, data: Data) -> Objective:
         slopes = np.divide(signs, distances, out=np.ones_like(signs), where=distances != 0)
         return scale * (signs / 2 + 0.5 - alphas[:, None]), np.maximum(slopes, 3e-4) / (2 * width)
 
-    return Objective(
-        link=Quantile(len(alphas), alphas).inverse_link,
-        loss=objectives.Derivatives(derivatives, len(alphas)),
+    return Goal(
+        link=SortedQuantiles.of(alphas),
+        objective=goals.Derivatives(derivatives, len(alphas)),
         start=np.quantile(data.y, alphas, method="inverted_cdf", weights=data.weights),
     )
 
@@ -166,20 +167,20 @@ def _hinge(y: np.ndarray, raw: np.ndarray) -> Pair:
     return -signs * inside, inside
 
 
-def _from_user(function: Any, data: Data, n_classes: int, n_outputs: int) -> tuple[Objective, str]:
+def _from_user(function: Any, data: Data, n_classes: int, n_outputs: int) -> tuple[Goal, str]:
     """Predictions and built-in metrics keep the link of the estimator's usual objective."""
     y = data.y.T.astype(float)
     weights = {} if data.weights is None else {"sample_weight": data.weights}
     derivatives = partial(function, y, **weights)
     if n_outputs > 1:
-        fields = {"link": objectives.softmax, "n_classes": n_outputs, "start": 0.5}
-        return objectives.from_user(derivatives, n_outputs, **fields), "mlogloss"
-    link, start = (objectives.sigmoid, 0) if n_classes else (objectives.identity, 0.5)
-    objective = objectives.from_user(derivatives, data.n_targets, link=link, start=start)
+        fields = {"link": Softmax(), "n_classes": n_outputs, "start": 0.5}
+        return goals.from_user(derivatives, n_outputs, **fields), "mlogloss"
+    link, start = (Logit(), 0) if n_classes else (Identity(), 0.5)
+    objective = goals.from_user(derivatives, data.n_targets, link=link, start=start)
     return objective, "logloss" if n_classes else "rmse"
 
 
-def _ranking(options: Options, name: Any) -> tuple[Objective, str]:
+def _ranking(options: Options, name: Any) -> tuple[Goal, str]:
     options.choice("objective", "rank:ndcg", "rank:pairwise")
     top = options.integer("lambdarank_num_pair_per_sample", TOP_PAIRS, 1)
     params = {
@@ -187,10 +188,10 @@ def _ranking(options: Options, name: Any) -> tuple[Objective, str]:
         "truncation_level": top,
         "label_gain": "exponential" if options.flag("ndcg_exp_gain", True) else "linear",
     }
-    return Objective(params, curvature=2), f"ndcg@{top}"
+    return Goal(params, curvature=2), f"ndcg@{top}"
 
 
-def make_measures(options: Options, default: str) -> list[Measure]:
+def make_measures(options: Options, goal: Goal, default: str) -> list[Measure]:
     given = options.get("eval_metric", [])
     given = list(given) if isinstance(given, list | tuple) else [given]
     names = [item for item in given if not callable(item)]
@@ -198,53 +199,55 @@ def make_measures(options: Options, default: str) -> list[Measure]:
         names = names or [default]
     raw = callable(options.get("objective"))
     return [
-        *(metrics.named(name, _metric(options, name)) for name in dict.fromkeys(names)),
+        *(named(name, _metric(options, goal, name)) for name in dict.fromkeys(names)),
         *(
-            metrics.named(getattr(item, "__name__", "metric"), partial(_user_metric, item, raw))
+            named(getattr(item, "__name__", "metric"), partial(_user_metric, item, raw))
             for item in given
             if callable(item)
         ),
     ]
 
 
-def _metric(options: Options, name: Any) -> metrics.Metric:
+def _metric(options: Options, goal: Goal, name: Any) -> Callable[[Scores], float]:
     slope, alphas = options.positive("huber_slope", 1), options.get("quantile_alpha")
     squared_log = metrics.pointwise(lambda y, p: (np.log1p(p) - np.log1p(y)) ** 2)
-    table: dict[str, metrics.Metric] = {
+    table: dict[str, Callable[[Scores], float]] = {
         "rmse": metrics.rmse,
-        "rmsle": lambda scored: math.sqrt(squared_log(scored)),
+        "rmsle": lambda scores: math.sqrt(squared_log(scores)),
         "mae": metrics.mae,
         "mape": metrics.pointwise(lambda y, p: abs((y - p) / y)),
         "mphe": metrics.pointwise(lambda y, p: slope**2 * (np.hypot(1, (y - p) / slope) - 1)),
-        "poisson-nloglik": lambda s: metrics.tweedie(s, 1) + s.mean(gammaln(s.targets.y + 1)),
-        "gamma-nloglik": partial(metrics.tweedie, power=2),
+        "poisson-nloglik": lambda s: (
+            metrics.tweedie_loss.using(power=1)(s) + s.mean(gammaln(s.targets.y + 1))
+        ),
+        "gamma-nloglik": metrics.tweedie_loss.using(power=2),
         "gamma-deviance": metrics.gamma_deviance,
         "logloss": metrics.log_loss,
         "error": metrics.error,
-        "mlogloss": metrics.multi_log_loss,
-        "merror": metrics.multi_error,
+        "mlogloss": multiclass(metrics.log_loss),
+        "merror": multiclass(metrics.error),
         "auc": metrics.auc,
-        "aucpr": metrics.precision_area,
+        "aucpr": metrics.aucpr,
     }
     match str(name).split("@"):
         case [plain] if plain in table:
             return table[plain]
         case ["quantile"] if alphas is not None:
-            return partial(metrics.pinball, quantile=alphas)
+            return metrics.pinball.using(quantile=alphas)
         case ["error", threshold]:
-            return partial(metrics.error, threshold=float(threshold))
+            return metrics.error.using(threshold=float(threshold))
         case ["tweedie-nloglik", power]:
-            return partial(metrics.tweedie, power=float(power))
+            return metrics.tweedie_loss.using(power=float(power))
         case ["ndcg" | "map" as kind, *cutoff] if all(k.isdigit() and int(k) for k in cutoff):
             top = int(cutoff[0]) if cutoff else None
-            return partial(metrics.ranking, cutoff=top, precision=kind == "map")
+            return metrics.METRICS[kind].using(cutoff=top, label_gain=goal.params.get("label_gain"))
     raise ValueError(f"eval_metric={name!r} is not supported by fastboost.")
 
 
-def _user_metric(function: Any, raw: bool, scored: Scored) -> float:
-    y, predictions = scored.for_user(raw)
-    if (group := scored.group) is None:
-        weights = scored.weights
+def _user_metric(function: Any, raw: bool, scores: Scores) -> float:
+    y, predictions = for_user(scores, raw)
+    if (group := query_sizes(scores)) is None:
+        weights = scores.targets.user_weights
         return function(y, predictions, **({} if weights is None else {"sample_weight": weights}))
     # XGBoost calls a ranker's metric for each query, and weighs the results by the queries' sizes.
     cuts = np.cumsum(group)[:-1]

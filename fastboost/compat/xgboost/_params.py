@@ -8,10 +8,10 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._data import Data, Reader
-from .._engine import Recipe
-from .._objectives import Objective
+from .._fitting import Recipe
+from .._goals import Goal
 from .._options import Options, alias_table
+from .._reading import Data, Reader
 
 ALIASES = alias_table("""
     gamma min_split_loss; learning_rate eta; n_jobs nthread; random_state seed; reg_alpha alpha;
@@ -35,7 +35,7 @@ ONLY_DEFAULTS = {
 IMPORTANCES = "gain", "weight", "cover", "total_gain", "total_cover"
 
 
-def make_recipe(options: Options, objective: Objective, reader: Reader, data: Data) -> Recipe:
+def make_recipe(options: Options, objective: Goal, reader: Reader, data: Data) -> Recipe:
     options.choice("booster", "gbtree")
     options.choice("device", "cpu")
     options.choice("tree_method", "auto", "hist")

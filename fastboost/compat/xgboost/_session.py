@@ -2,8 +2,7 @@
 
 from typing import Any, Self
 
-from ..._estimators.progress import Progress
-from .._engine import Recipe, Results
+from .._fitting import Recipe, Results
 from .._options import Options
 from ._params import ALIASES
 from .callback import EarlyStopping, EvalsLog
@@ -31,6 +30,7 @@ class Session:
         self._first = self._rounds = first_round
         self._attributes: dict[str, Any] = {}
         self.history: EvalsLog = {}
+        self.rounds_to_keep: int | None = None
         for callback in self._callbacks:
             callback.before_training(self)
         if self._any("before_iteration", 0):
@@ -53,14 +53,14 @@ class Session:
         """Keep only the first rounds."""
         if rounds.start or rounds.step:
             raise ValueError("A callback can keep only the first rounds of a model.")
-        self._progress.keep_stages = rounds.stop
+        self.rounds_to_keep = rounds.stop
         return self
 
     def _any(self, method: str, epoch: int) -> bool:
         return any(getattr(each, method)(self, epoch, self.history) for each in self._callbacks)
 
-    def after_round(self, progress: Progress, latest: Results) -> bool:
-        self._progress, self._rounds = progress, progress.n_stages
+    def after_round(self, n_rounds: int, latest: Results) -> bool:
+        self._rounds = n_rounds
         for name, results in latest.items():
             for metric, value, _ in results:
                 self.history.setdefault(name, {}).setdefault(metric, []).append(value)

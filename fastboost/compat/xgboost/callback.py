@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..._training.stopping import BestSoFar
+
 EvalsLog = dict[str, dict[str, list[float]]]
 
 
@@ -54,14 +56,17 @@ class EarlyStopping(TrainingCallback):
         if maximize is None:
             maximize = metric != "mape" and metric.startswith(("auc", "pre", "map", "ndcg"))
         score, latest = evals_log[data][metric][-1], model.num_boosted_rounds() - 1
-        if epoch == 0 or (score - self._best) * (1 if maximize else -1) > self.min_delta:
-            self._best: float = score
-            self._best_round = latest
+        if epoch == 0:
+            self._best = BestSoFar(latest, score, maximize, self.min_delta)
+        if self._best.update(latest, score) or epoch == 0:
             model.set_attr(best_score=score, best_iteration=latest)
-        return latest - self._best_round >= self.rounds
+        return latest - self._best.stage >= self.rounds
 
     def after_training(self, model: Any) -> Any:
-        return model[: self._best_round + 1] if self.save_best else model
+        return model[: self._best.stage + 1] if self.save_best else model
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_best"}
 
 
 @dataclass(eq=False)

@@ -8,15 +8,16 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from .._data.table import Table, refuse_dask
-from .._data.targets import as_values, read_numbers, read_vector
-from .._estimators.hist_gradient_boosting import HistGradientBoostingClassifier
+from .._data.labels import Labels
+from .._data.rows import read_labels
+from .._data.table import Table, UserTable, refuse_dask
+from .._data.targets import as_values, read_numbers
 from .._parallel.shards import Shards
 
 
 @dataclass
 class Data:
-    X: Any
+    X: UserTable
     y: np.ndarray  # numbers, with the rows along the last axis
     weights: np.ndarray | None = None
     offset: np.ndarray | None = None  # with a column for each output
@@ -48,47 +49,33 @@ class Reader:
     names: list[Any] | None
     missing: float
     several: bool = False  # whether y may have several columns
-    encoder: Any = None  # a classifier of ours that knows the classes
+    labels: Labels | None = None  # a classifier's
 
     @classmethod
-    def of(cls, X: Any, y: Any, classifies: bool, several: bool, missing: float) -> "Reader":
+    def of(cls, X: UserTable, y: Any, classifies: bool, several: bool, missing: float) -> "Reader":
         n_rows, n_columns = shape_of(X)
         if not n_rows:
             raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
         # A sparse matrix's zeros already stay together, and marking them would make it dense.
-        missing = math.nan if missing == 0 and sparse.issparse(X) else missing
-        reader = cls(n_columns, names_of(X), missing, several)
+        missing = math.nan if missing == 0 and sparse.issparse(X) else float(missing)
+        labels = None
         if classifies:
-            reader.encoder = HistGradientBoostingClassifier()
-            reader.encoder._learn_targets(reader._labels(y, "y", n_rows), n_rows, None, Shards())
-        return reader
-
-    @property
-    def classes(self) -> np.ndarray | None:
-        return None if self.encoder is None else self.encoder.classes_
-
-    @property
-    def multilabel(self) -> bool:
-        return self.encoder is not None and self.encoder._multilabel
+            labels = Labels.of(read_labels(y, "y", n_rows, several), None, Shards())
+        return cls(n_columns, names_of(X), missing, several, labels)
 
     @property
     def n_classes(self) -> int:
-        return 0 if self.classes is None else 2 if self.multilabel else len(self.classes)
-
-    def _labels(self, y: Any, name: str, n_rows: int) -> np.ndarray:
-        several = self.several and as_values(y, name).shape[1:] != (1,)
-        return read_vector(y, name, n_rows, several)
+        return (
+            0 if self.labels is None else 2 if self.labels.multilabel else len(self.labels.classes)
+        )
 
     def targets(self, y: Any, name: str, n_rows: int) -> np.ndarray:
-        if self.encoder is None:
+        if self.labels is None:
             return read_numbers(y, name, n_rows, self.several)
-        return self.encoder._read_targets(self._labels(y, name, n_rows), name, n_rows)
-
-    def features(self, X: Any) -> Any:
-        return mark_missing(X, self.missing)
+        return self.labels.encode(read_labels(y, name, n_rows, self.several), name)
 
 
-def shape_of(X: Any) -> tuple[int, int]:
+def shape_of(X: UserTable) -> tuple[int, int]:
     refuse_dask(X)
     if len(getattr(X, "shape", ())) == 2 and X.shape[1]:  # spares a sparse matrix's conversion
         return X.shape
@@ -96,7 +83,7 @@ def shape_of(X: Any) -> tuple[int, int]:
     return table.n_rows, table.n_columns
 
 
-def names_of(X: Any) -> list[Any] | None:
+def names_of(X: UserTable) -> list[Any] | None:
     if not nw.dependencies.is_into_dataframe(X):
         return None
     return list(X.column_names if hasattr(X, "column_names") else X.columns)
@@ -120,19 +107,3 @@ def read_offset(offset: Any, n_rows: int, order: Any) -> np.ndarray | None:
     offset = as_values(offset, "offset")
     flat = offset.ndim == 1 and offset.size and offset.size % n_rows == 0
     return offset.reshape((n_rows, -1), order=order) if flat else offset
-
-
-def mark_missing(X: Any, value: float) -> Any:
-    """With `value` as a missing value. X itself is not changed."""
-    if np.isnan(value):
-        return X
-    if sparse.issparse(X) and value != 0:
-        X = X.tocsc(copy=True)
-        X.data = np.where(X.data == value, np.nan, X.data)
-        return X
-    if nw.dependencies.is_into_dataframe(X):
-        frame = nw.from_native(X, eager_only=True)
-        numeric = [nw.nth(j) for j, dtype in enumerate(frame.schema.dtypes()) if dtype.is_numeric()]
-        return frame.with_columns(nw.when(c != value).then(c) for c in numeric).to_native()
-    X = X.toarray() if sparse.issparse(X) else np.asanyarray(X)
-    return np.ma.masked_where(value == X, X, copy=np.ma.isMaskedArray(X))

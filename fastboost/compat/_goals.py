@@ -1,68 +1,48 @@
-"""Objectives as our losses, and those that fastboost does not have itself."""
+"""The other libraries' objectives as ours, and those that fastboost does not have itself."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from scipy.special import expit, logit
 
-from .. import _kernels as kernels
 from .._data.targets import Targets
-from .._objectives import losses
-from .._objectives.searched import MAX_REBOUND, NumpyLoss
-from .._training.loop import Stage
-from ._data import Data
+from .._metrics import is_binary
+from .._model.links import Identity, Link, Log, Logit, Softmax
+from .._model.stage import Stage
+from .._objectives.base import Objective, RowOutputs
+from .._objectives.classification import LogLoss
+from .._objectives.regression import Huber
+from .._objectives.searched import MAX_REBOUND, SearchedLoss
+from ._reading import Data
 
 Pair = tuple[np.ndarray, np.ndarray]  # gradients and Hessians
 
-# Links: from raw scores to predictions, both with a row for each output.
-
-
-def identity(raw: np.ndarray) -> np.ndarray:
-    return raw
-
-
-def exponential(raw: np.ndarray) -> np.ndarray:
-    return kernels.exp_of(raw)
-
-
-def sigmoid(raw: np.ndarray) -> np.ndarray:
-    return expit(raw)
-
-
-def softmax(raw: np.ndarray) -> np.ndarray:
-    return kernels.probabilities(raw, 1).T
-
-
-def step(raw: np.ndarray) -> np.ndarray:
-    return (raw > 0).astype(float)
-
-
-def link_of(booster: Any) -> Callable[[np.ndarray], np.ndarray]:
-    """That of a fitted estimator of ours."""
-    links = {losses.Tweedie: exponential, losses.Binomial: sigmoid, losses.Multinomial: softmax}
-    return links.get(type(booster._loss), identity)
-
 
 @dataclass
-class Objective:
+class Goal:
+    """What one of the other library's objectives comes to."""
+
     params: dict[str, Any] = field(default_factory=dict)  # of our estimator
-    link: Callable[[np.ndarray], np.ndarray] = identity
+    link: Link = field(default_factory=Identity)
     n_classes: int = 0  # if the targets are class numbers
-    loss: losses.BaseLoss | None = None  # in place of the estimator's own
+    objective: Objective | None = None  # in place of the estimator's own
     curvature: float = 1.0  # the other library's Hessians are this multiple of ours
     start: Any = None  # the first raw score, if not the loss's best constant
     row_factors: np.ndarray | None = None  # for the training weights
-    applies_weights: bool = False  # itself, so that the estimator must not
+    applies_weights: bool = False  # itself, so that the trainer must not
 
 
-class Derivatives(NumpyLoss):
+@dataclass(eq=False)
+class Derivatives(SearchedLoss):
     """A loss known only by a NumPy function of (y, raw), with the rows along the last axis."""
 
-    def __init__(self, function: Callable[..., Pair], n_outputs: int) -> None:
-        super().__init__(n_outputs)
-        self.function = function
+    function: Callable[[np.ndarray, np.ndarray], Pair]
+    outputs: int
+
+    def n_outputs(self, targets: Targets) -> int:
+        return self.outputs
 
     def derivatives(self, targets: Targets, raw: np.ndarray) -> Pair:
         gradients, hessians = self.function(targets.y, raw)
@@ -71,14 +51,14 @@ class Derivatives(NumpyLoss):
     def gradients(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
         return self.derivatives(targets, raw)[0]
 
-    def baseline(self, targets: Targets, offset: np.ndarray | None) -> np.ndarray:
+    def baseline(self, targets: Targets) -> np.ndarray:
         """One Newton step from zero, as in XGBoost, or the minimum if that step overshoots it."""
 
         def sums(start: np.ndarray) -> np.ndarray:
             pair = self.derivatives(targets, start[:, None] + np.zeros(targets.n_rows))
             return np.array([[targets.sum(row) for row in rows] for rows in pair])
 
-        zero = np.zeros(self.n_outputs)
+        zero = np.zeros(self.outputs)
         slopes, hessians = sums(zero)
         step = -slopes / np.maximum(hessians, 1e-6)
         if (sums(step)[0] * np.sign(step) <= MAX_REBOUND * np.abs(slopes)).all():
@@ -86,16 +66,21 @@ class Derivatives(NumpyLoss):
         return self.best_constant(targets, zero, np.zeros(targets.n_rows))
 
 
-class ClippedGradient(losses.Huber):
+class ClippedGradient(Huber):
     """LightGBM's Huber loss, whose leaves take the mean gradient and not a line search."""
 
     has_curvature = True
     needs_details = False
 
     def row_pass(
-        self, targets: Targets, raw: np.ndarray, stage: Stage | None = None, **outputs: Any
-    ) -> Any:
-        return super().row_pass(targets, raw, stage, **{**outputs, "newton": False})
+        self,
+        targets: Targets,
+        raw: np.ndarray,
+        stage: Stage | None = None,
+        **outputs: Unpack[RowOutputs],
+    ) -> list[float]:
+        outputs["newton"] = False
+        return super().row_pass(targets, raw, stage, **outputs)
 
 
 def robust_start(start: Any, data: Data) -> np.ndarray:
@@ -104,11 +89,11 @@ def robust_start(start: Any, data: Data) -> np.ndarray:
     return np.clip(start, *deciles)
 
 
-def from_derivatives(function: Callable[..., Pair], data: Data, **fields: Any) -> Objective:
-    return Objective(loss=Derivatives(function, data.n_targets), **fields)
+def from_derivatives(function: Callable[..., Pair], data: Data, **fields: Any) -> Goal:
+    return Goal(objective=Derivatives(function, data.n_targets), **fields)
 
 
-def from_user(function: Callable[[np.ndarray], Any], n_outputs: int, **fields: Any) -> Objective:
+def from_user(function: Callable[[np.ndarray], Any], n_outputs: int, **fields: Any) -> Goal:
     """`function` takes raw scores with a column for each output, and applies any weights."""
 
     def derivatives(y: np.ndarray, raw: np.ndarray) -> Pair:
@@ -124,11 +109,11 @@ def from_user(function: Callable[[np.ndarray], Any], n_outputs: int, **fields: A
             )
         return values.reshape(shape[::-1]).T
 
-    return Objective(loss=Derivatives(derivatives, n_outputs), applies_weights=True, **fields)
+    return Goal(objective=Derivatives(derivatives, n_outputs), applies_weights=True, **fields)
 
 
-def log_linear(loss: str, power: float = 1.5, curvature: float = 1.0) -> Objective:
-    return Objective({"loss": loss, "tweedie_power": power}, exponential, curvature=curvature)
+def log_linear(loss: str, power: float = 1.5, curvature: float = 1.0) -> Goal:
+    return Goal({"loss": loss, "tweedie_power": power}, Log(), curvature=curvature)
 
 
 def logistic_derivatives(y: np.ndarray, raw: np.ndarray) -> Pair:
@@ -140,7 +125,7 @@ def log_odds(shares: Any) -> np.ndarray:
     return logit(np.clip(shares, 1e-15, 1 - 1e-15))
 
 
-def logistic(data: Data, positive_weight: float = 1.0) -> Objective:
+def logistic(data: Data, positive_weight: float = 1.0) -> Goal:
     """For targets from 0 to 1. The compiled loss takes only those two."""
     y = data.y
     if y.min() < 0 or y.max() > 1:
@@ -153,19 +138,15 @@ def logistic(data: Data, positive_weight: float = 1.0) -> Objective:
     if not is_binary(y):
         start = log_odds(data.mean())
         return from_derivatives(
-            logistic_derivatives, data, link=sigmoid, start=start, row_factors=factors
+            logistic_derivatives, data, link=Logit(), start=start, row_factors=factors
         )
     if y.ndim > 1:
-        return Objective(link=sigmoid, loss=losses.Binomial(len(y)))
-    return Objective(link=sigmoid, n_classes=2, row_factors=factors)
+        return Goal(link=Logit(), objective=LogLoss())
+    return Goal(link=Logit(), n_classes=2, row_factors=factors)
 
 
-def is_binary(y: np.ndarray) -> bool:
-    return bool(((y == 0) | (y == 1)).all())
-
-
-def multinomial(data: Data, n_classes: int, curvature: float) -> Objective:
+def multinomial(data: Data, n_classes: int, curvature: float) -> Goal:
     if data.y.ndim > 1 or not np.isin(data.y, np.arange(n_classes)).all():
         raise ValueError(f"With num_class={n_classes}, y must hold 0 to {n_classes - 1}.")
-    two_outputs = losses.Multinomial(2) if n_classes == 2 else None  # where ours would have one
-    return Objective({}, softmax, n_classes, two_outputs, curvature)
+    two_outputs = LogLoss(softmax=True) if n_classes == 2 else None  # where ours would have one
+    return Goal({}, Softmax(), n_classes, two_outputs, curvature)

@@ -1,0 +1,112 @@
+"""What a model expects of a table: its columns, its marker for gaps, and its offsets."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from .column import as_levels
+from .dataset import Dataset
+from .table import Table, UserTable
+from .targets import read_offsets
+
+
+def as_table(X: UserTable, may_be_empty: bool = False) -> Table:
+    table = X if isinstance(X, Table) else X._as_table() if isinstance(X, Dataset) else Table(X)
+    if table.n_rows == 0 and not may_be_empty:
+        raise ValueError(
+            f"X has 0 sample(s) (shape=(0, {table.n_columns})) while a minimum of 1 is required."
+        )
+    return table
+
+
+@dataclass(frozen=True, eq=False)
+class Header:
+    n_columns: int
+    names: list[str] | None = None  # if they were all text
+    labels: list[str] | None = None  # otherwise the names of a frame's columns, spelled as text
+    missing: float = math.nan  # a number that stands for a gap, as NaN always does
+    offset_column: int | None = None
+
+    @classmethod
+    def of(cls, table: Table, missing: float = math.nan, offset_column: object = None) -> "Header":
+        """From the training table. `offset_column` is a name or a position."""
+        names, labels, position = table.names, None, None
+        if names is not None and not all(isinstance(name, str) for name in names):
+            labels, names = list(map(_label, names)), None
+        if offset_column is None and isinstance(table.source, Dataset):
+            offset_column = table.source._offset_column
+        if offset_column is not None:
+            position = table.position(offset_column, "offset_column")
+        return cls(table.n_columns, names, labels, missing, position)
+
+    @cached_property
+    def takes_plain_arrays(self) -> bool:
+        """Whether an array of numbers needs no check of names, and nothing read out of it."""
+        return self.names is None and math.isnan(self.missing) and self.offset_column is None
+
+    def read(self, X: UserTable) -> Table:
+        """The table with its gaps marked, if it has the fitted columns."""
+        table = as_table(X, may_be_empty=True)
+        if table.n_columns != self.n_columns:
+            raise ValueError(f"X has {table.n_columns} features, but {self.n_columns} were fitted.")
+        if table.names is not None and table.names != self.names:
+            fitted = self.labels or [_label(name) for name in self.names or ()]
+            _check_order(fitted, [_label(name) for name in table.names])
+        if math.isnan(self.missing):
+            return table
+        if table.is_binned:
+            raise ValueError(f"This model reads {self.missing:g} as missing, as no Dataset does.")
+        return Table(_mark_missing(table.source, self.missing))
+
+    def offsets(self, table: Table, given: object, name: str = "offset") -> np.ndarray | None:
+        """Those of `offset_column` plus those given, with the rows along the last axis."""
+        offsets = None if given is None else read_offsets(given, name, table.n_rows)
+        if (j := self.offset_column) is None:
+            return offsets
+        if not table.is_binned:
+            own = read_offsets(table.numbers(j), f"offset_column {table.name(j)!r}", table.n_rows)
+        elif table.source._offset_column == j:
+            own = table.source._offsets[None]
+        else:
+            raise ValueError(
+                f"A Dataset keeps only bins of {table.name(j)!r}, unless it is made with that "
+                "offset_column too."
+            )
+        return own if offsets is None else own + offsets
+
+
+def _mark_missing(X: UserTable, value: float) -> UserTable:
+    """With `value` as a missing value. X itself is not changed."""
+    if sparse.issparse(X) and value != 0:
+        X = X.tocsc(copy=True)
+        X.data = np.where(X.data == value, np.nan, X.data)
+        return X
+    if nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True)
+        numeric = [nw.nth(j) for j, dtype in enumerate(frame.schema.dtypes()) if dtype.is_numeric()]
+        return frame.with_columns(nw.when(c != value).then(c) for c in numeric).to_native()
+    X = X.toarray() if sparse.issparse(X) else np.asanyarray(X)
+    return np.ma.masked_where(value == X, X, copy=np.ma.isMaskedArray(X))
+
+
+def _label(name: object) -> str:
+    if isinstance(name, tuple):
+        return f"({', '.join(map(_label, name))})"
+    (level,) = as_levels([name])
+    return repr(int(level) if isinstance(level, float) and level.is_integer() else level)
+
+
+def _check_order(fitted: list[str], given: list[str]) -> None:
+    """Refuse a table that has the columns labelled `fitted`, or some of them, in another order."""
+    shared = set(fitted) & set(given)
+    before, now = ([label for label in labels if label in shared] for labels in (fitted, given))
+    for expected, found in zip(before, now, strict=False):
+        if expected != found:
+            raise ValueError(
+                "Feature names must be in the same order as they were in fit, but column "
+                f"{found} now comes before column {expected}."
+            )

@@ -1,0 +1,259 @@
+"""The metrics of every front end, computed from raw scores that are already up to date."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import average_precision_score
+
+from . import _kernels as kernels
+from ._data.targets import Targets
+from ._model.links import Link, Log, Logit
+from ._objectives import Objective
+from ._objectives.base import Task
+from ._objectives.classification import LogLoss, error_rate
+from ._objectives.ranking import Queries
+from ._objectives.regression import AbsoluteError, Huber, Quantile, SquaredError, Tweedie
+
+
+@dataclass(eq=False)
+class Scores:
+    """Some rows at one stage. `raw` and `predictions` have a row for each output."""
+
+    targets: Targets
+    raw: np.ndarray
+    link: Link
+
+    @cached_property
+    def predictions(self) -> np.ndarray:
+        return np.ascontiguousarray(self.link.response(self.raw))
+
+    def mean(self, values: np.ndarray) -> float:
+        """Over the rows and the outputs."""
+        rows = np.atleast_2d(values).astype(float)
+        return sum(self.targets.mean(row) for row in rows) / len(rows)
+
+    def loss(self, objective: Objective, scores: np.ndarray) -> float:
+        """Likewise."""
+        return objective.mean(self.targets, scores) / len(scores)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    function: Callable[..., float]  # of Scores, and of any settings by keyword
+    task: Task = "regression"
+    maximise: bool = False
+    summable: bool = True  # whether it is made of means over rows, which shards can sum
+
+    def __call__(self, scores: Scores) -> float:
+        return float(self.function(scores))
+
+    def using(self, **settings: object) -> "Metric":
+        return replace(self, function=partial(self.function, **settings))
+
+
+METRICS: dict[str, Metric] = {}
+
+
+def _metric(
+    task: Task = "regression", maximise: bool = False, summable: bool = True
+) -> Callable[[Callable[..., float]], Metric]:
+    """Register a function under its own name."""
+
+    def register(function: Callable[..., float]) -> Metric:
+        name = function.__name__
+        METRICS[name] = Metric(name, function, task, maximise, summable)
+        return METRICS[name]
+
+    return register
+
+
+def loss_of(objective: Objective, scale: float = 1.0) -> Metric:
+    """An objective's mean loss. Under another link, that of the model's predictions."""
+
+    def mean_loss(scores: Scores) -> float:
+        raw, link = scores.raw, objective.link
+        if type(link) is not type(scores.link):
+            raw = link.to_raw(scores.predictions)
+        return scale * objective.mean(scores.targets, raw)
+
+    return Metric("loss", mean_loss, objective.task, summable=objective.task != "ranking")
+
+
+def pointwise(function: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Metric:
+    """The mean of a function of the targets and the predictions."""
+
+    def mean(scores: Scores) -> float:
+        with np.errstate(all="ignore"):
+            values = function(scores.targets.y, scores.predictions)
+        return scores.mean(values) if np.isfinite(values).all() else float(np.sum(values**2))
+
+    return Metric("mean", mean)
+
+
+# Regression.
+
+
+@_metric()
+def mse(scores: Scores) -> float:
+    return 2 * scores.loss(SquaredError(), scores.predictions)
+
+
+@_metric()
+def rmse(scores: Scores) -> float:
+    return math.sqrt(mse(scores))
+
+
+@_metric()
+def mae(scores: Scores) -> float:
+    return scores.loss(AbsoluteError(), scores.predictions)
+
+
+@_metric(maximise=True)
+def r2(scores: Scores) -> float:
+    variance = scores.mean((scores.targets.y - scores.mean(scores.targets.y)) ** 2)
+    return 1 - mse(scores) / variance if variance else float(mse(scores) == 0)
+
+
+@_metric()
+def pinball(scores: Scores, quantile: Any = 0.5) -> float:
+    return scores.loss(Quantile(quantile), scores.predictions)
+
+
+@_metric()
+def huber_loss(scores: Scores, delta: float = 1.0) -> float:
+    return scores.loss(Huber(delta), scores.predictions)
+
+
+@_metric()
+def tweedie_loss(scores: Scores, power: float = 1.5) -> float:
+    """The negated log-likelihood, without the terms that do not depend on the prediction."""
+    logs = scores.raw
+    if not isinstance(scores.link, Log):
+        logs = kernels.log_of(np.maximum(scores.predictions, 1e-10))
+    return scores.loss(Tweedie(power), logs)
+
+
+@_metric()
+def gamma_deviance(scores: Scores) -> float:
+    logs = kernels.log_of(np.maximum(scores.targets.y, 1e-9))
+    return 2 * (tweedie_loss.using(power=2)(scores) - scores.mean(logs) - 1)
+
+
+# Classification.
+
+
+def is_binary(y: np.ndarray) -> bool:
+    return bool(((y == 0) | (y == 1)).all())
+
+
+def _is_multiclass(scores: Scores) -> bool:
+    return len(scores.raw) > 1 and scores.targets.n_classes > 0
+
+
+def _of_true_class(scores: Scores, values: np.ndarray) -> np.ndarray:
+    return values[scores.targets.y, np.arange(scores.targets.n_rows)]
+
+
+@_metric("classification")
+def log_loss(scores: Scores) -> float:
+    targets, link = scores.targets, scores.link
+    if _is_multiclass(scores):
+        if link.gives_odds and not isinstance(link, Logit):
+            return LogLoss(softmax=True).mean(targets, link.logits(scores.raw))
+        return -scores.mean(np.log(np.maximum(_of_true_class(scores, scores.predictions), 1e-15)))
+    if link.gives_odds and (targets.n_classes or is_binary(targets.y)):
+        return scores.loss(LogLoss(), link.logits(scores.raw))
+    p = np.clip(scores.predictions, 1e-15, 1 - 1e-15)
+    return -scores.mean(targets.y * np.log(p) + (1 - targets.y) * np.log1p(-p))
+
+
+@_metric("classification")
+def error(scores: Scores, threshold: float = 0.5, top: int = 1) -> float:
+    """The share of rows whose class is not among the `top` likeliest."""
+    if top > 1:
+        return scores.mean((scores.raw >= _of_true_class(scores, scores.raw)).sum(axis=0) > top)
+    by_raw = _is_multiclass(scores) or (scores.link.gives_odds and threshold == 0.5)
+    return error_rate(scores.targets, scores.raw if by_raw else scores.predictions - threshold)
+
+
+def _each_output(scores: Scores, area: Callable[[Targets, np.ndarray], float]) -> float:
+    """The mean of an area for two classes: over the labels, or by weight over the classes."""
+    targets = scores.targets
+    if targets.qid is not None:
+        raise ValueError("Areas under curves are not supported for ranking. Use ndcg or map.")
+    if targets.n_classes == 2 and len(scores.raw) == 1:
+        return area(targets, scores.raw[0])
+    rows, shares, truths = scores.raw, None, np.atleast_2d(targets.y > 0)
+    if targets.n_classes:
+        rows, shares = scores.predictions, targets.class_shares()
+        truths = targets.y == np.arange(len(rows))[:, None]
+    values = [
+        area(replace(targets, y=y.astype(np.int32), n_classes=2), row)
+        for y, row in zip(truths, rows, strict=True)
+    ]
+    return float(np.average(values, weights=shares))
+
+
+def _roc_area(targets: Targets, scores: np.ndarray) -> float:
+    positive = targets.y == 1
+    if positive.all() or not positive.any():
+        return math.nan
+    ordered = []
+    for side in (~positive, positive):
+        if targets.weights is None:
+            ordered.append((np.sort(scores[side]), np.ones(np.count_nonzero(side))))
+        else:
+            order = np.argsort(scores[side])
+            ordered.append((scores[side][order], targets.weights[side][order]))
+    (low, low_weights), (high, high_weights) = ordered
+    below = np.append(0, np.cumsum(low_weights))
+    beaten = below[np.searchsorted(low, high, "left")] + below[np.searchsorted(low, high, "right")]
+    return float((beaten * high_weights).sum() / (2 * below[-1] * high_weights.sum()))
+
+
+def _precision_area(targets: Targets, scores: np.ndarray) -> float:
+    """Between thresholds, false positives rise with true ones (Davis and Goadrich, 2006)."""
+    ranks = np.unique(-scores, return_inverse=True)[1]
+    weights = 1.0 if targets.weights is None else targets.weights
+    hits, misses = (np.bincount(ranks, (targets.y == k) * weights) for k in (1, 0))
+    if not hits.any():
+        return math.nan
+    rows = hits + misses
+    hits_before, rows_before = np.cumsum(hits) - hits, np.cumsum(rows) - rows
+    growth = np.log1p(np.divide(rows, rows_before, out=np.zeros(len(rows)), where=rows_before > 0))
+    share = hits / rows
+    return float((share * (hits + (hits_before - share * rows_before) * growth)).sum() / hits.sum())
+
+
+@_metric("classification", maximise=True, summable=False)
+def auc(scores: Scores) -> float:
+    return _each_output(scores, _roc_area)
+
+
+@_metric("classification", maximise=True, summable=False)
+def aucpr(scores: Scores) -> float:
+    return _each_output(scores, _precision_area)
+
+
+@_metric("classification", maximise=True, summable=False)
+def average_precision(scores: Scores) -> float:
+    return _each_output(
+        scores, lambda two, row: average_precision_score(two.y, row, sample_weight=two.user_weights)
+    )
+
+
+# Ranking.
+
+
+def _ranking(scores: Scores, precision: bool, cutoff: int | None, label_gain: Any) -> float:
+    return Queries.of(scores.targets, label_gain).measure(scores.raw[0], cutoff, precision)
+
+
+for _name, _precision in ("ndcg", False), ("map", True):
+    _function = partial(_ranking, precision=_precision, cutoff=None, label_gain="exponential")
+    METRICS[_name] = Metric(_name, _function, "ranking", maximise=True, summable=False)

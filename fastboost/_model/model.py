@@ -1,0 +1,171 @@
+"""A fitted model, which needs nothing else to predict and to explain itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.dummy import DummyClassifier, DummyRegressor
+
+from .._data.header import Header
+from .._data.labels import Labels
+from .._data.table import Table, UserTable, indexable
+from .._parallel.threads import thread_count
+from .ensemble import Ensemble, TreeEnsemble
+from .links import Arithmetic, Link
+from .shap import expected_raw, raw_shap_values
+
+VALUES_AT_ONCE = 1 << 16  # in the temporaries that rescale SHAP values
+
+
+class NotASumOfTrees(ValueError, AttributeError):
+    """Also an AttributeError, so that `hasattr(model, "expected_value_")` is False."""
+
+
+@dataclass(frozen=True, eq=False)
+class InitialModel:
+    """Another library's fitted estimator, whose predictions the stages add to."""
+
+    estimator: Any
+    link: Link
+    classifies: bool
+
+    def raw(self, table: Table) -> np.ndarray:
+        X, estimator = indexable(table), self.estimator
+        if self.classifies:
+            return self.link.to_raw(np.asarray(estimator.predict_proba(X), float).T)
+        return self.link.to_raw(np.asarray(estimator.predict(X), float).reshape(1, -1))
+
+    @property
+    def is_constant(self) -> bool:
+        is_dummy = isinstance(self.estimator, DummyRegressor | DummyClassifier)
+        return is_dummy and self.estimator.strategy != "stratified"
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Raw scores have a row for each output. What is made from them has a row for each row."""
+
+    header: Header
+    ensemble: Ensemble
+    link: Link
+    labels: Labels | None = None
+    initial: InitialModel | None = None
+
+    @property
+    def n_stages(self) -> int:
+        return self.ensemble.n_stages
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.ensemble.baseline)
+
+    @property
+    def trees(self) -> TreeEnsemble:
+        if not isinstance(self.ensemble, TreeEnsemble):
+            raise AttributeError("This model is not made of fastboost's trees.")
+        return self.ensemble
+
+    def stages(self, stop: int, start: int = 0, with_baseline: bool = True) -> Self:
+        """The model of some consecutive stages."""
+        ensemble = self.ensemble.stages(start, stop)
+        if not with_baseline:
+            ensemble = replace(ensemble, baseline=np.zeros(self.n_outputs))
+        return replace(self, ensemble=ensemble, link=self.link.after(ensemble.scales))
+
+    # Raw scores.
+
+    def _threads(self, n_rows: int, n_jobs: int | None) -> int:
+        return thread_count(n_jobs, n_rows * (self.n_stages + self.header.n_columns))
+
+    def _start(self, table: Table, offset: object) -> np.ndarray:
+        offsets = self.header.offsets(table, offset)
+        if self.initial is not None:
+            offsets = self.initial.raw(table) + (0 if offsets is None else offsets)
+        return self.ensemble.start(table.n_rows, offsets)
+
+    def quick_raw(self, X: UserTable, n_jobs: int | None) -> np.ndarray | None:
+        """A short cut to `raw` for an X that needs no checks, or else None."""
+        if type(X) is np.ndarray and self.header.takes_plain_arrays and self.initial is None:
+            return self.ensemble.raw_of_array(X, lambda n_rows: self._threads(n_rows, n_jobs))
+        return None
+
+    def raw(self, X: UserTable, offset: object = None, n_jobs: int | None = None) -> np.ndarray:
+        table = self.header.read(X)
+        n_threads = self._threads(table.n_rows, n_jobs)
+        return self.ensemble.add_to(self._start(table, offset), table, n_threads)
+
+    def staged_raw(
+        self, X: UserTable, offset: object = None, n_jobs: int | None = None
+    ) -> Iterator[tuple[Self, np.ndarray]]:
+        """After each stage, the model so far and its raw scores."""
+        table = self.header.read(X)
+        n_threads = self._threads(table.n_rows, n_jobs)
+        scores = self.ensemble.add_in_stages(self._start(table, offset), table, n_threads)
+        return ((self.stages(n), raw) for n, raw in enumerate(scores, 1))
+
+    def leaves(self, X: UserTable, n_jobs: int | None = None) -> np.ndarray:
+        """Each row's leaf in each tree, with shape (rows, trees)."""
+        trees, table = self.trees, self.header.read(X)
+        return trees.apply(table, self._threads(table.n_rows, n_jobs)).T
+
+    # What users see.
+
+    def values(self, raw: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
+        """Predicted values; for a classifier, the probability of each class or label."""
+        if self.labels is None:
+            return by_row(self.link.response(raw))
+        if len(self.labels.classes) == 1:
+            return np.ones((raw.shape[1], 1))
+        ops = Arithmetic(thread_count(n_jobs, raw.size))
+        if self.labels.multilabel:
+            return self.link.response(raw, ops).T
+        return ops.probabilities(self.link.logits(raw)).T
+
+    def decisions(self, raw: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
+        return by_row(self.link.decision(raw))
+
+    def classes(self, raw: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
+        assert self.labels is not None
+        return self.labels.likeliest(self.link.logits(raw))
+
+    # Explanations, on the scale of `decisions`.
+
+    def _sum_of_trees(self) -> TreeEnsemble:
+        if self.ensemble.median_votes is not None:
+            reason = "AdaBoost.R2 predicts the weighted median of its stages"
+        elif not isinstance(self.ensemble, TreeEnsemble):
+            reason = "this model's base learners are not fastboost's trees"
+        elif self.initial is not None and not self.initial.is_constant:
+            reason = f"this model adds the predictions of init={self.initial.estimator!r}"
+        else:
+            return self.ensemble
+        raise NotASumOfTrees(f"SHAP values need a sum of trees, but {reason}.")
+
+    def expected_value(self) -> np.ndarray:
+        """For each output, the score that the SHAP values start from."""
+        raw = expected_raw(self._sum_of_trees())[:, None]
+        if self.initial is not None:
+            raw = raw + self.initial.raw(Table(np.zeros((1, self.header.n_columns))))
+        return self.link.decision(raw)[:, 0]
+
+    def shap_values(self, X: UserTable, n_jobs: int | None = None) -> np.ndarray:
+        """With shape (rows, columns, outputs)."""
+        trees, table = self._sum_of_trees(), self.header.read(X)
+        work = table.n_rows * (len(trees.forest.splits) + table.n_columns)
+        values = raw_shap_values(trees, table, thread_count(n_jobs, work))
+        if (offsets := self.header.offsets(table, None)) is not None:
+            values[:, self.header.offset_column] += offsets.T
+        # The decision is an affine map of the raw score. Its linear part maps SHAP values.
+        cells, zero = values.reshape(-1, self.n_outputs), np.zeros((self.n_outputs, 1))
+        if (intercept := self.link.decision(zero)) is not zero:
+            step = max(1, VALUES_AT_ONCE // self.n_outputs)
+            for start in range(0, len(cells), step):
+                raw = cells[start : start + step].T
+                raw[:] = self.link.decision(raw) - intercept
+        return values
+
+
+def by_row(scores: np.ndarray) -> np.ndarray:
+    """From a row for each output: a vector, or a column for each."""
+    return scores[0] if len(scores) == 1 else scores.T

@@ -1,0 +1,31 @@
+"""One round's learners, between being fitted and joining the model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .forest import Forest
+
+
+@dataclass
+class Stage:
+    """The learners of one round. A rule fills in the forest's leaf values."""
+
+    number: int
+    forest: Forest
+    totals: np.ndarray  # for each leaf: rows, then (Hessian, gradient) or each class's weight
+    leaves: np.ndarray  # each row's leaf in each tree; valid until the next stage is fitted
+    mask: np.ndarray | None  # the rows that it was fitted to, if not all
+    scale: float = 1.0  # by which the rule multiplied the learners' own outputs
+
+    def class_shares(self) -> np.ndarray:
+        """For each leaf, each class's share of the weight in its tree."""
+        weights, trees = self.totals[:, 1:], self.forest.leaf_trees
+        return weights / np.maximum(np.bincount(trees, weights.sum(axis=1)), 1e-300)[trees, None]
+
+    def means(self) -> np.ndarray:
+        """Each leaf's least-squares value, or Newton step."""
+        return -self.totals[:, 2] / np.maximum(self.totals[:, 1], 1e-300)
+
+    def n_leaves(self, tree: int) -> int:
+        return int(self.forest.n_leaves[tree])

@@ -1,0 +1,273 @@
+"""The objectives for numbers."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from .. import _kernels as kernels
+from .._data.targets import Targets, power_of_two_above
+from .._model.links import Link, Log, SortedQuantiles
+from .._model.stage import Stage
+from .base import SAFE_STEP, Objective
+
+CORNER = 2.0**-20  # as a share of the targets' typical deviation from their median
+
+
+def residuals(targets: Targets, n_outputs: int) -> np.ndarray:
+    """What is left of the targets after the offsets, with a row for each output."""
+    y = targets.y if targets.offset is None else targets.y - targets.offset
+    return np.broadcast_to(y, (n_outputs, targets.n_rows))
+
+
+@dataclass(eq=False)
+class SquaredError(Objective):
+    name = "squared_error"
+    kind = kernels.LossKind.SQUARED
+    reported_scale = 2.0
+
+    def gradient_unit(self, targets: Targets) -> float:
+        return targets.spread()
+
+    def narrowing(self, targets: Targets) -> kernels.Narrowing:
+        # Equal Hessians fit in one word without any rounding.
+        return kernels.Narrowing.NEVER if targets.weights is None else kernels.Narrowing.IF_ALIKE
+
+    def baseline(self, targets: Targets) -> np.ndarray:
+        rows = residuals(targets, self.n_outputs(targets))
+        rough = [targets.mean(y) for y in rows]  # the second pass makes a constant target exact
+        return np.array([m + targets.mean(y - m) for y, m in zip(rows, rough, strict=True)])
+
+    def line_search(
+        self, targets: Targets, stage: Stage, k: int, raw: np.ndarray, details: np.ndarray
+    ) -> np.ndarray:
+        return stage.means()[stage.forest.leaves_of(k)]
+
+
+def corner_width(targets: Targets, y: np.ndarray) -> float:
+    """The residual within which a row counts as fitted, and pulls less than at full slope.
+
+    A loss with a sharp corner stalls on tied targets. Their gradients flip together, so none
+    balances the other rows', and every tree looks for a gain that no leaf value can deliver.
+    """
+    deviations = np.abs(y - targets.quantiles(y, 0.5)[0])
+    return CORNER * float(targets.quantiles(deviations, 0.5, mask=deviations > 0)[0])
+
+
+@dataclass(eq=False)
+class Robust(Objective):
+    """A loss that grows only linearly, and whose leaves start from a quantile of the residuals."""
+
+    corners: np.ndarray | None = field(default=None, kw_only=True)
+
+    has_curvature = False
+    needs_details = True
+
+    def _quantile(self, k: int) -> float:
+        return 0.5
+
+    def bind(self, targets: Targets) -> Self:
+        rows = residuals(targets, self.n_outputs(targets))
+        return replace(self, corners=np.array([corner_width(targets, y) for y in rows]))
+
+    def of_output(self, k: int) -> Self:
+        return replace(self, corners=None)
+
+    def baseline(self, targets: Targets) -> np.ndarray:
+        rows = residuals(targets, self.n_outputs(targets))
+        return np.array([_percentile(targets, y, self._quantile(k)) for k, y in enumerate(rows)])
+
+    def _leaf_quantiles(
+        self, targets: Targets, stage: Stage, k: int, details: np.ndarray
+    ) -> np.ndarray:
+        leaves, n_leaves = stage.leaves[k], stage.n_leaves(k)
+        return targets.quantiles(details[k], self._quantile(k), leaves, n_leaves, stage.mask)
+
+    def line_search(
+        self, targets: Targets, stage: Stage, k: int, raw: np.ndarray, details: np.ndarray
+    ) -> np.ndarray:
+        assert self.corners is not None
+        quantiles, corner = self._leaf_quantiles(targets, stage, k, details), self.corners[k]
+        # Within the corner the loss is a parabola, and the mean gradient is a safe step along it.
+        within = corner * stage.means()[stage.forest.leaves_of(k)]
+        return np.where(np.abs(quantiles) > corner, quantiles, within)
+
+
+def _percentile(targets: Targets, values: np.ndarray, quantile: float) -> float:
+    """As scikit-learn's: interpolated between two rows only if their weights are equal."""
+    if targets.weights is not None:
+        return float(targets.quantiles(values, quantile)[0])
+    rank, fraction = divmod(quantile * (targets.total_rows - 1), 1)
+    low, high = (targets.quantiles(values, (rank + i) / targets.total_rows)[0] for i in (0.5, 1.5))
+    return float(low + fraction * (high - low))
+
+
+@dataclass(eq=False)
+class AbsoluteError(Robust):
+    name = "absolute_error"
+    kind = kernels.LossKind.ABSOLUTE
+
+
+@dataclass(eq=False)
+class Quantile(Robust):
+    """The pinball loss. With a list of quantiles, there is an output for each."""
+
+    quantile: Any
+
+    name = "quantile"
+    kind = kernels.LossKind.QUANTILE
+
+    def __post_init__(self) -> None:
+        given = np.asarray(np.nan if self.quantile is None else self.quantile, float)
+        if given.ndim > 1 or not (given.size and ((given > 0) & (given < 1)).all()):
+            raise ValueError(f"quantile must be between 0 and 1, got {self.quantile!r}.")
+        self.quantile = given.ravel()
+
+    @property
+    def parameter(self) -> np.ndarray:
+        return self.quantile
+
+    @property
+    def link(self) -> Link:
+        return SortedQuantiles.of(self.quantile)
+
+    def _quantile(self, k: int) -> float:
+        return float(self.quantile[k % len(self.quantile)])
+
+    def n_outputs(self, targets: Targets) -> int:
+        if len(self.quantile) > 1 and targets.y.ndim > 1:
+            raise ValueError("Several quantiles need a y with one column.")
+        return max(super().n_outputs(targets), len(self.quantile))
+
+    def of_output(self, k: int) -> Self:
+        return replace(self, quantile=self._quantile(k), corners=None)
+
+
+@dataclass(eq=False)
+class Huber(Robust):
+    """Without a fixed delta, each stage takes a quantile of the absolute residuals as its own."""
+
+    huber_delta: Any = None  # a number, or one for each output
+    delta_quantile: float = 0.9
+    follows_residuals: bool = False
+
+    name = "huber"
+    kind = kernels.LossKind.HUBER
+
+    @property
+    def parameter(self) -> float | np.ndarray:
+        return self.huber_delta
+
+    def bind(self, targets: Targets) -> Self:
+        if self.huber_delta is not None:
+            return self
+        bound = replace(super().bind(targets), follows_residuals=True)
+        first = residuals(targets, self.n_outputs(targets)) - self.baseline(targets)[:, None]
+        return replace(bound, huber_delta=bound.for_stage(targets, first).parameter)
+
+    def for_stage(self, targets: Targets, details: np.ndarray) -> Objective:
+        if not self.follows_residuals:
+            return self
+        deltas = [targets.quantiles(r, self.delta_quantile, magnitudes=True)[0] for r in details]
+        # With most targets tied the quantile is 0, and the loss becomes the absolute error.
+        return Huber(np.maximum(deltas, self.corners))
+
+    def _delta(self, k: int) -> float:
+        return float(np.take(self.huber_delta, k, mode="wrap"))
+
+    def of_output(self, k: int) -> Self:
+        return replace(self, huber_delta=self._delta(k), corners=None)
+
+    def gradient_unit(self, targets: Targets) -> float:
+        return power_of_two_above(min(np.max(self.huber_delta), targets.spread()))
+
+    def line_search(
+        self, targets: Targets, stage: Stage, k: int, raw: np.ndarray, details: np.ndarray
+    ) -> np.ndarray:
+        """One step from the median, as Friedman gives it."""
+        medians, leaves = self._leaf_quantiles(targets, stage, k, details), stage.leaves[k]
+        kernels.clip_deviations(details[k], leaves, medians, self._delta(k), targets.team.n_threads)
+        pulls = targets.group_sums(details[k], leaves, len(medians), stage.mask)
+        return medians + pulls / np.maximum(stage.totals[stage.forest.leaves_of(k), 1], 1e-300)
+
+
+@dataclass(eq=False)
+class LogLinear(Objective):
+    """The deviance under a log link, where the variance grows as a power of the mean."""
+
+    link = Log()
+    max_step = SAFE_STEP
+
+    @property
+    def power(self) -> float:
+        raise NotImplementedError
+
+    @property
+    def kind(self) -> kernels.LossKind:
+        kinds = kernels.LossKind
+        return {1.0: kinds.POISSON, 2.0: kinds.GAMMA}.get(self.power, kinds.TWEEDIE)
+
+    @property
+    def parameter(self) -> float:
+        return self.power
+
+    def bind(self, targets: Targets) -> Self:
+        name, shards = f"loss='{self.kind.name.lower()}'", targets.team.shards
+        least = shards.min(targets.y.min(initial=np.inf))
+        if self.power == 2 and least <= 0:
+            raise ValueError(f"{name} requires strictly positive y.")
+        if least < 0 or not _least_mean(targets) > 0:
+            raise ValueError(f"{name} requires non-negative y and sum(y) > 0.")
+        if not 1e-25 < shards.max(targets.y.max(initial=0)) < 1e25:
+            raise ValueError(f"{name} requires the largest y to be between 1e-25 and 1e25.")
+        return self
+
+    def least(self, targets: Targets) -> float:
+        return self.mean(targets, self.link.to_raw(np.maximum(np.atleast_2d(targets.y), 1e-300)))
+
+    def hessian_unit(self, targets: Targets) -> float:
+        # The smallest targets need leaves of their own as much as the largest do.
+        smallest = targets.team.shards.min(targets.y.min(initial=np.inf, where=targets.y > 0))
+        return min(_least_mean(targets), smallest) ** (2 - self.power)
+
+    def narrowing(self, targets: Targets) -> kernels.Narrowing:
+        # A small count's row has small statistics, yet as much deviance as any other. Gamma's
+        # statistics do not depend on the size of the target.
+        return kernels.Narrowing.ALWAYS if self.power == 2 else kernels.Narrowing.IF_ALIKE
+
+    def baseline(self, targets: Targets) -> np.ndarray:
+        rows = np.atleast_2d(targets.y)
+        if targets.offset is None:
+            return self.link.to_raw(np.array([targets.mean(y) for y in rows]))
+        offsets = np.broadcast_to(targets.offset, rows.shape)
+        observed = rows * kernels.exp_of((1 - self.power) * offsets)
+        expected = kernels.exp_of((2 - self.power) * offsets)
+        pairs = zip(observed, expected, strict=True)
+        return self.link.to_raw(np.array([targets.sum(a) / targets.sum(b) for a, b in pairs]))
+
+
+def _least_mean(targets: Targets) -> float:
+    return min(targets.mean(y) for y in np.atleast_2d(targets.y))
+
+
+@dataclass(eq=False)
+class Poisson(LogLinear):
+    name = "poisson"
+    power = 1.0
+
+
+@dataclass(eq=False)
+class Gamma(LogLinear):
+    name = "gamma"
+    power = 2.0
+
+
+@dataclass(eq=False)
+class Tweedie(LogLinear):
+    tweedie_power: float = 1.5
+
+    name = "tweedie"
+
+    @property
+    def power(self) -> float:
+        return self.tweedie_power

@@ -1,0 +1,38 @@
+"""Everything that decides a fit, apart from its rows."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._model.model import InitialModel
+from .._objectives import Objective
+from .._trees.settings import TreeSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    rule: str  # a key of `rules.RULES`
+    learning_rate: float
+    objective: Objective | None = None  # for the rules that follow a gradient
+    tracks_loss: bool = False  # whether to sum the training loss, where that is extra work
+
+    # The base learner: our trees, or else any scikit-learn estimator.
+    trees: TreeSettings = field(default_factory=TreeSettings)
+    categorical_features: Any = "from_dtype"
+    base_learner: Any = None
+    max_leaf_value: float | None = None  # before the learning rate; None is the objective's own
+
+    # The rows that a stage sees.
+    subsample: float = 1.0
+    stages_per_sample: int = 1
+    trimming: float = 0.0  # the share of the weight that the lightest rows, left out, may hold
+
+    # The first scores.
+    initial: InitialModel | None = None
+    baseline: np.ndarray | float | None = None  # None is the rule's best constant
+    offset_replaces_baseline: bool = False
+
+    negates: bool = False  # whether Discrete AdaBoost keeps a learner that is worse than chance
+    relative_loss: str = "linear"  # AdaBoost.R2's
+    curvature: float = 1.0  # gains and covers are reported as for Hessians so many times ours

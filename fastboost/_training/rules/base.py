@@ -1,0 +1,77 @@
+"""What the trainer asks of an algorithm."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from ..._data.targets import Targets
+from ..._metrics import Metric
+from ..._model.links import Link
+from ..._model.stage import Stage
+from ..._trees.settings import TreeSettings
+from ..history import History
+from ..plan import Plan
+
+
+class Rule(ABC):
+    """An algorithm: what each row tells the next learners, and what their leaves are worth."""
+
+    link: Link
+    n_trees = 1  # in a stage
+    n_outputs = 1  # of the raw score
+    n_classes = 0  # in the statistics; 0 if they are gradients
+    gradient_unit = 1.0  # what a gradient of 1 in the statistics stands for
+    replays = False  # whether a warm start must go through the earlier stages one by one
+    finished = False  # set when no further stage could help
+
+    def __init__(self, plan: Plan, targets: Targets, history: History) -> None:
+        self.plan, self.targets, self.history = plan, targets, history
+        self.team, self.learning_rate = targets.team, plan.learning_rate
+        self.stats = np.empty((self.n_trees, targets.n_rows, 2), np.float32)
+        self.raw = np.empty(0)
+        self.latest_loss: float | None = None  # on the training rows, if the rule has summed it
+
+    @property
+    @abstractmethod
+    def metric(self) -> Metric:
+        """What users know as this algorithm's loss."""
+
+    def tree_settings(self) -> TreeSettings:
+        return self.plan.trees
+
+    def baseline(self, targets: Targets) -> np.ndarray:
+        """The raw score before any stage, apart from the rows' offsets."""
+        return np.zeros(self.n_outputs)
+
+    @abstractmethod
+    def start(self, raw: np.ndarray) -> None:
+        """Take over the rows' raw scores, and write the first statistics."""
+
+    def choose_rows(self, seed: int) -> np.ndarray | None:
+        """A mask of the rows that the next learners see, or None for all."""
+        return None
+
+    @abstractmethod
+    def set_leaves(self, stage: Stage) -> bool:
+        """Give the leaves their values. False refuses the stage."""
+
+    def fall_back(self, stage: Stage) -> bool:
+        """Prepare to fit a refused stage once more, in another way. False ends training."""
+        left_out_rows, stage.mask = stage.mask is not None, None
+        return left_out_rows
+
+    @abstractmethod
+    def advance(self, stage: Stage) -> None:
+        """Add the stage to the rows' state, and write the next statistics."""
+
+    def replay(self, stage: Stage, vote: float) -> None:
+        """Take up a stage of an earlier fit, which has values but no totals."""
+        self.advance(stage)
+
+    def record(self, train_score: float) -> None:
+        self.latest_loss = train_score
+        self.history.train_scores.append(train_score)
+
+    def median_votes(self) -> np.ndarray | None:
+        """The stages' votes, if the ensemble is their weighted median and not their sum."""
+        return None

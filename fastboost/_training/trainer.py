@@ -1,0 +1,209 @@
+"""The trainer, which every front end steps. It never asks which algorithm it runs."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from .. import _kernels as kernels
+from .._data.rows import RowSet
+from .._data.schema import Schema
+from .._data.table import Table
+from .._metrics import Scores
+from .._model.ensemble import Ensemble, TreeEnsemble, check_offset, starting_raw, whole_votes
+from .._model.model import Model
+from .._model.stage import Stage
+from .._trees.learner import TreeLearner
+from .foreign import ForeignLearner
+from .history import History
+from .plan import Plan
+from .rules import RULES, Rule
+
+
+class Learner(Protocol):
+    """Fits the base learners, and keeps those that the rule accepts."""
+
+    def fit(self, rule: Rule, number: int, mask: np.ndarray | None, seed: int) -> Stage: ...
+
+    def keep(self, stage: Stage) -> None: ...
+
+    def ensemble(
+        self, baseline: np.ndarray, scales: np.ndarray, median_votes: np.ndarray | None
+    ) -> Ensemble:
+        """The stages kept so far."""
+
+    def prepare(self, table: Table, rows: np.ndarray | None) -> Any:
+        """Other rows, as `add_stage` reads them."""
+
+    def add_stage(self, stage: Stage, rows: Any, raw: np.ndarray) -> None: ...
+
+
+def learner_seed(seed: int, number: int) -> int:
+    return kernels.derive_seed(seed, 2 * number + 1)
+
+
+class EvaluationSet:
+    """Rows whose raw scores follow the training."""
+
+    def __init__(self, rows: RowSet, raw: np.ndarray, takes_medians: bool = False) -> None:
+        self.rows, self.targets, self.raw = rows, rows.targets, raw
+        self._medians = kernels.RunningMedians(raw.shape[1]) if takes_medians else None
+
+    def add(self, add_stage: Callable[[np.ndarray], None], votes: np.ndarray | None) -> None:
+        """`votes` has those of the stages up to this one, if their median is the score."""
+        if self._medians is None or votes is None:
+            return add_stage(self.raw)
+        self.raw[:] = 0
+        add_stage(self.raw)
+        vote = whole_votes(votes[[0, -1]])[1]
+        self.raw[0] = self._medians.add(self.raw[0], vote, self.targets.team.n_threads)
+
+
+class Trainer:
+    """Adds stages to an `earlier` model, or to none. It writes to `history` as it goes.
+
+    `held` has the rows of the training table that were set aside for validation.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        rows: RowSet,
+        history: History,
+        earlier: Model | None = None,
+        held: np.ndarray | None = None,
+    ) -> None:
+        self.plan, self.history, self.team = plan, history, rows.targets.team
+        self._earlier = None if earlier is None else earlier.ensemble
+        rows = self._with_initial_scores(rows)
+        self.rule = RULES[plan.rule](plan, rows.targets, history)
+        check_offset(rows.targets.offset, self.rule.n_outputs)
+        if earlier is not None:
+            self._check_earlier(earlier)
+        self._learner = self._make_learner(rows, held)
+        self._baseline = self._first_score(rows)
+        self._scales = [] if self._earlier is None else self._earlier.scales.tolist()
+        self._watched: list[tuple[EvaluationSet, Any]] = []
+        self.train = EvaluationSet(rows, self.first_raw(rows))
+        self._start()
+        self.team.start_window()
+
+    def step(self) -> bool:
+        """Add one stage. False if the algorithm can add none."""
+        rule, number, seed = self.rule, self.n_stages, self.history.seed
+        if rule.finished:
+            return False
+        mask = rule.choose_rows(kernels.derive_seed(seed, 2 * number))
+        stage = self._learner.fit(rule, number, mask, learner_seed(seed, number))
+        accepted = rule.set_leaves(stage)
+        if not accepted and rule.fall_back(stage):
+            stage = self._learner.fit(rule, number, stage.mask, learner_seed(seed, number))
+            accepted = rule.set_leaves(stage)
+        if not accepted:
+            return False
+        rule.advance(stage)
+        self._learner.keep(stage)
+        self._scales.append(stage.scale)
+        for watched, prepared in self._watched:
+            watched.add(partial(self._learner.add_stage, stage, prepared), rule.median_votes())
+        self.team.end_stage()
+        return True
+
+    @property
+    def n_stages(self) -> int:
+        return len(self._scales)
+
+    def watch(self, rows: RowSet) -> EvaluationSet:
+        """Keep the raw scores of some rows up to date. Call it before the first step."""
+        rows, votes = self._with_initial_scores(rows), self.rule.median_votes()
+        watched = EvaluationSet(rows, self.first_raw(rows), votes is not None)
+        if (earlier := self._earlier) is not None:
+            n_threads = self.team.n_threads
+            prepared = earlier.prepare(rows.table, n_threads, rows.chosen)
+            for n in range(earlier.n_stages):
+                add = partial(earlier.add_stages, prepared, range(n, n + 1), n_threads=n_threads)
+                watched.add(add, None if votes is None else votes[: n + 1])
+        self._watched.append((watched, self._learner.prepare(rows.table, rows.chosen)))
+        return watched
+
+    def scores(self, rows: EvaluationSet) -> Scores:
+        return Scores(rows.targets, rows.raw, self.rule.link.after(self._scales))
+
+    def evaluate(self, metric: Callable[[Scores], float], rows: EvaluationSet) -> float:
+        return float(metric(self.scores(rows)))
+
+    def model(self) -> Model:
+        """The stages so far. Their trees are not joined until they are used."""
+        scales, rows = np.array(self._scales, float), self.train.rows
+        ensemble = self._learner.ensemble(self._baseline, scales, self.rule.median_votes())
+        link = self.rule.link.after(scales)
+        return Model(rows.header, ensemble, link, rows.labels, self.plan.initial)
+
+    def result(self, n_stages: int | None = None) -> tuple[Model, History]:
+        """The model and its history, cut to so many stages if it has more."""
+        n_stages = self.n_stages if n_stages is None else min(n_stages, self.n_stages)
+        model = self.model().stages(n_stages)
+        model = replace(model, ensemble=model.ensemble.settled())
+        return model, self.history.without_last(self.n_stages - n_stages)
+
+    def first_raw(self, rows: RowSet) -> np.ndarray:
+        """The raw scores before any stage."""
+        offset = rows.targets.offset
+        replaced = offset is not None and self.plan.offset_replaces_baseline
+        return starting_raw(self._baseline * (not replaced), rows.targets.n_rows, offset)
+
+    def _with_initial_scores(self, rows: RowSet) -> RowSet:
+        if self.plan.initial is None:
+            return rows
+        scores = self.plan.initial.raw(Table(rows.X))
+        return replace(rows, targets=replace(rows.targets, offset=np.ascontiguousarray(scores)))
+
+    def _check_earlier(self, earlier: Model) -> None:
+        if earlier.n_outputs != self.rule.n_outputs:
+            raise ValueError("With warm_start, the number of outputs cannot change.")
+        if type(earlier.link) is not type(self.rule.link):
+            raise ValueError(
+                "With warm_start, the algorithm or loss cannot change to one whose scores mean "
+                "something else."
+            )
+        if isinstance(earlier.ensemble, TreeEnsemble) != (self.plan.base_learner is None):
+            raise ValueError("With warm_start, the base learner cannot change to or from a tree.")
+
+    def _make_learner(self, rows: RowSet, held: np.ndarray | None) -> Learner:
+        if self.plan.base_learner is not None:
+            return ForeignLearner(self.plan, rows, self._earlier)
+        if isinstance(self._earlier, TreeEnsemble):
+            schema, forest = self._earlier.schema, self._earlier.forest
+        else:
+            categorical, forest = self.plan.categorical_features, None
+            schema = Schema.fit(rows.table, categorical, rows.chosen, rows.targets)
+        settings = replace(self.rule.tree_settings(), unused_column=rows.header.offset_column)
+        return TreeLearner(rows.table, rows.chosen, schema, self.rule, settings, forest, held)
+
+    def _first_score(self, rows: RowSet) -> np.ndarray:
+        if self._earlier is not None:
+            return self._earlier.baseline
+        if self.plan.baseline is not None:
+            return np.zeros(self.rule.n_outputs) + self.plan.baseline
+        if self.plan.offset_replaces_baseline:
+            return self.rule.baseline(replace(rows.targets, offset=None))
+        return self.rule.baseline(rows.targets)
+
+    def _start(self) -> None:
+        """Bring the rule to where the earlier stages leave it."""
+        rule, earlier, train, n_threads = self.rule, self._earlier, self.train, self.team.n_threads
+        if earlier is None:
+            return rule.start(train.raw)
+        rows = earlier.prepare(train.rows.table, n_threads, train.rows.chosen, train.targets)
+        if not rule.replays:
+            earlier.add_stages(rows, range(earlier.n_stages), train.raw, n_threads)
+            return rule.start(train.raw)
+        votes = list(self.history.votes)
+        for record in (self.history.votes, self.history.errors, self.history.train_scores):
+            record.clear()
+        rule.start(train.raw)
+        for number, scale in enumerate(self._scales):
+            forest, leaves = earlier.find_leaves(rows, number, n_threads)
+            rule.replay(Stage(number, forest, np.empty(0), leaves, None, scale), votes[number])
