@@ -420,7 +420,7 @@ def test_a_model_that_compresses_too_well_still_loads(path):
 
 
 def test_fuzzing():
-    script = Path(__file__).with_name("fuzz_loader.py")
+    script = Path(__file__).parents[1] / "fuzz_loader.py"
     threads = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "1"}  # whose stacks count as memory
     run = subprocess.run(
         [sys.executable, script, "0", "200"], capture_output=True, env=os.environ | threads

@@ -33,7 +33,7 @@ def run(code, **environment):
     """In a new process, so that a crash or a hang is a failure like any other."""
     result = subprocess.run(
         [sys.executable, "-c", PRELUDE + textwrap.dedent(code)],
-        cwd=Path(__file__).parent,
+        cwd=Path(__file__).parents[1],
         env=os.environ | environment,
         capture_output=True,
         text=True,
