@@ -30,9 +30,13 @@ _TO_SHAPE = str.maketrans("023456789", "1" * 9)
 _PLAIN = re.compile(rf"{_PAD}[-+]?(?:(?:1+(?:\.1*)?|\.1+)(?:[eE][-+]?1+)?|{INFINITY}){_PAD}")
 _UNIT = re.compile(rf"[^\d\s.,'()+{MINUS}-]\D*|[a-z]?m[23]")
 # Before a number, a unit is a symbol or a short word that stands apart. Others begin names.
+_PREFIX = (
+    rf"[A-Z]{{0,3}}[$£€¥₹]|[^\w\s().,+{MINUS}-]{{1,2}}"
+    r"|[^\W\d]{1,3}(?:\.|(?=\s))|[A-Z]{3}(?=\d+[.,]\d)"
+)
 _UNITS = re.compile(
-    rf"{_SIGNS}([A-Z]{{0,3}}[$£€¥₹]|[^\w\s().,+{MINUS}-]{{1,2}}|[^\W\d]{{1,3}}\.?(?=\s))?{_SIGNS}"
-    rf"\.?\d(?:[\d.,{GROUP_MARKS}]*\d)?(?:[eE][-+]?\d+)?{_SIGNS}(\D*?|[a-z]?m[23]){_SIGNS}"
+    rf"{_SIGNS}(?:({_PREFIX}){_SIGNS})?\.?\d(?:[\d.,{GROUP_MARKS}]*\d)?(?:[eE][-+]?\d+)?"
+    rf"{_SIGNS}(\D*?|[a-z]?m[23]){_SIGNS}"
 )
 
 MONTHS = (
@@ -43,34 +47,43 @@ MONTHS = (
 WIDTHS = {
     "year": (4, 4), "yy": (2, 2), "month": (1, 2), "mm": (2, 2), "day": (1, 2), "dd": (2, 2),
     "days": (1, 5), "hour": (1, 2), "minute": (2, 2), "second": (2, 2), "fraction": (1, 9),
-    "zone_hour": (2, 2), "zone_minute": (2, 2),
+    "hh": (2, 2), "zone_hour": (2, 2), "zone_minute": (2, 2), "quarter": (1, 1),
 }  # fmt: skip
 FIELDS = {field: f"[0-9]{{{low},{high}}}" for field, (low, high) in WIDTHS.items()}
 FIELDS |= {"name": "|".join(MONTHS), "half": "[ap]", "zone_sign": "[-+]"}
 CENTURY_PIVOT = 69  # the first two-digit year of the 1900s, as in strptime
 
-_CLOCK = "{hour}:{minute}(?::{second}(?:[.,]{fraction})?)?(?:[ \u202f]?{half}[.]?m[.]?)?"
+_SECONDS = "(?:[:.]{second}(?:[.,]{fraction})?)?"
+_HALF = "(?:[ \u202f]?{half}[.]?m[.]?)?"
+_CLOCK = f"{{hour}}:{{minute}}{_SECONDS.replace('[:.]', ':')}{_HALF}"
+_TIME = f"{{hour}}(?:[:.]{{minute}}{_SECONDS})?{_HALF}"  # beside a date, it may be looser
 _ZONE = " ?(?:z|[a-z]{{3,4}})? ?(?:{zone_sign}{zone_hour}(?::?{zone_minute})?)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
-_DAY, _GAP = "{day}(?:st|nd|rd|th)?", "[-/., ]"
+_DAY, _GAP, _MARK = "{day}(?:st|nd|rd|th)?(?: of)?", "[-/., ]", "(?:[-/._] ?| )"
 
 
 def _dated(*dates: str) -> list[str]:
-    return [f"{_WEEKDAY}{date}(?:(?:t|_|,? +(?:at )?){_CLOCK}{_ZONE})?" for date in dates]
+    """The forms of some dates, with any time after them or before."""
+    after = [f"{_WEEKDAY}{date}[.]?(?:(?:t|_|,? +(?:at |- )?){_TIME}{_ZONE})?" for date in dates]
+    return after + [f"{_CLOCK},? +{date}" for date in dates]
 
 
 def _in_order(first: str, second: str) -> list[str]:
     """With a short year and points, 1.2.10 would be a version, so all fields need two digits."""
     one, two = f"{{{first}}}", f"{{{second}}}"
     dotted = rf"{{{first[0] * 2}}}\.{{{second[0] * 2}}}\.{{yy}}"
-    return _dated(f"{one}[-/.] ?{two}[-/.] ?{{year}}", f"{one}[-/]{two}[-/]{{yy}}", dotted)
+    return _dated(f"{one}{_MARK}{two}{_MARK}{{year}}", f"{one}[-/]{two}[-/]{{yy}}", dotted)
 
 
 _CLEAR_DATES = [
-    *_dated("{year}[-/.年]{month}[-/.月]{day}日?", f"{{year}}{_GAP}*{{name}}{_GAP}*{_DAY}"),
+    *_dated(f"{{year}}(?:{_MARK}|[:年]){{month}}(?:{_MARK}|[:月]){{day}}日?"),
+    *_dated(f"{{year}}{_GAP}*{{name}}{_GAP}*{_DAY}"),
     *_dated(*(f"{_DAY}{_GAP}*{{name}}{_GAP}*{year}" for year in ("{year}", "{yy}"))),
     *_dated(*(f"{{name}}{_GAP}*{_DAY}{_GAP}+{year}" for year in ("{year}", "{yy}"))),
     f"{_WEEKDAY}{{name}} +{{day}} {_CLOCK}{_ZONE} {{year}}",
+    f"{{day}}/?{{name}}/?{{year}}:{_CLOCK}{_ZONE}",
+    f"{{year}}{{mm}}{{dd}}[t_ ]{{hh}}:?{{minute}}(?::?{{second}})?{_ZONE}",
+    *("{year}[- ]?q{quarter}", "q{quarter}[-/ ]?{year}"),
     *("{year}[-/]{mm}", "{month}[-/]{year}", f"{{name}}{_GAP}*{{year}}"),
 ]
 # For each notation of times, the forms that it reads. No cell has two of them.
@@ -230,7 +243,7 @@ def _times(notation: str, shape: str, cells: list[str]) -> np.ndarray:
     def word(field: str) -> str:
         return shape[spans.get(field, slice(0))].lower()
 
-    hour, minute, second = number("hour"), number("minute"), number("second")
+    hour, minute, second = number("hour", "hh"), number("minute"), number("second")
     valid = (minute < 60) & (second <= 60)
     if word("half"):
         hour = hour % 12 + 12 * (word("half") == "p")
@@ -243,6 +256,8 @@ def _times(notation: str, shape: str, cells: list[str]) -> np.ndarray:
     year, month, day = number("year"), number("month", "mm"), number("day", "dd", default=1)
     if "yy" in spans:
         year = (number("yy") - CENTURY_PIVOT) % 100 + 1900 + CENTURY_PIVOT
+    if "quarter" in spans:
+        month = 3 * number("quarter") - 2
     if "name" in spans:
         month += 1 + [name[:3] for name in MONTHS].index(word("name")[:3])
     months = ((year - 1970) * 12 + month - 1).astype("M8[M]")

@@ -35,6 +35,12 @@ _NUMBERS = [Spelling(mark) for mark in DECIMAL_MARKS]
 _DAY_FIRST, _MONTH_FIRST, _YEAR_FIRST = (Spelling(f"{x} first") for x in ("day", "month", "year"))
 
 
+def _typed_number(cell: Level | None) -> float:
+    if isinstance(cell, int):
+        return float(str(cell))  # which gives infinity where float(cell) would overflow
+    return cell if isinstance(cell, float) else np.nan
+
+
 @dataclass(frozen=True)
 class Reading:
     spelling: Spelling
@@ -69,7 +75,7 @@ class Reading:
         if self.spelling.is_dates:
             values = np.full(len(cells) + 1, NO_TIME)
         else:
-            values = np.array([*(None if isinstance(x, str) else x for x in cells), None], float)
+            values = np.array([*map(_typed_number, cells), np.nan])
         for shape, (positions, texts) in by_shape(cells).items():
             values[positions] = self.spelling.read(shape, texts)
         return values
@@ -129,7 +135,7 @@ class Tally:
         at = [i for i, cell in enumerate(cells) if isinstance(cell, int | float)]
         if not at:
             return
-        numbers, counts = np.array([cells[i] for i in at], float), counts[at]
+        numbers, counts = np.array([_typed_number(cells[i]) for i in at]), counts[at]
         self.rows = self.spelled = self.plain = int(counts.sum())
         whole = np.isfinite(numbers) & (numbers == np.floor(numbers))
         self.whole = int(counts[whole & (numbers >= 0)].sum())

@@ -133,7 +133,7 @@ class _Times:
 
     def values(self) -> str:
         apply = self._apply
-        hour, minute, second = map(self._number, ("hour", "minute", "second"))
+        hour, (minute, second) = self._number("hour", "hh"), map(self._number, ("minute", "second"))
         of_twelve = apply("Add", apply("Mod", hour, 12), self._unless(12, half="a"))
         hour = apply("Where", self._matches(half=_NEVER), hour, of_twelve)
         self._require(minute, 0, 59)
@@ -160,6 +160,8 @@ class _Times:
         short = apply("Add", short, 1900 + rules.CENTURY_PIVOT)
         year = apply("Where", self._matches(yy=_NEVER), self._number("year"), short)
         month = self._sum([self._number("month", "mm"), *map(self._name_bit, (1, 2, 4, 8))])
+        of_quarter = apply("Sub", apply("Mul", self._number("quarter"), 3), 2)
+        month = apply("Where", self._matches(quarter=_NEVER), month, of_quarter)
         day = apply("Where", self._matches(day=_NEVER, dd=_NEVER), 1, self._number("day", "dd"))
         self._require(year, 1, 9999)
         self._require(month, 1, 12)

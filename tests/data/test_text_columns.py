@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastboost as fb
 from fastboost._data import text as rule
-from fastboost._estimators import state
+from fastboost._estimators import storing
 from fastboost._formats import archive
 from fastboost.compat import LGBMRegressor
 
@@ -54,6 +54,7 @@ SPELLINGS = {
     "dollars": amounts(lambda x: f"${x:,.2f}".replace("$-", "-$")),
     "reais": amounts(lambda x: swapped(f"R$ {x:,.2f}")),
     "some dollars": amounts(lambda x: f"${x}" if int(x) % 3 else f" {x} "),
+    "rupees": amounts(lambda x: f"{'-' * int(x < 0)}Rs.{abs(x)}"),
     "percent": amounts("{}%".format),
     "weights": (WHOLE, [f"{x} kg" for x in WHOLE]),
     "distances": (WHOLE, [swapped(f"{x:,} km") for x in WHOLE]),
@@ -75,6 +76,11 @@ SPELLINGS = {
     "names": times(DAYS, "%d-%b-%y"),
     "long names": times(DAYS, "%A, %B %d, %Y"),
     "ctime": times(MOMENTS, "%a %b %d %H:%M:%S +0000 %Y"),
+    "quarters": (DAYS.to_period("Q").to_timestamp(), DAYS.to_period("Q").astype(str)),
+    "logs": times(MOMENTS, "%d/%b/%Y:%H:%M:%S +0000"),
+    "compact": times(MOMENTS, "%Y%m%dT%H%M%SZ"),
+    "clock first": times(MOMENTS.floor("min"), "%H:%M %d %m %Y"),
+    "hours": times(MOMENTS.floor("h"), "%Y. %m. %d. - %I %p"),
     "months": times(DAYS.to_period("M").to_timestamp(), "%b-%Y"),
     "far years": times(
         pd.DatetimeIndex(DAYS.to_numpy("M8[D]") - (10**5 * (WHOLE % 4)).astype("m8[D]")), "%d %b %Y"
@@ -213,7 +219,7 @@ def test_a_time_of_day_is_ordered():
 
 
 @pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv])
-@pytest.mark.parametrize("rows", [7, 450])
+@pytest.mark.parametrize("rows", [30, 450])
 @pytest.mark.parametrize(
     "cells",
     [WHOLE % 50, WHOLE, AMOUNTS, WHOLE % 2 == 0, [f"{x % 90:03}" for x in WHOLE]],
@@ -367,7 +373,8 @@ def test_a_column_of_numbers_takes_bare_numbers_and_booleans_as_text():
     ],
 )
 def test_a_wrong_reading_in_a_file_is_named(field, value, problem, tmp_path):
-    fields = state.store(trained(frame(SPELLINGS["dollars"][1]), AMOUNTS))
+    model = trained(frame(SPELLINGS["dollars"][1]), AMOUNTS)
+    fields = storing.store(model, model._model, model._history)
     fields["columns"]["readings"][0][field] = value
     (tmp_path / "model").write_bytes(archive.pack(fields))
     with pytest.raises(ValueError, match=problem):

@@ -160,7 +160,9 @@ def test_it_trains_on(name, path):
     assert_agrees(plain(after[:-2]), plain(before), "the earlier stages")
     assert np.isfinite(after[-1]).all()
     # Two more votes need not move a median, or a verdict that all learners share.
-    assert case in ("foreign_median", "foreign_discrete") or not np.array_equal(after[-1], before[-1])
+    assert case in ("foreign_median", "foreign_discrete") or not np.array_equal(
+        after[-1], before[-1]
+    )
 
 
 @pytest.mark.parametrize("name", members("/unfitted/"))
