@@ -1,12 +1,8 @@
 """The few calls of the other libraries' `Booster`s that scripts make on a fitted estimator."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from .lightgbm import LGBMModel
-    from .xgboost import XGBModel
 
 
 class _Partial:
@@ -18,17 +14,15 @@ class _Partial:
 
 
 class LightGBMBooster(_Partial):
-    def __init__(self, model: "LGBMModel") -> None:
+    def __init__(self, model: Any) -> None:
         self._model, self.best_iteration = model, model.best_iteration_
 
     def predict(
         self, data: Any, start_iteration: int = 0, num_iteration: int | None = None, **kwargs: Any
     ) -> Any:
         """For a classifier too, numbers and not labels."""
-        from .lightgbm import LGBMModel
-
         kwargs |= {"start_iteration": start_iteration, "num_iteration": num_iteration}
-        return LGBMModel.predict(self._model, data, **kwargs)
+        return self._model._predict_numbers(data, **kwargs)
 
     def feature_importance(self, importance_type: str = "split") -> np.ndarray:
         return self._model._importances(importance_type)
@@ -47,7 +41,7 @@ class LightGBMBooster(_Partial):
 
 
 class XGBoostBooster(_Partial):
-    def __init__(self, model: "XGBModel") -> None:
+    def __init__(self, model: Any) -> None:
         names = model._names
         self._model, self.feature_names = model, names and [*map(str, names)]
 

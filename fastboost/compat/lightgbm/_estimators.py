@@ -189,6 +189,8 @@ class LGBMModel(Facade):
         raw = model.raw(table, None, n_jobs)
         return by_row(raw if raw_score else self._respond(raw))
 
+    _predict_numbers = predict  # which a classifier does not override
+
 
 def _contributions(model: Model, table: Table, n_jobs: int | None) -> np.ndarray:
     """With shape (rows, outputs, columns + 1). The last column is the expected raw score."""
@@ -286,7 +288,7 @@ class LGBMClassifier(ClassifierMixin, LGBMModel):
     def _predict_as(self, finish: Any, X: UserTable, options: dict[str, Any]) -> Any:
         extras = options.pop("kwargs")
         named = {name: value for name, value in options.items() if name not in ("self", "X")}
-        result = LGBMModel.predict(self, X, **named, **extras)
+        result = self._predict_numbers(X, **named, **extras)
         if named["raw_score"] or named["pred_leaf"] or named["pred_contrib"]:
             return result
         if callable(self.objective_):
