@@ -32,7 +32,7 @@ def to_onnx(model: Booster, *, dtype: DTypeLike = np.float32) -> "onnx.ModelProt
     """
     if find_spec("onnx") is None:
         raise ImportError("to_onnx needs onnx: pip install 'fastboost-trees[onnx]'")
-    from .._formats.onnx_model import export  # which imports onnx
+    from .._formats.onnx.model import export  # which imports onnx
 
     if not isinstance(model, Booster):
         raise TypeError(

@@ -114,7 +114,8 @@ def test_the_table_of_nodes(width, n_levels):
 @SHAPES
 def test_onnx(width, n_levels):
     onnxruntime = pytest.importorskip("onnxruntime")
-    from fastboost._formats.onnx_graph import Graph, raw_scores
+    from fastboost._formats.onnx.graph import Graph
+    from fastboost._formats.onnx.trees import raw_scores
 
     built, graph = Built(width, n_levels), Graph()
     graph.output(

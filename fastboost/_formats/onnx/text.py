@@ -2,21 +2,18 @@
 
 from collections.abc import Iterable
 from functools import reduce
-from typing import TYPE_CHECKING
 
 import numpy as np
 from onnx import TensorProto, helper
 
-from .._data import spelling as rules
-from .._data.spelling import FIELDS, MONTHS, WIDTHS, Spelling
-
-if TYPE_CHECKING:
-    from .onnx_graph import Graph
+from ..._data import spelling as rules
+from ..._data.spelling import FIELDS, MONTHS, WIDTHS, Spelling
+from .graph import Graph
 
 _NEVER = "[^\\s\\S]"
 
 
-def spelled_values(graph: "Graph", text: str, spelling: Spelling) -> str:
+def spelled_values(graph: Graph, text: str, spelling: Spelling) -> str:
     """The float64 that each cell spells, or NaN. A date is in microseconds since 1970."""
     # Scan fails on an empty tensor, so one cell is added, and its value is dropped at the end.
     text = graph.add("Concat", _text(["0"]), text, axis=0)
@@ -33,7 +30,7 @@ def _text(value: str | list[str]) -> np.ndarray:
     return np.array(value, object)
 
 
-def _replace(graph: "Graph", text: str, old: str, new: str) -> str:
+def _replace(graph: Graph, text: str, old: str, new: str) -> str:
     """ONNX has no such operator, so split each cell at `old` and join its parts again."""
     parts, counts = graph.add("StringSplit", text, n_outputs=2, delimiter=old)
     if new:
@@ -57,7 +54,7 @@ def _replace(graph: "Graph", text: str, old: str, new: str) -> str:
     return graph.add("Scan", empty, graph.add("Transpose", parts), body=body, num_scan_inputs=1)
 
 
-def _numbers(graph: "Graph", text: str, spelling: Spelling) -> str:
+def _numbers(graph: Graph, text: str, spelling: Spelling) -> str:
     def matches(pattern: str) -> str:
         return graph.add("RegexFullMatch", text, pattern=pattern)
 
@@ -86,7 +83,7 @@ class _Times:
     only the values in which that bit is 0. A field that a cell lacks is thus 0.
     """
 
-    def __init__(self, graph: "Graph", text: str, notation: str) -> None:
+    def __init__(self, graph: Graph, text: str, notation: str) -> None:
         self.graph, self.text, self.forms = graph, text, rules.FORMS[notation]
         self.is_clock, self.valid = notation == "clock", self._matches()
 

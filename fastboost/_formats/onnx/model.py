@@ -6,11 +6,12 @@ from importlib.metadata import version
 import numpy as np
 import onnx
 
-from .._model.ensemble import TreeEnsemble
-from .._model.foreign import ForeignEnsemble
-from .._model.links import Arithmetic
-from .._model.model import Model
-from .onnx_graph import Graph, raw_scores
+from ..._model.ensemble import TreeEnsemble
+from ..._model.foreign import ForeignEnsemble
+from ..._model.links import Arithmetic
+from ..._model.model import Model
+from .graph import Graph
+from .trees import raw_scores
 
 
 @dataclass
