@@ -27,12 +27,13 @@ NUMBERS = np.hstack([
     rng.normal(size=(N, 30)) * (rng.random((N, 30)) < 0.02),
 ])  # fmt: skip
 SHOP, COLOUR = rng.integers(400, size=N), rng.integers(5, size=N)
+NAMES = np.array([f"level {i}" for i in range(400)])
 Y = np.nansum(NUMBERS[:, ::5], axis=1) + SHOP % 3 + COLOUR % 2 + rng.normal(size=N)
 TABLES = {
     "dense": NUMBERS,
     "sparse": sparse.csr_array(NUMBERS),
     "frame": pd.DataFrame(NUMBERS).rename(columns=str).assign(
-        shop=SHOP.astype(str), colour=COLOUR.astype(str)
+        shop=NAMES[SHOP], colour=NAMES[COLOUR]
     ),
 }  # fmt: skip
 FOLD = np.flatnonzero(rng.random(N) < 0.8)
@@ -113,7 +114,7 @@ def test_every_way_of_growing_on_a_view(table, params, monkeypatch):
 
 
 def test_a_bundle_of_categories_in_a_tile_whose_first_column_is_left_out():
-    X = TABLES["frame"].iloc[:, :36].assign(a=(SHOP % 3).astype(str), b=COLOUR.astype(str))
+    X = TABLES["frame"].iloc[:, :36].assign(a=NAMES[SHOP % 3], b=NAMES[COLOUR])
     model = hist(max_iter=20, max_features_per_tree=0.3)
     expected = model.fit(X, Y).predict(X)
     assert_array_equal(model.fit(Dataset(X, Y)).predict(X), expected)
