@@ -12,7 +12,7 @@ from .._data.labels import Labels
 from .._data.table import Table, UserTable, indexable
 from .._parallel.threads import thread_count
 from .ensemble import Ensemble, TreeEnsemble
-from .links import Arithmetic, Link
+from .links import NUMPY, Arithmetic, Link
 from .shap import expected_raw, raw_shap_values
 
 VALUES_AT_ONCE = 1 << 16  # in the temporaries that rescale SHAP values
@@ -117,7 +117,7 @@ class Model:
             return by_row(self.link.response(raw))
         if len(self.labels.classes) == 1:
             return np.ones((raw.shape[1], 1))
-        ops = Arithmetic(thread_count(n_jobs, raw.size))
+        ops = NUMPY if raw.size < 1000 else Arithmetic(thread_count(n_jobs, raw.size))
         if self.labels.multilabel:
             return self.link.response(raw, ops).T
         return ops.probabilities(self.link.logits(raw)).T

@@ -19,6 +19,7 @@ cdef struct Selection:
     uint64_t* answers  # for each search, the leading digits of its answer's key
     int known_bits
     int digit_bits
+    bint parted  # whether the two searches of any group have different answers so far
 
 
 cdef inline uint64_t selection_key(const Selection* job, int64_t row) noexcept nogil:
@@ -38,7 +39,7 @@ cdef inline bint matches(const Selection* job, int64_t row, int64_t search) noex
 cdef inline int64_t search_of(const Selection* job, int64_t row) noexcept nogil:
     """The search that counts a remaining row."""
     cdef int64_t group = group_of(job, row)
-    return group if job.known_bits == 0 or matches(job, row, group) else job.n_groups + group
+    return group if not job.parted or matches(job, row, group) else job.n_groups + group
 
 
 cdef int64_t keep_candidates(Selection job, uint32_t* rows, int64_t first, int64_t n) noexcept nogil:
@@ -55,7 +56,7 @@ cdef int64_t keep_candidates(Selection job, uint32_t* rows, int64_t first, int64
     for i in range(n):
         row = rows[i]
         rows[kept], group = row, group_of(&job, row)
-        kept += matches(&job, row, group) | matches(&job, row, job.n_groups + group)
+        kept += matches(&job, row, group) | (job.parted and matches(&job, row, job.n_groups + group))
     return kept
 
 
@@ -122,6 +123,7 @@ cdef void choose_digits(Selection* job, const int64_t* counts, int64_t* ranks) n
         counted = group if job.answers[upper] == job.answers[group] else upper
         choose_digit(job, upper, counts + (counted << job.digit_bits), ranks + upper)
         choose_digit(job, group, counts + (group << job.digit_bits), ranks + group)
+        job.parted |= job.answers[upper] != job.answers[group]
     job.known_bits += job.digit_bits
 
 
@@ -139,7 +141,8 @@ def group_quantiles(
     candidates = np.empty(n, np.uint32)
     cdef Selection job = Selection(
         doubles(values, n), doubles(weights, n), int32s(groups, n), bytes_of(mask, n), n_groups,
-        magnitudes, ldexp(1, 50 - exponent_of(total)), <uint64_t*> int64s(answers, 2 * n_groups), 0, 0)
+        magnitudes, ldexp(1, 50 - exponent_of(total)), <uint64_t*> int64s(answers, 2 * n_groups),
+        0, 0, False)
     # A first digit of 12 bits covers the sign and the exponent. Small groups are quicker with fewer.
     cdef int widest = max(4, min(12, exponent_of(shards.count(n) / n_groups) + 1))
     cdef int worker, team = team_for(n // n_threads - (n_groups << widest) // 16, n_threads)
@@ -154,7 +157,7 @@ def group_quantiles(
             break
         n_rounds += 1
         job.digit_bits = min(widest, 8, 64 - job.known_bits) if job.known_bits else widest
-        size = (2 * n_groups if job.known_bits else n_groups) << job.digit_bits
+        size = (2 * n_groups if job.parted else n_groups) << job.digit_bits
         histograms = np.zeros((team, size), np.int64)
         counts = int64s(histograms, team * size)
         for worker in prange(team, nogil=True, num_threads=team, schedule="static"):
