@@ -15,6 +15,7 @@ include "binning/keys.pxi"
 include "binning/edges.pxi"
 include "binning/bins.pxi"
 include "binning/binning.pxi"
+include "binning/hashes.pxi"
 
 include "forest/tree.pxi"
 include "forest/predict.pxi"

@@ -29,6 +29,8 @@ class BinnedTable(Table):
     is_plain = True
     readings: Mapping[int, Reading] = {}  # as in a Schema; the first release's pickles have none
     rows: np.ndarray | None = None  # in a view, its ascending rows of the whole table
+    # The edges of `codes`, if these also hold a model's thresholds. Trees are grown on `edges`.
+    finer_edges: Edges | None = None
     _whole: Self | None = None
 
     def __init__(self, first: Table, max_bins: int) -> None:
@@ -72,9 +74,9 @@ class BinnedTable(Table):
             return self._read_sparse(features, ids, columns, rows)
         if len(wrong := np.setdiff1d(columns, self.numeric)):
             raise ValueError(f"Column {self.name(wrong[0])!r} is categorical only in the Dataset.")
-        features.binned_rows = self.rows
+        features.binned_rows, edges = self.rows, self.finer_edges or self.edges
         for feature, at in zip(ids.tolist(), np.searchsorted(self.numeric, columns), strict=True):
-            features.binned[feature] = self.codes[at, : self.whole.n_rows], self.edges.of(at)
+            features.binned[feature] = self.codes[at, : self.whole.n_rows], edges.of(at)
 
     def take(self, index: Any) -> Self:
         """Some rows: a view if they are many and ascend, or else a copy."""

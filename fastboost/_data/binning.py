@@ -136,8 +136,8 @@ class Bins:
                 return codes.astype(self.dtype, copy=False)
             if not np.isin(wanted, own).all():
                 raise ValueError(
-                    "This Dataset's bins are not those that the model is trained on. Train on a "
-                    "Dataset, and pass that as this one's reference."
+                    "This Dataset's bins are not those that the model is trained on. Make it with "
+                    "the training Dataset, or the fitted model, as its reference."
                 )
             return (
                 np.append(np.searchsorted(wanted, own), len(wanted)).astype(self.dtype).take(codes)

@@ -11,7 +11,8 @@ import numpy as np
 from .._parallel.shards import Shards
 from .._parallel.threads import Team, thread_count
 from .binned_table import BinnedTable
-from .streaming import Batch, BatchReader
+from .reference import FittedEstimator
+from .streaming import Batch, BatchReader, Reference
 from .table import Table
 from .targets import as_values
 
@@ -26,10 +27,12 @@ class Dataset:
     ----------
     X : data frame, array or sparse matrix
     y, sample_weight : array-like, optional
-    reference : Dataset, optional
-        The training Dataset, whose bins a validation or test Dataset must use.
+    reference : Dataset or fitted estimator, optional
+        The training Dataset, whose bins a validation or test Dataset must use. For new rows to
+        continue training on, pass the model: they then get bins of their own, and also keep their
+        side of each of its thresholds, at up to two bytes a value.
     max_bins : int, optional
-        By default 255, or the reference's.
+        By default 255, or that of a Dataset that is the reference.
     categorical_features : default="from_dtype"
         As for the estimators. A reference decides it.
     offset_column : str or int, optional
@@ -53,7 +56,7 @@ class Dataset:
         y: Any = None,
         sample_weight: Any = None,
         *,
-        reference: "Dataset | None" = None,
+        reference: "Dataset | FittedEstimator | None" = None,
         max_bins: int | None = None,
         categorical_features: Any = "from_dtype",
         offset_column: int | str | None = None,
@@ -68,18 +71,24 @@ class Dataset:
             raise ValueError(
                 "categorical_features must be 'from_dtype', None or a list of columns."
             )
-        if reference is not None and not isinstance(reference, Dataset):
-            raise TypeError(f"reference must be a Dataset, got {type(reference).__name__}.")
-        if reference is not None:
+        given: Reference = None
+        if isinstance(reference, Dataset):
             reference._check_max_bins(max_bins)
+            given, given_offsets = reference._table, reference._offset_column
+        elif isinstance(reference, FittedEstimator):
+            given = reference._as_reference()
+            given_offsets = given.offset_column
+        elif reference is not None:
+            raise TypeError(
+                f"reference must be a Dataset or a fitted model, got {type(reference).__name__}."
+            )
+        if given is not None:
             if not by_dtype:
                 raise ValueError("With a reference, categorical_features comes from it.")
-        max_bins = max_bins or 255
-        if offset_column is None and reference is not None:
-            offset_column = reference._offset_column
+            offset_column = given_offsets if offset_column is None else offset_column
         team = Team(thread_count(n_jobs), source.shards)
         reader = BatchReader(source.batches, team, progress, offset_column)
-        reader.read(categorical_features, max_bins, None if reference is None else reference._table)
+        reader.read(categorical_features, max_bins or 255, given)
         self._table: BinnedTable = reader.table
         self.y: np.ndarray | None = reader.y
         self.sample_weight: np.ndarray | None = reader.weights

@@ -1,6 +1,6 @@
 """Choosing each feature's bin edges."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ from .picking import shard_picks
 
 SAMPLE_ROWS = 100_000
 KEYS_PER_BATCH = 1 << 21
+MAX_EDGES = 2**16 - 1  # of one feature, since a bin's number has 16 bits
 
 
 @dataclass
@@ -30,6 +31,33 @@ class Edges:
 
     def of(self, feature: int) -> np.ndarray:
         return self.keys[self.offsets[feature] : self.offsets[feature + 1]]
+
+    def joined(self, ids: np.ndarray, thresholds: Mapping[int, np.ndarray]) -> "Edges":
+        """With a model's thresholds as edges too. `ids` has these features' numbers in it."""
+        used = {at: thresholds[j] for at, j in enumerate(ids.tolist()) if j in thresholds}
+        return self._replaced({at: np.union1d(self.of(at), keys) for at, keys in used.items()})
+
+    def limited(self, ids: np.ndarray, thresholds: Mapping[int, np.ndarray]) -> "Edges":
+        """Edges that leave the `joined` ones within MAX_EDGES: usually this very object.
+
+        Where there is too little room, half of it is filled, so that later fits have some too. The
+        other edges move to thresholds that the model has.
+        """
+        changes = {}
+        for at, feature in enumerate(ids.tolist() if thresholds else ()):
+            own, used = self.of(at), thresholds.get(feature, self.keys[:0])
+            room = MAX_EDGES - len(used)
+            if len(own) > room and len(new := np.setdiff1d(own, used)) > room:
+                kept = new[np.linspace(0, len(new) - 1, room // 2).astype(int)]
+                moved = used.take(np.searchsorted(used, np.setdiff1d(own, kept)), mode="clip")
+                changes[at] = np.union1d(kept, moved)
+        return self._replaced(changes)
+
+    def _replaced(self, changes: Mapping[int, np.ndarray]) -> "Edges":
+        if not changes:
+            return self
+        parts = [changes.get(j, self.of(j)) for j in range(len(self.offsets) - 1)]
+        return Edges(np.concatenate(parts), segment_offsets(np.array(list(map(len, parts)))))
 
 
 def level_edges(n_levels: int) -> np.ndarray:

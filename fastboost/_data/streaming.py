@@ -2,7 +2,7 @@
 
 The batches are read three times: for their types and targets, for the sample that gives the edges,
 and to bin them. If the sample misses a value of a column that has few, that takes two more passes.
-A column that is text in only some of them takes one more.
+A column that is text in only some of them takes one more, and so may a model as the reference.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -20,11 +20,13 @@ from .column import BOOLEANS, Column, Level, as_words
 from .column_types import ColumnTypes, Survey, check_columns
 from .edges import EdgeFinder, Edges, Keys, rows_to_sample
 from .features import Features, segment_offsets
+from .reference import ModelReference
 from .schema import Schema
 from .table import MAX_ROWS, Table
 from .targets import read_numbers, read_vector, read_weights
 
 QUIET_SECONDS = 3  # before a pass shows its progress
+Reference = BinnedTable | ModelReference | None
 
 
 @dataclass
@@ -69,39 +71,48 @@ class BatchReader:
                 "give the same ones each time it is iterated."
             )
 
-    def read(self, categorical: Any, max_bins: int, reference: BinnedTable | None) -> None:
+    def read(self, categorical: Any, max_bins: int, reference: Reference) -> None:
         self._survey(categorical, max_bins, reference)
         table = self.table
         finder = EdgeFinder(table.kinds[table.numeric], max_bins, self.team)
         self._weighted = None  # the rows that have a say in the edges, if not all
         if self.weights is not None and not self.weights.all():
             self._weighted = np.flatnonzero(self.weights)
-        if reference is not None:
-            table.edges = reference.edges
+        thresholds = reference.thresholds if isinstance(reference, ModelReference) else {}
+        if isinstance(reference, BinnedTable):
+            table.edges, table.finer_edges = reference.edges, reference.finer_edges
         elif table.sparse is not None:
-            table.edges = self._sparse_edges(finder)
+            table.edges = self._sparse_edges(finder).limited(table.numeric, thresholds)
         else:
             self._find_edges(finder)
             findings, found = self._bin(finder.edges(inspected=True), finder.regions)
             changed = finder.correct(findings, found, self._weighted_keys)
-            table.edges = finder.edges()
-            if not len(changed):
+            own = finder.edges()
+            table.edges = own.limited(table.numeric, thresholds)
+            finer = table.edges.joined(table.numeric, thresholds)
+            if not np.array_equal(finer.keys, own.keys):
+                table.finer_edges, table.codes = finer, None
+            elif not len(changed):
                 bins = Bins.empty(table.n_rows, len(table.numeric), max_bins + 1)
                 assert table.codes is not None
                 for j in np.unique(finder.regions["feature"]).tolist():
                     bins.set_dense(j, table.codes[j])
                 bins.revise(table.edges, finder.regions, found, self.team.n_threads)
                 return
-        self._bin(table.edges, finder.regions[:0])
+        self._bin(table.finer_edges or table.edges, finder.regions[:0])
 
-    def _survey(self, categorical: Any, max_bins: int, reference: BinnedTable | None) -> None:
+    def _survey(self, categorical: Any, max_bins: int, reference: Reference) -> None:
         sizes, targets, weights, offsets = [], [], [], []
         offset_column = self.offset_column
         # A reference has decided how its text is read, so that is not looked at again.
-        settled = [] if reference is None else list({*reference.categorical, *reference.readings})
+        given_types = None if reference is None else self._types_of(reference)
+        if given_types is not None:
+            categorical = list({*given_types.categorical, *given_types.readings})
         for number, (_, batch) in enumerate(self._pass("Reading")):
             table, name = batch.table, f"batch {number}"
-            found = Survey.of(table, categorical if reference is None else settled)
+            if isinstance(reference, ModelReference):
+                reference.check_columns(table)
+            found = Survey.of(table, categorical)
             if number == 0:
                 survey, given = found, (batch.y is None, batch.weights is None)
                 self.table = BinnedTable(table, max_bins)
@@ -135,15 +146,19 @@ class BatchReader:
         self.y, self.weights = _join(targets, "y"), _join(weights, "sample_weight")
         self.offsets = _join(offsets, "offset_column")
         survey = survey.joined(self.team.shards)
-        if reference is None:
-            types = survey.decide(self._tables, self.team.shards)
-        else:
+        types = given_types or survey.decide(self._tables, self.team.shards)
+        if isinstance(reference, BinnedTable):
             check_columns(survey.names, reference.names_or_numbers, "this Dataset", "the reference")
-            types = ColumnTypes.of(reference, "from_dtype", self.team.shards)
             table.max_bins = reference.max_bins
         table.kinds, table.times, table.readings = types.kinds, types.times, types.readings
         table.numeric = np.setdiff1d(np.arange(table.n_columns), types.categorical)
         self._schema = Schema(types.kinds, types.times, {}, types.readings)
+
+    def _types_of(self, reference: BinnedTable | ModelReference) -> ColumnTypes:
+        if isinstance(reference, BinnedTable):
+            return ColumnTypes.of(reference, "from_dtype", self.team.shards)
+        schema = reference.schema
+        return ColumnTypes(schema.kinds, schema.times, schema.readings, list(schema.categories))
 
     def _tables(self) -> Iterator[Table]:
         return (batch.table for _, batch in self._pass("Reading text"))
@@ -184,7 +199,7 @@ class BatchReader:
         the regions, of which only the weighted ones count.
         """
         table, n_threads = self.table, self.team.n_threads
-        n_numeric, most_bins = len(table.numeric), table.max_bins + 1
+        n_numeric, most_bins = len(table.numeric), edges.n_bins.max(initial=table.max_bins + 1)
         findings, found = np.zeros(n_numeric, np.uint8), [np.empty(0, kernels.FOUND)]
         if table.codes is None and table.sparse is None:
             table.codes = Bins.empty(table.n_rows, n_numeric, most_bins).new_codes(n_numeric)

@@ -1,8 +1,8 @@
 """The bins that one fit grows its trees on, from raw rows or from a Dataset."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -40,6 +40,7 @@ class TrainingRows:
     targets: Targets
     max_bins: int
     sample_size: int | None
+    thresholds: Mapping[int, np.ndarray] = field(default_factory=dict)  # of the earlier stages
 
     @contextmanager
     def binned(self) -> Iterator[TrainingBins]:
@@ -50,6 +51,11 @@ class TrainingRows:
             yield TrainingBins(*self._fit(np.arange(n_features)), None, shared, FitCache())
             return
         part = self.table if self.rows is None else self.table.take(self.rows)
+        if part.edges.limited(part.numeric, self.thresholds) is not part.edges:
+            raise ValueError(
+                "This Dataset's bins would give the model too many thresholds on one column. Make "
+                "it with the fitted model as its reference."
+            )
         shared = np.isin(self.schema.columns, part.numeric)
         shared[list(self.schema.encoded)] = False
         own_ids = np.flatnonzero(~shared)
@@ -91,8 +97,13 @@ class TrainingRows:
                 return replace(schema.features(table, ids, rows), dense=features.dense)
             return replace(features, rows=rows, n_rows=table.n_rows if rows is None else len(rows))
 
-        levels = schema.native_levels[ids]
-        return fit_bins(features, levels, self._finder(ids), reread, self.held, self.sample_size)
+        levels, finder = schema.native_levels[ids], self._finder(ids)
+        found, bins, missing = fit_bins(
+            features, levels, finder, reread, self.held, self.sample_size
+        )
+        if (edges := found.limited(ids, self.thresholds)) is not found:
+            bins = Bins.of(features, edges, self.targets.team.n_threads)
+        return edges, bins, missing
 
     def _bin_numeric(self, table: BinnedTable, code_size: int) -> tuple[Bins, np.ndarray]:
         """All rows of a Dataset's numeric columns, and whether each may have missing values."""

@@ -17,6 +17,7 @@ from .._dask.cluster import fit_on_cluster
 from .._dask.collections import predict_lazily
 from .._data.dataset import Dataset
 from .._data.header import Header, as_table
+from .._data.reference import ModelReference
 from .._data.rows import Inputs, RowReader, RowSet
 from .._data.table import Table, UserTable, is_dask
 from .._model.describe import node_table
@@ -118,12 +119,15 @@ class Booster(KnowsGivenBins):
         inputs = FitInputs.of(train, validation, eval_set, self._task == "ranking")
         if isinstance(train.X, Dataset):
             train.X._check_max_bins(self._given_max_bins())
-        fit = partial(self._train, *self._starting_point(), list(callbacks or ()))
+        earlier, history = self._starting_point()
+        fit = partial(self._train, earlier, history, list(callbacks or ()))
         if not is_dask(train.X):
             return self._adopt(*fit(inputs, Shards()))
         self._check_distributable()
         names = "max_bins", "categorical_features", "offset_column"
         options = {name: getattr(self, name, None) for name in names}
+        if earlier is not None:
+            options |= {"reference": self._copy(), "categorical_features": "from_dtype"}
         roles = inputs.like([Inputs(None)] * len(inputs.listed()))  # without the collections
         on_shard = lambda listed, shards: fit(roles.like(listed), shards)  # noqa: E731
         return self._adopt(*fit_on_cluster(on_shard, inputs.listed(), options, self.n_jobs))
@@ -162,7 +166,7 @@ class Booster(KnowsGivenBins):
         stopping = self._stopping(rows.targets.total_rows, validation is not None)
         held = None
         if stopping is None:
-            history.merits, history.resting = [], []
+            history.restart_stopping()
             if self.keep_best:
                 raise ValueError("keep_best=True needs early stopping, whose score it goes by.")
         elif validation is None and self.validation_fraction is not None:
@@ -257,6 +261,9 @@ class Booster(KnowsGivenBins):
                 "appropriate arguments before using this estimator."
             )
         return self._model
+
+    def _as_reference(self) -> ModelReference:
+        return self._fitted().as_reference()
 
     def _read(self, X: UserTable, reset: bool = False, may_be_empty: bool = False) -> Table:
         """With scikit-learn's checks of the columns."""

@@ -73,8 +73,9 @@ class StopEarly:
             is_error = evaluator.task == "regression" and str(settings.scoring).startswith("neg_")
             read = lambda: Reading.of(measure(watched), is_error)  # noqa: E731
             self._train_score = lambda: measure(train)
+        fingerprint = trainer.fingerprint(watched) if self._validates else ""
         self.rule = EarlyStopping(
-            read, settings.plateau, settings.patience, settings.tol, trainer.history
+            read, settings.plateau, settings.patience, settings.tol, trainer.history, fingerprint
         )
         self._record(replaces_last=True)  # a warm start has scored this stage already
 

@@ -113,6 +113,7 @@ def store_history(history: History) -> dict[str, Any]:
         "out_of_bag_losses": np.array(history.out_of_bag, float).reshape(-1, 2),
         "stopping_merits": np.array(history.merits, float).T if history.merits else None,
         "resting_outputs": list(history.resting),
+        "fingerprints": dict(history.fingerprints),
         "evaluations": {
             name: {metric: np.array(values, float) for metric, values in metrics.items()}
             for name, metrics in history.evaluations.items()
@@ -133,6 +134,9 @@ def read_history(stored: Fields) -> History:
     history.resting = list(stored.get("resting_outputs", list))
     known = [type(k) is int and 0 <= k < len(history.merits) for k in history.resting]
     require(known, "resting_outputs names an absent output")
+    if "fingerprints" in stored.values:
+        digests = stored.part("fingerprints")
+        history.fingerprints = {name: digests.get(name, str) for name in digests.values}
     sets = stored.part("evaluations")
     for name in sets.values:
         metrics = sets.part(name)

@@ -154,6 +154,12 @@ class TreeEnsemble(Ensemble):
     def _binned(self) -> tuple[Forest, np.ndarray, Edges]:
         return self.forest.on_bins(self.schema.native_levels)
 
+    @property
+    def thresholds(self) -> dict[int, np.ndarray]:
+        """For each feature that is split by thresholds, those as edges."""
+        (_, used, edges), n_levels = self._binned, self.schema.native_levels
+        return {j: edges.of(at) for at, j in enumerate(used.tolist()) if not n_levels[j]}
+
     @cached_property
     def _predictor(self) -> kernels.Predictor:
         forest, used, edges = self._binned

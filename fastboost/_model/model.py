@@ -9,6 +9,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from .._data.header import Header
 from .._data.labels import Labels
+from .._data.reference import ModelReference
 from .._data.table import Table, UserTable, indexable
 from .._parallel.threads import thread_count
 from .ensemble import Ensemble, TreeEnsemble
@@ -72,6 +73,12 @@ class Model:
         if not with_baseline:
             ensemble = replace(ensemble, baseline=np.zeros(self.n_outputs))
         return replace(self, ensemble=ensemble, link=self.link.after(ensemble.scales))
+
+    def as_reference(self) -> ModelReference:
+        if not isinstance(trees := self.ensemble, TreeEnsemble):
+            raise ValueError("A Dataset holds bins, which only fastboost's trees can read.")
+        header = self.header
+        return ModelReference(trees.schema, trees.thresholds, header.offset_column, header.read)
 
     # Raw scores.
 

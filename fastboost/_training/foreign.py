@@ -12,6 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._data.rows import RowSet
 from .._data.table import Table, UserTable
+from .._data.targets import Targets
 from .._model.ensemble import Ensemble
 from .._model.foreign import ForeignEnsemble, Member, positive_share, predict_numbers, user_rows
 from .._model.forest import Forest
@@ -31,6 +32,8 @@ class ForeignStage(Stage):
 
 
 class ForeignLearner:
+    fingerprint = ""  # what its columns mean is for the base learner to say
+
     def __init__(self, plan: Plan, rows: RowSet, earlier: Ensemble | None) -> None:
         self.X, self.estimator = rows.X, plan.base_learner
         self.reading = plan.rule if plan.rule in ("discrete", "real", "gentle") else "mean"
@@ -95,6 +98,9 @@ class ForeignLearner:
 
     def prepare(self, table: Table, rows: np.ndarray | None) -> UserTable:
         return user_rows(table, rows)
+
+    def fingerprint_of(self, rows: UserTable, targets: Targets) -> str:
+        return self.fingerprint
 
     def add_stage(self, stage: Stage, rows: UserTable, raw: np.ndarray) -> None:
         for member in self.stages[-1]:

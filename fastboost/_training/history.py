@@ -21,6 +21,8 @@ class History:
     # Early stopping's series on the latest validation rows, and which of them have stopped.
     merits: list[list[float]] = field(default_factory=list)
     resting: list[int] = field(default_factory=list)
+    # Of the latest fit's training "targets" and "columns", and of its "validation" rows.
+    fingerprints: dict[str, str] = field(default_factory=dict)
     evaluations: dict[str, dict[str, list[float]]] = field(default_factory=dict)
 
     def without_last(self, n_stages: int) -> "History":
@@ -39,11 +41,15 @@ class History:
             out_of_bag=cut(self.out_of_bag),
             merits=merits if all(merits) else [],
             resting=[] if n_stages else list(self.resting),
+            fingerprints=dict(self.fingerprints),
             evaluations={
                 name: {metric: list(values) for metric, values in metrics.items()}
                 for name, metrics in self.evaluations.items()
             },
         )
+
+    def restart_stopping(self) -> None:
+        self.merits, self.resting = [], []
 
     def copy(self) -> "History":
         return self.without_last(0)

@@ -92,7 +92,10 @@ Plateau = Callable[[list[float], int, float], bool]
 
 
 class EarlyStopping:
-    """Ends training once every series of merits has reached a plateau."""
+    """Ends training once every series of merits has reached a plateau.
+
+    It takes up the history's series, unless the rows that it reads have another `fingerprint`.
+    """
 
     def __init__(
         self,
@@ -101,11 +104,14 @@ class EarlyStopping:
         patience: int,
         tol: float,
         history: History,
+        fingerprint: str,
     ) -> None:
         self._read, self._plateau, self._patience, self._tol = read, plateau, patience, tol
         self._history, self.latest = history, self._checked_reading()
-        # Other rows give other merits, which the earlier ones cannot be compared with.
-        if [series[-1] for series in history.merits] != self.latest.merits:
+        same_rows = history.fingerprints.get("validation") == fingerprint
+        history.fingerprints["validation"] = fingerprint
+        # The same model has another merit on the same rows if the loss or the scoring has changed.
+        if not same_rows or [series[-1] for series in history.merits] != self.latest.merits:
             history.merits, history.resting = [[merit] for merit in self.latest.merits], []
         if len(history.resting) == len(history.merits):
             history.resting = []

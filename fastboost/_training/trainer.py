@@ -8,9 +8,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from .. import _kernels as kernels
+from .._data import fingerprint
 from .._data.rows import RowSet
 from .._data.schema import Schema
 from .._data.table import Table
+from .._data.targets import Targets
 from .._metrics import Scores
 from .._model.ensemble import Ensemble, TreeEnsemble, check_offset, starting_raw, whole_votes
 from .._model.model import Model
@@ -25,6 +27,8 @@ from .rules import RULES, Rule
 class Learner(Protocol):
     """Fits the base learners, and keeps those that the rule accepts."""
 
+    fingerprint: str  # of the training rows' columns
+
     def fit(self, rule: Rule, number: int, mask: np.ndarray | None, seed: int) -> Stage: ...
 
     def keep(self, stage: Stage) -> None: ...
@@ -36,6 +40,9 @@ class Learner(Protocol):
 
     def prepare(self, table: Table, rows: np.ndarray | None) -> Any:
         """Other rows, as `add_stage` reads them."""
+
+    def fingerprint_of(self, rows: Any, targets: Targets) -> str:
+        """That of the columns of prepared rows."""
 
     def add_stage(self, stage: Stage, rows: Any, raw: np.ndarray) -> None: ...
 
@@ -87,7 +94,15 @@ class Trainer:
         self._scales = [] if self._earlier is None else self._earlier.scales.tolist()
         self._watched: list[tuple[EvaluationSet, Any]] = []
         self.train = EvaluationSet(rows, self.first_raw(rows))
-        self._start()
+        found = {
+            "targets": fingerprint.of_targets(rows.targets),
+            "columns": self._learner.fingerprint,
+        }
+        is_new = not found.items() <= history.fingerprints.items()
+        if is_new:
+            history.fingerprints = found
+            history.restart_stopping()
+        self._start(is_new)
         self.team.start_window()
 
     def step(self) -> bool:
@@ -127,6 +142,11 @@ class Trainer:
                 watched.add(add, None if votes is None else votes[: n + 1])
         self._watched.append((watched, self._learner.prepare(rows.table, rows.chosen)))
         return watched
+
+    def fingerprint(self, rows: EvaluationSet) -> str:
+        """That of some rows that are watched."""
+        columns = self._learner.fingerprint_of(dict(self._watched)[rows], rows.targets)
+        return fingerprint.of_targets(rows.targets) + columns
 
     def scores(self, rows: EvaluationSet) -> Scores:
         return Scores(rows.targets, rows.raw, self.rule.link.after(self._scales))
@@ -175,12 +195,12 @@ class Trainer:
         if self.plan.base_learner is not None:
             return ForeignLearner(self.plan, rows, self._earlier)
         if isinstance(self._earlier, TreeEnsemble):
-            schema, forest = self._earlier.schema, self._earlier.forest
+            schema, earlier = self._earlier.schema, self._earlier
         else:
-            categorical, forest = self.plan.categorical_features, None
+            categorical, earlier = self.plan.categorical_features, None
             schema = Schema.fit(rows.table, categorical, rows.chosen, rows.targets)
         settings = replace(self.rule.tree_settings(), unused_column=rows.header.offset_column)
-        return TreeLearner(rows.table, rows.chosen, schema, self.rule, settings, forest, held)
+        return TreeLearner(rows.table, rows.chosen, schema, self.rule, settings, earlier, held)
 
     def _first_score(self, rows: RowSet) -> np.ndarray:
         if self._earlier is not None:
@@ -191,7 +211,7 @@ class Trainer:
             return self.rule.baseline(replace(rows.targets, offset=None))
         return self.rule.baseline(rows.targets)
 
-    def _start(self) -> None:
+    def _start(self, on_new_rows: bool) -> None:
         """Bring the rule to where the earlier stages leave it."""
         rule, earlier, train, n_threads = self.rule, self._earlier, self.train, self.team.n_threads
         if earlier is None:
@@ -199,11 +219,22 @@ class Trainer:
         rows = earlier.prepare(train.rows.table, n_threads, train.rows.chosen, train.targets)
         if not rule.replays:
             earlier.add_stages(rows, range(earlier.n_stages), train.raw, n_threads)
-            return rule.start(train.raw)
-        votes = list(self.history.votes)
-        for record in (self.history.votes, self.history.errors, self.history.train_scores):
+            rule.start(train.raw)
+        else:
+            self._replay(earlier, rows)
+        if on_new_rows:
+            rule.forget_earlier_rows()
+
+    def _replay(self, earlier: Ensemble, rows: Any) -> None:
+        history, before = self.history, self.history.copy()
+        for record in (history.votes, history.errors, history.train_scores):
             record.clear()
-        rule.start(train.raw)
+        self.rule.start(self.train.raw)
         for number, scale in enumerate(self._scales):
-            forest, leaves = earlier.find_leaves(rows, number, n_threads)
-            rule.replay(Stage(number, forest, np.empty(0), leaves, None, scale), votes[number])
+            forest, leaves = earlier.find_leaves(rows, number, self.team.n_threads)
+            stage = Stage(number, forest, np.empty(0), leaves, None, scale)
+            self.rule.replay(stage, before.votes[number])
+        # A stage's record stays that of the rows that it was fitted to.
+        history.votes[:], history.errors[:] = before.votes, before.errors
+        if len(history.train_scores) == len(before.train_scores):
+            history.train_scores[:] = before.train_scores

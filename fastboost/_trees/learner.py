@@ -5,6 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from .. import _kernels as kernels
+from .._data import fingerprint
 from .._data.binning import Bins
 from .._data.edges import Edges
 from .._data.schema import Schema
@@ -54,7 +55,7 @@ class TreeLearner:
         schema: Schema,
         rule: RowStatistics,
         settings: TreeSettings,
-        earlier: Forest | None = None,
+        earlier: TreeEnsemble | None = None,
         held: np.ndarray | None = None,
     ) -> None:
         targets = rule.targets
@@ -64,8 +65,9 @@ class TreeLearner:
         apart = self._trees_apart(table.n_cells)
         n_workers = 1 if apart else self.team.max_threads
         training = TrainingRows(
-            table, rows, held, schema, targets, settings.max_bins, settings.bin_sample_rows
-        )
+            table, rows, held, schema, targets, settings.max_bins, settings.bin_sample_rows,
+            {} if earlier is None else earlier.thresholds,
+        )  # fmt: skip
         with training.binned() as binned:
             self.edges, bins = binned.edges, binned.bins
             varies = self.edges.n_bins + binned.has_missing > 2
@@ -86,7 +88,8 @@ class TreeLearner:
                 Load(node_rows, max(rule.n_classes, 1), n_workers, not self.team.shards.alone),
                 self.team.n_threads,
             )
-        self.log = ForestLog(earlier, self.edges)
+        self.fingerprint = fingerprint.of_bins(bins, self.edges, targets, binned.rows)
+        self.log = ForestLog(None if earlier is None else earlier.forest, self.edges)
         self.grower = kernels.Grower(
             layout, limits, rule.n_classes, rule.n_trees, apart,
             self.team.shards, self.team.max_threads, POOL_BYTES, settings.column_weights,
@@ -162,6 +165,9 @@ class TreeLearner:
 
     def prepare(self, table: Table, rows: np.ndarray | None) -> Bins:
         return Bins.of(self.schema.features(table, rows=rows), self.edges, self.team.n_threads)
+
+    def fingerprint_of(self, rows: Bins, targets: Targets) -> str:
+        return fingerprint.of_bins(rows, self.edges, targets)
 
     def add_stage(self, stage: Stage, rows: Bins, raw: np.ndarray) -> None:
         kernels.add_trees(rows, stage.forest, raw, 0, self.team.n_threads)

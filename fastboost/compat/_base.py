@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.labels import Labels
+from .._data.reference import ModelReference
 from .._data.table import Table, UserTable
 from .._estimators.hist_gradient_boosting import HistGradientBoosting
 from .._estimators.saving import load
@@ -27,6 +28,7 @@ from .._formats.model_fields import (
 )
 from .._model.links import Arithmetic, Link
 from .._model.model import Model
+from ._boosters import StandIn
 from ._reading import Reader
 
 PICKLED = "fastboost wrapper"  # the key of the versioned fields in a pickle's state
@@ -96,19 +98,22 @@ class Facade(BaseEstimator):
         check_is_fitted(self)
         return self._model
 
+    def _as_reference(self) -> ModelReference:
+        return self._fitted().as_reference()
+
     def _earlier(self, model: object, name: str, reader: Reader) -> HistGradientBoosting | None:
-        """The estimator to continue from."""
+        """The estimator to continue from. The reader takes on its classes, which y may lack."""
         if model is None:
             return None
         model = load(model) if isinstance(model, str | os.PathLike) else model
+        model = model._model if isinstance(model, StandIn) else model
         if not isinstance(model, Facade | HistGradientBoosting):
             raise TypeError(
-                f"{name} must be a fitted fastboost.compat or HistGradientBoosting estimator, or "
-                f"the path of a saved one, got {type(model).__name__}."
+                f"{name} must be a fitted fastboost.compat or HistGradientBoosting estimator, its "
+                f"booster, or the path of a saved one, got {type(model).__name__}."
             )
-        before, now = model._fitted().labels, reader.labels
-        if before and now and not np.array_equal(before.classes, now.classes):
-            raise ValueError(f"{name} was fitted to other classes than y has.")
+        if (fitted := model._fitted()).labels and reader.labels:
+            reader.labels = _continued_labels(fitted, reader.labels, name)
         return model._estimator if isinstance(model, Facade) else model
 
     def _keep(
@@ -194,6 +199,19 @@ class Facade(BaseEstimator):
     def _labels(self, predictions: np.ndarray) -> np.ndarray:
         assert self._model.labels is not None
         return self._model.labels.likeliest(predictions, threshold=0.5)
+
+
+def _continued_labels(model: Model, found: Labels, name: str) -> Labels:
+    """The model's classes, followed by any new ones for which `num_class` left an output."""
+    assert model.labels is not None
+    known = model.labels.classes.tolist()
+    new = [label for label in found.classes.tolist() if label not in known]
+    if not new:
+        return model.labels
+    is_same_type = all(isinstance(label, str) == isinstance(known[0], str) for label in new)
+    if not (len(known + new) <= model.n_outputs and is_same_type and new[0] > known[-1]):
+        raise ValueError(f"{name} was fitted to other classes than y has: it lacks {new}.")
+    return replace(found, classes=np.append(model.labels.classes, new))
 
 
 def class_columns(predictions: np.ndarray) -> np.ndarray:

@@ -1,11 +1,14 @@
 """The few calls of the other libraries' `Booster`s that scripts make on a fitted estimator."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
 
 
-class _Partial:
+class StandIn:
+    """It holds a copy of the estimator, so that a later fit does not change it."""
+
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(
             f"fastboost's stand-in for a Booster has no {name!r}. The model's estimator_ is a "
@@ -13,9 +16,9 @@ class _Partial:
         )
 
 
-class LightGBMBooster(_Partial):
+class LightGBMBooster(StandIn):
     def __init__(self, model: Any) -> None:
-        self._model, self.best_iteration = model, model.best_iteration_
+        self._model, self.best_iteration = copy(model), model.best_iteration_
 
     def predict(
         self, data: Any, start_iteration: int = 0, num_iteration: int | None = None, **kwargs: Any
@@ -40,10 +43,10 @@ class LightGBMBooster(_Partial):
         return len(self._model._fitted().trees.forest)
 
 
-class XGBoostBooster(_Partial):
+class XGBoostBooster(StandIn):
     def __init__(self, model: Any) -> None:
         names = model._names
-        self._model, self.feature_names = model, names and [*map(str, names)]
+        self._model, self.feature_names = copy(model), names and [*map(str, names)]
 
     @property
     def best_iteration(self) -> int:

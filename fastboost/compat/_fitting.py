@@ -113,7 +113,10 @@ def train(
     for each in (rows, *others.values()):
         if each.targets.offset is not None and len(each.targets.offset) != n_outputs:
             raise ValueError(f"init_score or base_margin must have {n_outputs} column(s).")
-    history = estimator._starting_point()[1] if earlier is None else History(earlier._history.seed)
+    if earlier is None:
+        history = estimator._starting_point()[1]
+    else:
+        history = History(earlier._history.seed, fingerprints=dict(earlier._history.fingerprints))
 
     trainer = Trainer(plan, rows, history, model and replace(model, link=plan.objective.link))
     watched = {name: trainer.watch(each) for name, each in others.items()}

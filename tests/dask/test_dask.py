@@ -148,3 +148,15 @@ def test_text_is_read_from_all_partitions(client):
     model = Hist(max_iter=10, random_state=0)
     expected = model.fit(X, y).predict(X)
     assert_array_equal(model.fit(lazy, da.from_array(y, ((300, 300, 900),))).predict(X), expected)
+
+
+@each_family
+def test_a_warm_start_on_new_rows_gives_the_local_model(client, family, messy):
+    X, y, _ = messy
+    (local, y), (model, _) = make(family, y), make(family, y)
+    more = {"warm_start": True, model._stage_limit: 6}
+    local.fit(X[:5000], y[:5000]).set_params(**more).fit(X[3000:], y[3000:])
+    frame = spread(X.assign(y=y)[3000:], [0, 10, 2500, 9000])
+    model.fit(X[:5000], y[:5000]).set_params(**more).fit(frame[list(X.columns)], frame["y"])
+    assert_array_equal(outputs(model, X), outputs(local, X))
+    assert model._history.fingerprints == local._history.fingerprints

@@ -68,6 +68,10 @@ class Rule(ABC):
         """Take up a stage of an earlier fit, which has values but no totals."""
         self.advance(stage)
 
+    def forget_earlier_rows(self) -> None:
+        """Called after the earlier stages, if they were fitted to other rows than these."""
+        self.finished = False
+
     def record(self, train_score: float) -> None:
         self.latest_loss = train_score
         self.history.train_scores.append(train_score)

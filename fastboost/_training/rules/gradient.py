@@ -136,6 +136,7 @@ class GradientRule(LossRule):
     """Friedman's gradient boosting: a least-squares tree on the gradient, then a line search."""
 
     newton = False
+    _has_new_rows = False  # to which the history's last out-of-bag loss does not apply
 
     @property
     def metric(self) -> Metric:
@@ -174,6 +175,9 @@ class GradientRule(LossRule):
             steps[long] /= 2
             long &= np.abs(steps) > self.loss.max_step
 
+    def forget_earlier_rows(self) -> None:
+        self._has_new_rows = True
+
     def _losses(self, sums: list[float]) -> tuple[float, float]:
         """The reported loss of the rows in the sample, and of the others."""
         total, inside, weight = sums
@@ -190,7 +194,7 @@ class GradientRule(LossRule):
             self.record(self.loss.reported_scale * total / self.targets.total_weight)
             out_of_bag.append((0.0, 0.0))
             return
-        if out_of_bag and out_of_bag[-1][1]:
+        if out_of_bag and out_of_bag[-1][1] and not self._has_new_rows:
             before = out_of_bag[-1][1]
         else:
             sums = self.stage_loss.row_pass(self.targets, self.raw, with_loss=True, mask=self.mask)
@@ -198,6 +202,7 @@ class GradientRule(LossRule):
         inside, outside = self._losses(self.row_pass(stage, with_loss=True, mask=self.mask))
         self.record(inside)
         out_of_bag.append((before, outside))
+        self._has_new_rows = False
 
 
 class LogitRule(LossRule):

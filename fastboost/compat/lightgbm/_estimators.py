@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.class_weight import compute_class_weight, compute_sample_weight
 
 from ..._data.table import Table, UserTable
 from ..._data.targets import read_weights
@@ -94,6 +94,7 @@ class LGBMModel(Facade):
         options.choice("importance_type", "split", "gain")
         missing = 0 if options.flag("zero_as_missing", False) else math.nan
         reader = Reader.of(given["X"], given["y"], is_classifier(self), False, missing)
+        earlier = self._earlier(given["init_model"], "init_model", reader)
         if not isinstance(given["feature_name"], str | None):
             reader.names = list(given["feature_name"])
             if len(reader.names) != reader.n_columns:
@@ -119,7 +120,6 @@ class LGBMModel(Facade):
         )
         options.refuse_rest(HARMLESS, ONLY_DEFAULTS)
 
-        earlier = self._earlier(given["init_model"], "init_model", reader)
         first = 0 if earlier is None else earlier._fitted().n_stages
         callbacks = [*(given["callbacks"] or ()), stopping]
         session = Session(recipe, params, callbacks, first, train_name)
@@ -212,7 +212,12 @@ def _read(reader: Reader, given: dict[str, Any], prefix: str) -> Data:
     y = reader.targets(given["y"], f"{prefix}y", n_rows)
     weights = read_weights(given["sample_weight"], f"{prefix}sample_weight", n_rows)
     if given.get("class_weight") is not None:
-        factors = compute_sample_weight(given["class_weight"], np.ravel(given["y"]))
+        class_weight = given["class_weight"]
+        if isinstance(class_weight, dict) and reader.labels is not None:
+            classes = reader.labels.classes  # of which these rows may lack some
+            factors = compute_class_weight(class_weight, classes=classes, y=classes)[y]
+        else:
+            factors = compute_sample_weight(class_weight, np.ravel(given["y"]))
         weights = factors if weights is None else factors * weights
     group = read_group(given["group"], f"{prefix}group", n_rows) if "group" in given else None
     offset = read_offset(given["init_score"], n_rows, "F")

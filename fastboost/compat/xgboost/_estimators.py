@@ -152,6 +152,7 @@ class XGBModel(Facade):
         reader = Reader.of(
             self._features(given["X"]), given["y"], is_classifier(self), several, missing
         )
+        earlier = self._earlier(given["xgb_model"], "xgb_model", reader)
         data, eval_sets = self._read(reader, given), self._read_eval_sets(reader, given)
 
         objective, default_metric = make_objective(options, data, reader.n_classes)
@@ -164,7 +165,6 @@ class XGBModel(Facade):
             callbacks.append(EarlyStopping(rounds=patience))
         options.refuse_rest(HARMLESS, ONLY_DEFAULTS)
 
-        earlier = self._earlier(given["xgb_model"], "xgb_model", reader)
         session = Session(recipe, callbacks, 0 if earlier is None else earlier._fitted().n_stages)
         estimator = train(recipe, reader, data, eval_sets, session, earlier)
         self._keep(estimator, objective.link, reader.labels, reader.names)

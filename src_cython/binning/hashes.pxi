@@ -1,0 +1,61 @@
+# Hashes of a fit's rows. Each is a sum over the rows, so threads and shards can share the work.
+#
+# Uses base/common, base/maths, binning/bins.
+
+cdef enum:
+    HASH_ROWS = 1 << 15  # the factors of this many rows stay in the second-level cache
+
+
+def hash_numbers(values, int64_t first_row, int n_threads):
+    """A hash of float64 values and of their rows' numbers among all shards."""
+    cdef int64_t i, n = len(values)
+    cdef const double* numbers = doubles(values, n)
+    cdef uint64_t total = 0
+    for i in prange(n, nogil=True, num_threads=team_for(n, n_threads), schedule="static"):
+        total += mix(<uint64_t> bits_of(numbers[i] + 0.0), first_row + i)  # -0 + 0 is 0
+    return <int64_t> total
+
+
+cdef uint32_t weighted_codes(
+    Bins bins, BinColumn column, const uint32_t* factors, int64_t start, int64_t stop
+) noexcept nogil:
+    """The sum over some stored codes of each one's factor times its distance from the default."""
+    cdef int64_t i
+    cdef uint32_t total = 0
+    if column.rows == NULL:
+        for i in range(start, stop):
+            total += factors[i] * <uint32_t> stored_code(&bins, &column, i)
+    else:
+        for i in range(start, stop):
+            total += factors[column.rows[i]] * <uint32_t> (
+                stored_code(&bins, &column, i) - column.default_bin
+            )
+    return total
+
+
+def hash_bins(table, rows, int64_t first_row, int n_threads):
+    """For each feature, the sum of some rows' bins times a random factor for each, modulo 2^32.
+
+    The sum is the same whether a feature is dense or sparse. None stands for all rows.
+    """
+    cdef Bins bins = bins_of(table)
+    cdef int64_t i, j, start, n = bins.n_rows if rows is None else len(rows)
+    cdef const int64_t* chosen = int64s(rows, n)
+    factor_array, result = np.zeros(bins.n_rows, np.uint32), np.zeros(bins.n_columns, np.uint32)
+    cdef uint32_t* factors = <uint32_t*> int32s(factor_array, bins.n_rows)
+    cdef uint32_t* sums = <uint32_t*> int32s(result, bins.n_columns)
+    cdef uint32_t factor, total = 0
+    for i in prange(n, nogil=True, num_threads=team_for(n, n_threads), schedule="static"):
+        factor = <uint32_t> mix(0, first_row + i) | 1
+        factors[i if chosen == NULL else chosen[i]] = factor
+        total += factor
+    for j in range(bins.n_columns):
+        if bins.columns[j].rows != NULL:
+            sums[j] = total * <uint32_t> bins.columns[j].default_bin
+    cdef int team = team_for(n * bins.n_columns, n_threads)
+    for start in range(0, bins.n_rows, HASH_ROWS):
+        for j in prange(bins.n_columns, nogil=True, num_threads=team, schedule="static"):
+            sums[j] += weighted_codes(
+                bins, bins.columns[j], factors, start, min(start + HASH_ROWS, bins.columns[j].length)
+            )
+    return result
