@@ -32,9 +32,13 @@ class Scores:
         return np.ascontiguousarray(self.link.response(self.raw))
 
     def mean(self, values: np.ndarray) -> float:
-        """Over the rows and the outputs."""
-        rows = np.atleast_2d(values).astype(float)
-        return sum(self.targets.mean(row) for row in rows) / len(rows)
+        """Over the rows and the outputs, wherever there is a target."""
+        rows, targets = np.atleast_2d(self.where_known(values)).astype(float), self.targets
+        return sum(targets.sum(row) / targets.known_weight for row in rows) / len(rows)
+
+    def where_known(self, values: np.ndarray) -> np.ndarray:
+        """With zeros where a target is missing."""
+        return values if self.targets.known is None else np.where(self.targets.known, values, 0)
 
     def loss(self, objective: Objective, scores: np.ndarray) -> float:
         """Likewise."""
@@ -89,7 +93,7 @@ def pointwise(function: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Metri
 
     def mean(scores: Scores) -> float:
         with np.errstate(all="ignore"):
-            values = function(scores.targets.y, scores.predictions)
+            values = scores.where_known(function(scores.targets.y, scores.predictions))
         return scores.mean(values) if np.isfinite(values).all() else float(np.sum(values**2))
 
     return Metric("mean", mean)
@@ -166,7 +170,7 @@ def log_loss(scores: Scores) -> float:
         if link.gives_odds and not isinstance(link, Logit):
             return LogLoss(softmax=True).mean(targets, link.logits(scores.raw))
         return -scores.mean(np.log(np.maximum(_of_true_class(scores, scores.predictions), 1e-15)))
-    if link.gives_odds and (targets.n_classes or is_binary(targets.y)):
+    if link.gives_odds and (targets.n_classes or is_binary(scores.where_known(targets.y))):
         return scores.loss(LogLoss(), link.logits(scores.raw))
     p = np.clip(scores.predictions, 1e-15, 1 - 1e-15)
     return -scores.mean(targets.y * np.log(p) + (1 - targets.y) * np.log1p(-p))
@@ -192,10 +196,12 @@ def _each_output(scores: Scores, area: Callable[[Targets, np.ndarray], float]) -
     if targets.n_classes:
         rows, shares = scores.predictions, targets.class_shares()
         truths = targets.y == np.arange(len(rows))[:, None]
-    values = [
-        area(replace(targets, y=y.astype(np.int32), n_classes=2), row)
-        for y, row in zip(truths, rows, strict=True)
-    ]
+    values = []
+    for k, (y, row) in enumerate(zip(truths, rows, strict=True)):
+        two = replace(targets, y=y.astype(np.int32), n_classes=2, has_gaps=False)
+        if targets.known is not None:
+            two, row = two.take(np.flatnonzero(targets.known[k])), row[targets.known[k]]
+        values.append(area(two, row))
     return float(np.average(values, weights=shares))
 
 

@@ -48,6 +48,7 @@ MODELS = {
     "hist huber": hist("real", loss="huber", subsample=0.7),
     "hist quantiles": hist("real", loss="quantile", quantile=[0.1, 0.9], grow_policy="depthwise"),
     "hist tweedie": hist("positive", loss="tweedie", l1_regularization=1, l2_regularization=1),
+    "hist gaps": hist("gaps", loss="huber", subsample=0.8),
     "discrete": staged(fb.AdaBoostClassifier, 2, weight_trimming=0.1),
     "samme": staged(fb.AdaBoostClassifier, 4, max_depth=5, criterion="entropy"),
     "real": staged(fb.AdaBoostClassifier, 2, algorithm="real", criterion="gain_ratio"),
@@ -75,7 +76,10 @@ def table(task, n):
     y = X[:, 0] + 4 * X[:, 1] * X[:, 2] + X[:, 3] * X[:, 4] / 2 + rng.random(n)
     X[: n // 10, 2] = X[-n // 10 :, 3] = np.nan  # each in one shard
     X[-3:, 4] = 7
-    if task != "real":
+    if task == "gaps":  # of which the first shard has none
+        y = np.column_stack([y, y * y, X[:, 5] - y])
+        y[n // 2 :][rng.random((n - n // 2, 3)) < 0.4] = np.nan
+    elif task != "real":
         y = y * y if task == "positive" else np.digitize(y, [0.5] if task == 2 else [0, 0.5, 1.7])
     w = rng.random(n) * np.where(np.arange(n) < n // 3, 1, 5) * (rng.random(n) > 0.02)
     return X, y, w

@@ -114,7 +114,8 @@ def _add_parts(graph: Graph, X: Any, y: Any, weights: Any, offset: Any) -> list[
     if is_dask(X):
         return paired_parts(graph, X, **vectors)
     values = [
-        as_values(given, name) if is_dask(given) else given for name, given in vectors.items()
+        as_values(given, name, gaps=True) if is_dask(given) else given
+        for name, given in vectors.items()
     ]
     return [add_task(graph, "rows", partial(tuple, [X, *values]))]
 

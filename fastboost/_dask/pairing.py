@@ -86,7 +86,7 @@ def paired_parts(graph: Graph, X: Any, **vectors: Any) -> list[Hashable]:
     for name, given in vectors.items():
         vector = lazy.get(name, given)
         if not is_dask(vector):
-            vector = as_values(vector, name)
+            vector = as_values(vector, name, gaps=True)
             if vector.ndim == 0:  # None, or one weight for all rows
                 columns.append([given] * len(table.keys))
                 continue
@@ -140,7 +140,8 @@ def _check_total(name: str, expected: int, found: int) -> None:
 
 def join_values(name: str, parts: Sequence[Any]) -> np.ndarray:
     """A vector from its pieces. Empty ones are left out, as their type may be a guess."""
-    return np.concatenate([as_values(p, name) for p in [p for p in parts if n_rows(p)] or parts])
+    filled = [part for part in parts if n_rows(part)] or parts
+    return np.concatenate([as_values(part, name, gaps=True) for part in filled])
 
 
 def _cut(name: str, parts: Sequence[Any], lengths: list[int]) -> list[np.ndarray]:

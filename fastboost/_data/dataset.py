@@ -239,8 +239,9 @@ def _pop(X: Any, names: str | Sequence[str], number: int) -> tuple[Any, np.ndarr
         if name not in (table.names or ()):
             raise ValueError(f"Column {name!r} is missing from batch {number}.")
     frame = nw.from_native(table.source, eager_only=True)
+    gaps = len(listed) > 1  # only several targets may have any
     columns = [
-        as_values(frame.get_column(name).to_native(), f"column {name!r} of batch {number}")
+        as_values(frame.get_column(name).to_native(), f"column {name!r} of batch {number}", gaps)
         for name in listed
     ]
     return frame.drop(listed).to_native(), columns[0] if len(listed) == 1 else np.stack(columns, 1)

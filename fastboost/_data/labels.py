@@ -53,7 +53,7 @@ class Labels:
         if y.shape[1:] != ((len(self.classes),) if self.multilabel else ()):
             raise ValueError(f"{name} has another number of columns than the fitted y.")
         if self.multilabel:
-            if not ((y == 0) | (y == 1)).all():
+            if not ((y == 0) | (y == 1) | (y != y)).all():
                 raise ValueError(f"A {name} with several columns must hold only 0 and 1.")
             return np.ascontiguousarray(y.T, float)
         positions = _positions(y, self.classes)

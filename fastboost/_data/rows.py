@@ -60,7 +60,8 @@ class RowSet:
     @property
     def y(self) -> np.ndarray:
         """With the user's labels, and a row for each row."""
-        return self.targets.y.T if self.labels is None else self.labels.decode(self.targets.y)
+        y = self.targets.y
+        return y.T if self.labels is None or self.targets.has_gaps else self.labels.decode(y)
 
     def take(self, positions: np.ndarray | None, weights: np.ndarray | None = None) -> "RowSet":
         """As `Targets.take`."""
@@ -118,6 +119,9 @@ class RowReader:
         self._first = self._first or (y.shape[:-1], inputs.offset is not None)
         if y.shape[:-1] != self._first[0]:
             raise ValueError(f"{name('y')} has another number of columns than y.")
+        has_gaps = y.ndim == 2 and self.team.shards.count(np.isnan(y).any()) > 0
+        if has_gaps:
+            chosen = _rows_with_targets(y, chosen, name("y"), self.team)
         targets = Targets.of(
             y,
             0 if self.labels is None else self.labels.n_classes,
@@ -127,27 +131,39 @@ class RowReader:
             self.header.offsets(table, inputs.offset, name("offset")),
             read_queries(inputs.qid, name("qid"), table.n_rows) if self.ranks else None,
             name("y"),
+            has_gaps,
         )
         return RowSet(self.header, self.labels, table, chosen, targets)
 
     def _read_y(self, y: Any, name: str, n_rows: int, weights: np.ndarray | None) -> np.ndarray:
         if not self.classifies:
-            return read_numbers(y, name, n_rows, self.several)
-        y = read_labels(y, name, n_rows, self.several)
+            return read_numbers(y, name, n_rows, self.several, gaps=True)
+        y = read_labels(y, name, n_rows, self.several, gaps=True)
         self.labels = self.labels or Labels.of(y, weights, self.team.shards)
         return self.labels.encode(y, name, weights)
 
 
-def read_labels(y: Any, name: str, n_rows: int, several: bool) -> np.ndarray:
+def read_labels(y: Any, name: str, n_rows: int, several: bool, gaps: bool = False) -> np.ndarray:
     """One column of labels is a vector, with scikit-learn's warning."""
     if several and y is not None:
-        several = (y.shape if hasattr(y, "shape") else as_values(y, name).shape)[1:] != (1,)
-    return read_vector(y, name, n_rows, several)
+        several = (y.shape if hasattr(y, "shape") else as_values(y, name, gaps).shape)[1:] != (1,)
+    return read_vector(y, name, n_rows, several, gaps)
 
 
 def _require_both(given: object, given_name: str, needed: object, needed_name: str) -> None:
     if given is not None and needed is None:
         raise ValueError(f"{given_name} is provided, but {needed_name} was not provided.")
+
+
+def _rows_with_targets(
+    y: np.ndarray, chosen: np.ndarray | None, name: str, team: Team
+) -> np.ndarray | None:
+    """Those of the chosen rows that have any target. The others are like rows of zero weight."""
+    has_target = ~np.isnan(y).all(axis=0)
+    rows = np.flatnonzero(has_target) if chosen is None else chosen[has_target[chosen]]
+    if not team.shards.count(len(rows)):
+        raise ValueError(f"Input {name} contains only NaN or missing values.")
+    return None if len(rows) == len(has_target) else rows
 
 
 def _weighted_rows(weights: np.ndarray | None, name: str, team: Team) -> np.ndarray | None:

@@ -125,7 +125,8 @@ class BatchReader:
             sizes.append(table.n_rows)
             try:
                 if batch.y is not None:
-                    targets.append(read_vector(batch.y, "y", table.n_rows, several=True).copy())
+                    y = read_vector(batch.y, "y", table.n_rows, several=True, gaps=True)
+                    targets.append(y.copy())
                 if batch.weights is not None:
                     weights.append(
                         np.array(read_weights(batch.weights, "sample_weight", table.n_rows))

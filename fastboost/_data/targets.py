@@ -1,6 +1,7 @@
 """Targets, weights, offsets and queries: reading them, and summing over their rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -18,7 +19,11 @@ MAX_TARGET = 1e100
 
 @dataclass(eq=False)
 class Targets:
-    """All that is known of some rows, apart from their columns."""
+    """All that is known of some rows, apart from their columns.
+
+    A row may lack some of several targets, which are then NaN. So is whatever is computed from
+    them, and the sums, means and quantiles below then leave out the values that are NaN.
+    """
 
     y: np.ndarray  # int32 class numbers; or float64, with one row for each output if several
     n_classes: int  # 0 for float targets
@@ -28,6 +33,7 @@ class Targets:
     offset: np.ndarray | None = None  # with a row for each output, or one for all
     qid: np.ndarray | None = None  # the number of each row's query
     name: str = "y"  # what the user calls them
+    has_gaps: bool = False  # whether a target may be NaN, on any shard
 
     def __post_init__(self) -> None:
         self.n_rows = self.y.shape[-1]
@@ -48,6 +54,7 @@ class Targets:
         offset: np.ndarray | None = None,
         qid: np.ndarray | None = None,
         name: str = "y",
+        has_gaps: bool = False,
     ) -> "Targets":
         """From the user's weights, for the given rows or for all."""
         if rows is not None:
@@ -63,14 +70,47 @@ class Targets:
             else:
                 unit = power_of_two_above(unit)
                 weights = weights / unit
-        return cls(y, n_classes, weights, unit, team, offset, qid, name)
+        return cls(y, n_classes, weights, unit, team, offset, qid, name, has_gaps)
 
     def take(self, rows: np.ndarray | None, weights: np.ndarray | None = None) -> "Targets":
         """Some of the rows, or all. `weights` replaces those of all rows."""
         weights = self.user_weights if weights is None else weights
         return Targets.of(
-            self.y, self.n_classes, weights, rows, self.team, self.offset, self.qid, self.name
-        )
+            self.y, self.n_classes, weights, rows, self.team, self.offset, self.qid, self.name,
+            self.has_gaps,
+        )  # fmt: skip
+
+    @cached_property
+    def known(self) -> np.ndarray | None:
+        """Whether each target is given, or None if all are."""
+        return ~np.isnan(self.y) if self.has_gaps else None
+
+    @cached_property
+    def output_weights(self) -> np.ndarray:
+        """For each output, the weight of the rows that have its target."""
+        return np.array([self._weight_of(y) for y in np.atleast_2d(self.y)])
+
+    @property
+    def known_weight(self) -> float:
+        """The mean of `output_weights`, by which a sum of losses is divided."""
+        return float(self.output_weights.mean()) if self.has_gaps else self.total_weight
+
+    def _weight_of(self, values: np.ndarray) -> float:
+        return self.sum(1.0 - np.isnan(values)) if self.has_gaps else self.total_weight
+
+    def count(self, values: np.ndarray) -> int:
+        """How many rows of all shards have a value."""
+        if not self.has_gaps:
+            return self.total_rows
+        return self.team.shards.count(np.count_nonzero(~np.isnan(values)))
+
+    def _filled(self, values: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(values), 0.0, values) if self.has_gaps else values
+
+    def check_every_output_is_known(self) -> None:
+        if self.has_gaps and not self.output_weights.all():
+            columns = np.flatnonzero(self.output_weights == 0).tolist()
+            raise ValueError(f"Column(s) {columns} of {self.name} are NaN in every training row.")
 
     @property
     def user_weights(self) -> np.ndarray | None:
@@ -80,7 +120,7 @@ class Targets:
         return None if self.weight_unit == 1 else np.full(self.n_rows, self.weight_unit)
 
     def sum(self, values: np.ndarray, weighted: bool = True) -> float:
-        weights = self.weights if weighted else None
+        values, weights = self._filled(values), self.weights if weighted else None
         return kernels.exact_sum(values, weights, self.team.shards, self.team.n_threads)
 
     def of_output(self, k: int) -> "Targets":
@@ -97,11 +137,12 @@ class Targets:
         return self.lightest * factor >= self.total_weight / self.total_rows
 
     def mean(self, values: np.ndarray) -> float:
-        return self.sum(values) / self.total_weight
+        return self.sum(values) / (self._weight_of(values) or np.nan)
 
     def group_sums(
         self, values: np.ndarray, groups: np.ndarray, n_groups: int, mask: np.ndarray | None = None
     ) -> np.ndarray:
+        values = self._filled(values)
         return kernels.group_sums(
             values, self.weights, groups, mask, n_groups, self.team.shards, self.team.n_threads
         )
@@ -122,16 +163,24 @@ class Targets:
         magnitudes: bool = False,
     ) -> np.ndarray:
         team = self.team
+        if self.has_gaps:
+            mask = ~np.isnan(values) if mask is None else mask & ~np.isnan(values)
+            values = self._filled(values)
         return kernels.group_quantiles(
             values, self.weights, groups, mask, n_groups, quantile,
             team.shards, team.n_threads, magnitudes,
         )  # fmt: skip
 
+    def extremes(self) -> tuple[float, float]:
+        """The least target and the greatest."""
+        shards = self.team.shards
+        low = np.fmin.reduce(self.y, axis=None, initial=np.inf)
+        return shards.min(low), shards.max(np.fmax.reduce(self.y, axis=None, initial=-np.inf))
+
     def spread(self) -> float:
         """A power of two above the range of the targets."""
-        shards = self.team.shards
-        high, low = self.y.max(initial=-np.inf), self.y.min(initial=np.inf)
-        return power_of_two_above(shards.max(high) - shards.min(low))
+        low, high = self.extremes()
+        return power_of_two_above(high - low)
 
 
 def power_of_two_above(size: float) -> float:
@@ -139,28 +188,51 @@ def power_of_two_above(size: float) -> float:
     return float(np.ldexp(1.0, np.clip(np.frexp(size)[1], -1000, 1023)))
 
 
-def as_values(values: Any, name: str) -> np.ndarray:
-    """Targets, weights or the like from any container, refusing the nulls that NumPy would hide."""
+def as_values(values: Any, name: str, gaps: bool = False) -> np.ndarray:
+    """Targets, weights or the like from any container.
+
+    The nulls that NumPy would hide are refused, or with `gaps`, become NaN.
+    """
     values = unwrap_arrow(values)
     if nw.dependencies.is_pandas_dataframe(values) and values.shape[1]:
-        return np.stack([as_values(column, name) for _, column in values.items()], axis=1)
+        return np.stack([as_values(column, name, gaps) for _, column in values.items()], axis=1)
     if hasattr(type(values), "column_names") and values.shape[1]:  # an Arrow table or record batch
-        return np.stack([as_values(column, name) for column in values.columns], axis=1)
+        return np.stack([as_values(column, name, gaps) for column in values.columns], axis=1)
     if nw.dependencies.is_pyarrow_chunked_array(values):
         values = decode_arrow(values)
     series = nw.from_native(values, series_only=True, pass_through=True)
     if np.ma.is_masked(values) or (isinstance(series, nw.Series) and series.null_count()):
-        raise ValueError(f"Input {name} contains NaN or missing values.")
+        if not gaps:
+            raise ValueError(f"Input {name} contains NaN or missing values.")
+        if np.ma.is_masked(values):
+            return _nan_at(np.ma.getmaskarray(values), values.data, name)
+        return _nan_at(series.is_null().to_numpy(), series.to_numpy(), name)
     return as_array(values, name)
 
 
-def read_vector(values: Any, name: str, n_rows: int, several: bool = False) -> np.ndarray:
-    """One value for each row, or with `several`, a row of them. None may be missing."""
+def _nan_at(missing: np.ndarray, array: np.ndarray, name: str) -> np.ndarray:
+    numbers, given = np.full(array.shape, np.nan), array[~missing]
+    try:
+        if array.dtype.kind not in "Mmc":
+            numbers[~missing] = given
+            return numbers
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError(f"Input {name} contains NaN or missing values.")
+
+
+def read_vector(
+    values: Any, name: str, n_rows: int, several: bool = False, gaps: bool = False
+) -> np.ndarray:
+    """One value for each row, or with `several`, a row of them.
+
+    None may be missing, except with `gaps` from a row of several numbers, where it becomes NaN.
+    """
     if values is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
     if sparse.issparse(values):
         raise TypeError(f"Sparse data was passed for {name}, but dense data is required.")
-    array = as_values(values, name)
+    array = as_values(values, name, gaps)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, as in {name}.")
     if array.ndim == 2 and array.shape[1] == 1:
@@ -173,7 +245,10 @@ def read_vector(values: Any, name: str, n_rows: int, several: bool = False) -> n
             f"{array.shape}, expected {(n_rows, *array.shape[1:])} as X has {n_rows} rows."
         )
     if _has_missing(values, array, name):
-        raise ValueError(f"Input {name} contains NaN or missing values.")
+        if not gaps or array.ndim == 1 or array.dtype.kind not in "fO":
+            raise ValueError(f"Input {name} contains NaN or missing values.")
+        if array.dtype.kind == "O":
+            array = _nan_at(np.vectorize(is_missing)(array), array, name)
     if array.dtype.kind == "f" and np.isinf(array).any():
         raise ValueError(f"Input {name} contains infinity.")
     return array
@@ -191,17 +266,23 @@ def _has_missing(values: Any, array: np.ndarray, name: str) -> bool:
 
 
 def read_numbers(
-    values: Any, name: str, n_rows: int, several: bool = False, limit: float = MAX_TARGET
+    values: Any,
+    name: str,
+    n_rows: int,
+    several: bool = False,
+    limit: float = MAX_TARGET,
+    gaps: bool = False,
 ) -> np.ndarray:
-    """Finite float64 values, with the rows along the last axis."""
-    array = read_vector(values, name, n_rows, several)
+    """Finite float64 values, or the NaN of `gaps`, with the rows along the last axis."""
+    array = read_vector(values, name, n_rows, several, gaps)
     if array.dtype.kind in "Mm":  # whose numbers would depend on their unit
         raise ValueError(f"{name} must hold numbers, but has dtype {array.dtype}.")
     try:
         array = np.require(array.T, np.float64, ["C", "A"])
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold numbers: {error}") from None
-    if not max(array.max(initial=0), -array.min(initial=0)) <= limit:
+    given = array[~np.isnan(array)] if gaps and array.ndim == 2 else array
+    if not max(given.max(initial=0), -given.min(initial=0)) <= limit:
         raise ValueError(f"Input {name} contains NaN, infinity or a value beyond {limit:g}.")
     return array
 

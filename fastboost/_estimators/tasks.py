@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +12,7 @@ from sklearn.metrics import accuracy_score, d2_pinball_score, r2_score
 
 from .._dask.collections import targets_and_predictions
 from .._data.table import UserTable, is_dask
-from .._data.targets import read_vector
+from .._data.targets import read_vector, read_weights
 from .._model.links import SortedQuantiles
 from .._model.model import Model
 from .base import Booster
@@ -38,8 +39,8 @@ class Classifier(ClassifierMixin, Booster):
         return self._predict(Model.decisions, X)
 
     def score(self, X: UserTable, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The accuracy."""
-        return _score(accuracy_score, self, X, y, sample_weight)
+        """The accuracy. A row of several labels is right if all that it has are."""
+        return _score(_accuracy, self, X, y, sample_weight)
 
     def staged_predict(self, X: UserTable) -> Iterator[np.ndarray]:
         """`predict` after each stage."""
@@ -57,7 +58,7 @@ class Classifier(ClassifierMixin, Booster):
         self, X: UserTable, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Iterator[float]:
         """The accuracy after each stage."""
-        return (accuracy_score(y, p, sample_weight=sample_weight) for p in self.staged_predict(X))
+        return (_accuracy(_read_y(y, p), p, sample_weight) for p in self.staged_predict(X))
 
 
 class Regressor(RegressorMixin, Booster):
@@ -80,12 +81,47 @@ class Regressor(RegressorMixin, Booster):
     ) -> Iterator[float]:
         """`score` after each stage."""
         metric = self._score_metric()
-        return (metric(y, p, sample_weight=sample_weight) for p in self.staged_predict(X))
+        return (metric(_read_y(y, p), p, sample_weight) for p in self.staged_predict(X))
 
     def _score_metric(self) -> Callable[..., float]:
         if isinstance(self._fitted().link, SortedQuantiles):
             return partial(_mean_pinball_score, vars(self)["quantile"])
-        return r2_score
+        return _r2
+
+
+def _gaps(y: np.ndarray) -> np.ndarray | None:
+    """Which of several targets are missing, or None if none is."""
+    return np.isnan(y) if y.ndim == 2 and y.dtype.kind == "f" and np.isnan(y.sum()) else None
+
+
+def _accuracy(y: np.ndarray, predictions: np.ndarray, weights: ArrayLike | None) -> float:
+    if (gaps := _gaps(y)) is not None and y.shape == predictions.shape:
+        y, weights = np.where(gaps, predictions, y), _only(~gaps.all(axis=1), weights)
+    return accuracy_score(y, predictions, sample_weight=weights)
+
+
+def _r2(y: np.ndarray, predictions: np.ndarray, weights: ArrayLike | None) -> float:
+    """With gaps, the mean over the outputs that have any target."""
+    if (gaps := _gaps(y)) is None or y.shape != predictions.shape or gaps.all():
+        return r2_score(y, predictions, sample_weight=weights)
+    scores = [
+        r2_score(np.nan_to_num(truth), column, sample_weight=_only(known, weights))
+        for truth, column, known in zip(y.T, predictions.T, ~gaps.T, strict=True)
+        if known.any()
+    ]
+    return float(np.mean(scores))
+
+
+def _only(rows: np.ndarray, weights: ArrayLike | None) -> np.ndarray:
+    """Weights that are zero in all other rows."""
+    given = read_weights(weights, "sample_weight", len(rows))
+    return rows * (1.0 if given is None else given)
+
+
+def _read_y(y: Any, predictions: np.ndarray) -> Any:
+    if sparse.issparse(y):
+        return y
+    return read_vector(y, "y", len(predictions), several=True, gaps=True)
 
 
 def _mean_pinball_score(
@@ -108,5 +144,4 @@ def _score(
         y, predictions, weights = targets_and_predictions(predict, check, X, y, weights)
     else:
         predictions = booster.predict(X)
-        y = y if sparse.issparse(y) else read_vector(y, "y", len(predictions), several=True)
-    return metric(y, predictions, sample_weight=weights)
+    return metric(_read_y(y, predictions), predictions, weights)

@@ -172,6 +172,7 @@ def row_pass(
     mask: ndarray | None = None,
     row_losses: ndarray | None = None,
     corners: ndarray | None = None,
+    has_gaps: bool = False,
 ) -> list[float] | None: ...
 def probabilities(raw: ndarray, n_threads: int) -> ndarray: ...
 def weighted_error(

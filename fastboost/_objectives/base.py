@@ -131,12 +131,13 @@ class Objective:
         return kernels.row_pass(
             self.kind, np.full(len(raw), self.parameter, float), targets.y, targets.weights, raw,
             team.shards, team.n_threads, forest=stage and stage.forest,
-            leaves=stage and stage.leaves, corners=self.corners, **outputs,
+            leaves=stage and stage.leaves, corners=self.corners, has_gaps=targets.has_gaps,
+            **outputs,
         ) or []  # fmt: skip
 
     def mean(self, targets: Targets, raw: np.ndarray, stage: Stage | None = None) -> float:
         """The mean loss, after adding a stage to `raw` if one is given."""
-        return self.row_pass(targets, raw, stage, with_loss=True)[0] / targets.total_weight
+        return self.row_pass(targets, raw, stage, with_loss=True)[0] / targets.known_weight
 
 
 def make_objective(name: str, settings: dict[str, object]) -> Objective:

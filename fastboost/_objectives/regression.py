@@ -97,8 +97,9 @@ def _percentile(targets: Targets, values: np.ndarray, quantile: float) -> float:
     """As scikit-learn's: interpolated between two rows only if their weights are equal."""
     if targets.weights is not None:
         return float(targets.quantiles(values, quantile)[0])
-    rank, fraction = divmod(quantile * (targets.total_rows - 1), 1)
-    low, high = (targets.quantiles(values, (rank + i) / targets.total_rows)[0] for i in (0.5, 1.5))
+    count = targets.count(values)
+    rank, fraction = divmod(quantile * (count - 1), 1)
+    low, high = (targets.quantiles(values, (rank + i) / count)[0] for i in (0.5, 1.5))
     return float(low + fraction * (high - low))
 
 
@@ -212,13 +213,12 @@ class LogLinear(Objective):
         return self.power
 
     def bind(self, targets: Targets) -> Self:
-        name, shards = f"loss='{self.kind.name.lower()}'", targets.team.shards
-        least = shards.min(targets.y.min(initial=np.inf))
+        name, (least, greatest) = f"loss='{self.kind.name.lower()}'", targets.extremes()
         if self.power == 2 and least <= 0:
             raise ValueError(f"{name} requires strictly positive y.")
         if least < 0 or not _least_mean(targets) > 0:
             raise ValueError(f"{name} requires non-negative y and sum(y) > 0.")
-        if not 1e-25 < shards.max(targets.y.max(initial=0)) < 1e25:
+        if not 1e-25 < greatest < 1e25:
             raise ValueError(f"{name} requires the largest y to be between 1e-25 and 1e25.")
         return self
 
@@ -242,6 +242,7 @@ class LogLinear(Objective):
         offsets = np.broadcast_to(targets.offset, rows.shape)
         observed = rows * kernels.exp_of((1 - self.power) * offsets)
         expected = kernels.exp_of((2 - self.power) * offsets)
+        expected[np.isnan(rows)] = np.nan
         pairs = zip(observed, expected, strict=True)
         return self.link.to_raw(np.array([targets.sum(a) / targets.sum(b) for a, b in pairs]))
 

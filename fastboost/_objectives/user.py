@@ -55,6 +55,10 @@ class UserLoss(SearchedLoss):
         return targets.n_classes if self.softmax else super().n_outputs(targets)
 
     def _call(self, method: str, targets: Targets, raw: np.ndarray) -> np.ndarray:
+        if targets.has_gaps:
+            raise ValueError(
+                f"{targets.name} contains NaN, which needs one of the built-in losses."
+            )
         if not targets.n_rows:  # an empty shard
             return np.empty(0 if method == "loss" else raw.shape)
         y, scores = targets.y.T.view(), (raw[0] if len(raw) == 1 else raw.T).view()

@@ -41,23 +41,36 @@ class LossGauge:
                 (loss.of_output(k), targets.of_output(k), slice(k, k + 1))
                 for k in range(len(start))
             ]
+        self._targets = targets
         self._first = [row_losses for _, row_losses in self._losses(start)]
-        self._least = [part.least(rows) for part, rows, _ in self._parts] if relative else None
+        self._least = None
+        if relative:  # each output's least loss, as its part of the whole mean
+            self._least = [
+                part.least(rows) * (rows.known_weight / targets.known_weight)
+                if rows.known_weight
+                else 0.0
+                for part, rows, _ in self._parts
+            ]
 
     def _losses(self, raw: np.ndarray) -> list[tuple[float, np.ndarray]]:
         found = []
         for loss, targets, outputs in self._parts:
             rows = np.empty(targets.n_rows)
             total = loss.row_pass(targets, raw[outputs], with_loss=True, row_losses=rows)[0]
-            found.append((total / targets.total_weight, rows))
+            found.append((total / self._targets.known_weight, rows))
         return found
 
     def __call__(self, raw: np.ndarray) -> Reading:
         means, rows = zip(*self._losses(raw), strict=True)
-        targets = self._parts[0][1]
-        gains = [targets.mean(first - now) for first, now in zip(self._first, rows, strict=True)]
+        targets, pairs = self._targets, zip(self._first, rows, strict=True)
+        gains = [targets.sum(first - now) / targets.known_weight for first, now in pairs]
         headroom = self._least and [abs(a - b) for a, b in zip(means, self._least, strict=True)]
-        return Reading(-sum(means), gains, headroom)
+        return Reading(-sum(means), self._shared(gains), headroom and self._shared(headroom))
+
+    def _shared(self, values: list[float]) -> list[float]:
+        """An output of which these rows hold no target goes by all the others together."""
+        pairs = zip(values, self._parts, strict=True)
+        return [value if rows.known_weight else sum(values) for value, (_, rows, _) in pairs]
 
 
 def none_improved(merits: list[float], patience: int, tolerance: float) -> bool:

@@ -140,8 +140,11 @@ class TreeLearner:
     def fit(self, rule: RowStatistics, number: int, mask: np.ndarray | None, seed: int) -> Stage:
         share = self.settings.gradient_share
         odds = sampling_odds(rule.stats, rule.targets, share, seed) if share < 1 else None
+        # A row without a target has no statistics, so sampling by gradient never draws it.
+        known = rule.targets.known if odds is None else None
+        masks = mask if known is None else known if mask is None else known & mask
         splits, sets, offsets, totals = self.grower.grow(
-            rule.stats, mask, odds, self._choose_columns(seed), seed, self.team.n_threads
+            rule.stats, masks, odds, self._choose_columns(seed), seed, self.team.n_threads
         )
         leaves = self.grower.row_leaves
         if self.settings.ccp_alpha:

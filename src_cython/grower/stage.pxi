@@ -7,7 +7,8 @@
 cdef struct StageData:
     const float* stats
     const float* odds
-    const uint8_t* row_mask
+    const uint8_t* row_masks
+    int64_t mask_stride  # between two trees' masks of rows, or 0 if they share one
     const uint8_t* column_masks
     uint64_t seed
     int64_t capacity
@@ -24,7 +25,9 @@ cdef int64_t grow_output(
     cdef GrowingTree tree
     memset(&tree, 0, sizeof(tree))
     tree.fit, tree.memory, tree.team = fit, memory, team
-    tree.output, tree.seed, tree.row_mask = output, mix(stage.seed, output), stage.row_mask
+    tree.output, tree.seed = output, mix(stage.seed, output)
+    if stage.row_masks != NULL:
+        tree.row_mask = stage.row_masks + output * stage.mask_stride
     if stage.column_masks != NULL:
         tree.column_mask = stage.column_masks + output * fit.n_columns
     tree.stats = tree.quantiser.stats = stage.stats + 2 * output * fit.n_rows
@@ -206,8 +209,8 @@ cdef class Grower:
     def grow(self, stats, row_mask, odds, column_mask, uint64_t seed, int n_threads):
         """Grow a tree for each row of `stats`, on the rows and columns in the optional masks.
 
-        `column_mask` has a row for each tree. So has `odds`, which a grower that samples by
-        gradient takes instead of a mask of rows. Its totals are still those of all rows.
+        `column_mask` has a row for each tree, and `row_mask` may. So has `odds`, which a grower that
+        samples by gradient takes instead of a mask of rows. Its totals are still those of all rows.
 
         Returns the splits, their sets, where each tree's splits start, and the totals of each
         leaf. `row_leaves` then holds every row's leaf in each tree.
@@ -217,8 +220,10 @@ cdef class Grower:
         if (odds is not None) != fit.limits.samples or (
                 odds is not None and (row_mask is not None or fit.layout.n_classes)):
             raise ValueError("Odds are for a grower that samples gradients, and replace a mask.")
+        cdef int64_t mask_stride = n if row_mask is not None and row_mask.ndim == 2 else 0
         cdef StageData stage = StageData(
-            floats(stats, 2 * n * n_trees), floats(odds, 2 * n_trees), bytes_of(row_mask, n),
+            floats(stats, 2 * n * n_trees), floats(odds, 2 * n_trees),
+            bytes_of(row_mask, n + mask_stride * (n_trees - 1)), mask_stride,
             bytes_of(column_mask, n_trees * fit.n_columns), seed, capacity,
             <Split*> data_of(self.splits, sizeof(Split), n_trees * capacity),
             bytes_of(self.sets, len(self.sets)), doubles(self.totals, self.totals.size),

@@ -117,6 +117,7 @@ cdef struct RowPass:
     const int32_t* labels  # only one of `labels` and `targets` is set
     const double* targets
     int64_t target_stride  # the distance between two outputs' targets
+    bint has_gaps  # whether a target may be NaN
     const double* weights
     double* raw
     Trees trees
@@ -160,6 +161,22 @@ cdef void write_stats(
     for i in range(n):
         stats[2 * i] = to_float(d.gradient[i] * inverse_unit)
         stats[2 * i + 1] = to_float(d.hessian[i])
+
+
+cdef void skip_gaps(
+    const RowPass* job, const double* y, int64_t output, int64_t start, int64_t n, double* loss
+) noexcept nogil:
+    """A missing target has no loss and no statistics, and its detail is NaN."""
+    cdef int64_t i, at = output * job.n_rows + start
+    for i in range(n):
+        loss[i] = loss[i] if y[i] == y[i] else 0
+    if job.stats != NULL:
+        for i in range(n):
+            job.stats[2 * (at + i)] = job.stats[2 * (at + i)] if y[i] == y[i] else 0
+            job.stats[2 * (at + i) + 1] = job.stats[2 * (at + i) + 1] if y[i] == y[i] else 0
+    if job.details != NULL:
+        for i in range(n):
+            job.details[at + i] = job.details[at + i] if y[i] == y[i] else NAN
 
 
 cdef void multinomial(
@@ -244,6 +261,8 @@ cdef void pass_block(const RowPass* job, int64_t start, double* powers, ExactSum
             pointwise(job.kind, job.parameters[k], job.corners[k] if job.corners != NULL else 0, y,
                       job.raw + k * job.n_rows + start, n, job.with_loss, &d)
             write_stats(job, &d, k, start, n)
+            if job.has_gaps:
+                skip_gaps(job, y, k, start, n, d.loss)
             if job.with_loss:
                 for i in range(n):
                     loss[i] = d.loss[i] + loss[i] if k else d.loss[i]
@@ -255,6 +274,7 @@ def row_pass(
     LossKind kind, parameters, y, weights, raw, shards, int n_threads, *, forest=None, leaves=None,
     stats=None, details=None, bint newton=True, double gradient_unit=1,
     double max_response=INFINITY, bint with_loss=False, mask=None, row_losses=None, corners=None,
+    bint has_gaps=False,
 ):
     """Add `forest` to `raw` by each row's `leaves`, then evaluate the loss there.
 
@@ -264,13 +284,14 @@ def row_pass(
     the loss over all rows and over those in the mask, and the weight of the latter.
 
     `corners` holds, for each output, the residual within which the gradient of the absolute and
-    pinball losses passes from one slope to the other.
+    pinball losses passes from one slope to the other. With `has_gaps`, targets that are NaN are
+    skipped.
     """
     cdef RowPass job
     memset(&job, 0, sizeof(job))
     job.n_outputs, job.n_rows = raw.shape
     cdef int64_t start, n = job.n_rows, size = raw.size
-    job.kind, job.newton, job.with_loss = kind, newton, with_loss
+    job.kind, job.newton, job.with_loss, job.has_gaps = kind, newton, with_loss, has_gaps
     job.gradient_unit, job.max_response = gradient_unit, max_response
     job.parameters, job.corners = doubles(parameters, job.n_outputs), doubles(corners, job.n_outputs)
     if y.dtype.kind == "i":

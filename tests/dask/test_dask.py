@@ -63,6 +63,17 @@ def test_any_number_of_workers_on_sorted_rows(client, chunks):
     assert_array_equal(model.predict(parts).compute(), expected.argmax(axis=1))
 
 
+def test_targets_with_gaps_on_one_worker(client):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(900, 2)), columns=["a", "b"])
+    Y = pd.DataFrame({"y": X.a + X.b, "z": (X.a * X.b).mask(X.index > 700)})
+    model = fb.HistGradientBoostingRegressor(max_iter=3, early_stopping=True, random_state=0)
+    expected, score = model.fit(X, Y).predict(X), model.score(X, Y)
+    frame = spread(X.join(Y), [0, 300, 600, 900])
+    assert_array_equal(model.fit(frame[["a", "b"]], frame[["y", "z"]]).predict(X), expected)
+    assert model.score(frame[["a", "b"]], frame[["y", "z"]]) == score
+
+
 def test_a_rare_code_on_one_worker_is_set_apart(client):
     x = np.random.default_rng(0).random(400_000)
     x[::2] += 2000

@@ -31,6 +31,7 @@ class LossRule(Rule):
         assert plan.objective is not None
         self.n_trees = self.n_outputs = plan.objective.n_outputs(targets)
         super().__init__(plan, targets, history)
+        targets.check_every_output_is_known()
         self.loss = self.stage_loss = loss = plan.objective.bind(targets)
         self.link, self.gradient_unit = loss.link, loss.gradient_unit(targets)
         searches = not (self.newton and loss.has_curvature)
@@ -126,7 +127,7 @@ class NewtonRule(LossRule):
         # The objective itself gives the score, so that those of all stages can be compared.
         self.newton, self.stage_loss = True, self.loss
         if sums := self.row_pass(stage, with_loss=self.plan.tracks_loss):
-            self.latest_loss = sums[0] / self.targets.total_weight
+            self.latest_loss = sums[0] / self.targets.known_weight
         if (curvature := self.plan.curvature) != 1:
             stage.forest.splits["gain"] /= curvature
             stage.forest.covers *= curvature
