@@ -52,7 +52,8 @@ sampling : {"uniform", "gradient"}, default="uniform"
 max_features, max_features_per_tree : float, default=1.0
     The share of the columns that each node, and each tree, may split on.
 monotonic_cst : array-like, dict or None, default=None
-    1, -1 or 0 for each column, or by name: whether predictions must rise or fall with it.
+    1, -1 or 0 for each column, or by name: whether predictions must rise or fall with it. With
+    more than two classes, that holds for each class's `decision_function`, not its probability.
 interaction_cst : {"pairwise", "no_interactions"}, sequence of sets or None, default=None
     The sets of columns, by position or name, that may share a path from a tree's root.
 offset_column : str, int or None, default=None
@@ -181,13 +182,8 @@ class HistGradientBoosting(Booster):
 
     def _plan(self, rows: RowSet, earlier: Model | None, stops_early: bool) -> Plan:
         monotone = monotone_directions(self.monotonic_cst, rows.header)
-        if rows.targets.n_classes > 2:
-            if monotone is not None:
-                raise ValueError(
-                    "monotonic constraints are not supported for multiclass classification."
-                )
-            if rows.header.offset_column is not None:
-                raise ValueError("offset_column cannot shift one of more than two classes.")
+        if rows.targets.n_classes > 2 and rows.header.offset_column is not None:
+            raise ValueError("offset_column cannot shift one of more than two classes.")
         by_gradient = self.sampling == "gradient"
         trees = TreeSettings(
             self.max_bins,
