@@ -15,6 +15,7 @@ from benchmarks.tables import categorical, dense
 from race import in_own_process, make_model
 
 TRAIN_ROWS = 30_000
+BACKGROUND_ROWS = 100
 # Trees, leaves and classes.
 CASES = {
     "31_leaves": (100, 31, 2),
@@ -26,13 +27,26 @@ CASES = {
 }
 
 
-def predictor(library, model, options):
-    if options.shap:
-        if library == "fastboost":
-            return model.shap_values
-        import xgboost
+def explainer(library, model, kind, background):
+    if library == "fastboost":
+        if kind == "interactions":
+            return model.shap_interaction_values
+        return partial(model.shap_values, background=background if kind == "background" else None)
+    if kind == "background":
+        import shap
 
-        return lambda X: model.get_booster().predict(xgboost.DMatrix(X), pred_contribs=True)
+        return partial(shap.TreeExplainer(model, background).shap_values, check_additivity=False)
+    import xgboost
+
+    asked = {"pred_interactions" if kind == "interactions" else "pred_contribs": True}
+    return lambda X: model.get_booster().predict(
+        xgboost.DMatrix(X, enable_categorical=True), **asked
+    )
+
+
+def predictor(library, model, options, background):
+    if options.shap:
+        return explainer(library, model, options.shap, background)
     if library == "onedal":
         import daal4py
 
@@ -53,7 +67,7 @@ def run(library, case, options):
     trainer = "lightgbm" if library in ("onedal", "pylignum") else library
     model = make_model(trainer, True, trees=trees, leaves=leaves, threads=options.threads)
     model.fit(X[:TRAIN_ROWS], y[:TRAIN_ROWS])
-    predict, seconds = predictor(library, model, options), []
+    predict, seconds = predictor(library, model, options, X[-BACKGROUND_ROWS:]), []
     for n in options.rows:
         call = partial(predict, X[:n])
         first = timeit.timeit(call, number=1)
@@ -69,7 +83,10 @@ def main():
     parser.add_argument("--peers", nargs="*", default=peers[:2], choices=peers)
     parser.add_argument("--rows", nargs="*", type=int, default=[1, 10, 1000, 1_000_000])
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--shap", action="store_true", help="against xgboost")
+    parser.add_argument(
+        "--shap", nargs="?", const="values", choices=["values", "interactions", "background"],
+        help="against xgboost, which needs the shap package for a background",
+    )  # fmt: skip
     options = parser.parse_args()
     libraries = ["fastboost", *(["xgboost"] if options.shap else options.peers)]
     print(

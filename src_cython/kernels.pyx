@@ -21,6 +21,8 @@ include "forest/tree.pxi"
 include "forest/predict.pxi"
 include "forest/predictor.pxi"
 include "forest/shap.pxi"
+include "forest/background.pxi"
+include "forest/dependence.pxi"
 
 include "objectives/gradients.pxi"
 include "objectives/weighted_error.pxi"

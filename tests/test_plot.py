@@ -165,3 +165,41 @@ def test_matplotlib_is_optional(model, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"fastboost-trees\[plot\]"):
         plot.importances(model)
+
+
+def test_partial_dependence_is_a_curve_with_a_line_for_gaps(model):
+    rows = X.mask(X > 1.5)
+    values, scores = model.partial_dependence(rows, "_a", max_points=9)
+    ax = plot.partial_dependence(model, rows, "_a", max_points=9)
+    curve, gaps = ax.lines
+    assert_array_equal(curve.get_xydata(), np.c_[values, scores][:-1])
+    assert gaps.get_ydata()[0] == scores[-1] and ax.get_xlabel() == "_a"
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["missing"]
+
+
+@pytest.mark.parametrize(("n_gaps", "first", "n_lines"), [(4, 0, 5), (5, 0, 1), (1, -np.inf, 1)])
+def test_partial_dependence_lists_what_a_curve_cannot_show(model, n_gaps, first, n_lines):
+    ax = plot.partial_dependence(model, X, 0, grid={0: [first, 1, *[np.nan] * n_gaps]})
+    assert len(ax.lines) == n_lines
+    assert (ax.get_xlabel(), ax.get_ylabel())[n_lines == 1] == NAMES[0]
+
+
+def test_partial_dependence_on_levels_and_times():
+    days = (X["_a"].rank().to_numpy() // 100).astype("m8[D]")
+    rows = pd.DataFrame({"kind": np.tile(NAMES, 75), "day": np.datetime64("2020-01-01") + days})
+    rows["wait"] = days
+    model = HistGradientBoostingRegressor(max_iter=3).fit(rows, np.c_[y, -y])
+    with pytest.raises(ValueError, match="Choose one"):
+        plot.partial_dependence(model, rows, "kind")
+    ax = plot.partial_dependence(model, rows, "kind", output=1)
+    assert [label.get_text() for label in ax.get_yticklabels()] == sorted(NAMES)
+    assert_array_equal(ax.lines[0].get_xdata(), model.partial_dependence(rows, 0)[1][:, 1])
+    ax.figure.canvas.draw()  # which would fail on the bad formula
+    ax = plot.partial_dependence(model, rows, ["day", "kind"], output=0)
+    assert_array_equal(ax.images[0].get_array(), model.partial_dependence(rows, [1, 0])[1].T[0])
+    assert ax.get_xticklabels()[1].get_text() == "2020-01-02"
+    ax.figure.canvas.draw()
+    for column, last in ("day", np.datetime64("2020-01-04")), ("wait", 3 * 86400):
+        ax = plot.partial_dependence(model, rows, column, output=0)
+        assert ax.lines[0].get_xdata()[-1] == last
+        ax.figure.canvas.draw()

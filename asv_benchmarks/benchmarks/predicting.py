@@ -46,10 +46,19 @@ class Shap(Benchmark):
 
     def setup(self, case, n_rows):
         self.model, X = fitted(case)
-        self.X = X[:n_rows]
+        self.X, self.background = X[:n_rows], X[-100:]
 
     def time_shap_values(self, *_):
         self.model.shap_values(self.X)
 
     def peakmem_shap_values(self, *_):
         self.model.shap_values(self.X)
+
+    def time_interaction_values(self, *_):
+        self.model.shap_interaction_values(self.X)
+
+    def time_against_a_background(self, *_):
+        self.model.shap_values(self.X, self.background)
+
+    def time_partial_dependence(self, *_):
+        self.model.partial_dependence(self.X, [0, 1])

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, fields
-from functools import cached_property, partial
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -20,7 +20,6 @@ from .._data.header import Header, as_table
 from .._data.reference import ModelReference
 from .._data.rows import Inputs, RowReader, RowSet
 from .._data.table import Table, UserTable, is_dask
-from .._model.describe import node_table
 from .._model.model import Model
 from .._objectives.base import Task
 from .._parallel.shards import Shards
@@ -32,18 +31,18 @@ from .._training.stopping import last_did_not_improve
 from .._training.trainer import Trainer
 from . import observers, storing
 from .evaluation import Evaluator, built_in_metric, named_metrics, with_every_class
+from .explaining import Explains
 from .given import KnowsGivenBins
 from .inputs import FitInputs
 from .observers import StoppingSettings
 from .progress import Progress
-from .tree_view import TreeView, tree_views
 
 Callbacks = Sequence[Callable[[Progress], Any]] | None
 Finish = Callable[[Model, np.ndarray, int | None], np.ndarray]  # a method of Model, for raw scores
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Booster(KnowsGivenBins):
+class Booster(Explains, KnowsGivenBins):
     """A fitted one holds a `Model` and a `History`. Neither is ever changed, only replaced."""
 
     max_bins: int = 255
@@ -300,47 +299,6 @@ class Booster(KnowsGivenBins):
         model = self._fitted()
         leaves, per_stage = model.leaves(self._read(X), self.n_jobs), model.trees.trees_per_stage
         return leaves if per_stage == 1 else leaves.reshape(len(leaves), -1, per_stage)
-
-    # Explaining.
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the gain of all splits."""
-        return self._fitted().ensemble.importances(None)
-
-    @cached_property
-    def estimators_(self) -> np.ndarray | list[TreeView]:
-        """A view of each tree, in an array of shape (stages, trees in a stage)."""
-        return tree_views(self._copy())
-
-    def shap_values(self, X: UserTable) -> np.ndarray:
-        """Each column's part in each row's score, by exact path-dependent TreeSHAP.
-
-        The shape is (rows, columns), or (rows, columns, outputs) for several outputs. A row's
-        values and `expected_value_` add up to a classifier's `decision_function`, or to a
-        regressor's prediction before its inverse link. The part of an `offset_column` is its value.
-        """
-        values = self._fitted().shap_values(self._read(X), self.n_jobs)
-        return values[:, :, 0] if values.shape[2] == 1 else values
-
-    @property
-    def expected_value_(self) -> float | np.ndarray:
-        """The score that `shap_values` start from: a number, or one for each output."""
-        scores = self._fitted().expected_value()
-        return float(scores[0]) if len(scores) == 1 else scores
-
-    def trees_to_table(self, max_levels: int | None = 8) -> dict[str, np.ndarray]:
-        """Every node of every tree, as a dict of columns that pandas, Polars and Arrow accept.
-
-        Parameters
-        ----------
-        max_levels : int or None, default=8
-            The most categories that one `condition` spells out. None lists them all.
-        """
-        if max_levels is not None and max_levels < 1:
-            raise ValueError(f"max_levels must be at least 1, or None, got {max_levels!r}.")
-        model = self._fitted()
-        return node_table(model.trees, model.header.names, max_levels)
 
     # Saving.
 

@@ -96,7 +96,7 @@ def pack_sparse_tile(
 ) -> tuple[ndarray, ndarray]: ...
 def pack_tile(lanes: list[ndarray], row_size: int, n_threads: int) -> ndarray: ...
 
-# tree, predict, predictor and shap
+# tree, predict, predictor, shap, background and dependence
 SPLIT: np.dtype
 SET_BLOCK_BYTES: int
 BIN_COLUMN: np.dtype
@@ -131,6 +131,20 @@ def tree_shap(
     columns: ndarray,
     values: ndarray,
     n_threads: int,
+    pairs: ndarray | None = None,
+) -> None: ...
+def background_shap(
+    binned: Any,
+    background: Any,
+    forest: Any,
+    nodes: ndarray,
+    columns: ndarray,
+    values: ndarray,
+    n_threads: int,
+) -> None: ...
+def count_reaching(binned: Any, forest: Any, features: ndarray, n_threads: int) -> ndarray: ...
+def add_reached(
+    binned: Any, forest: Any, features: ndarray, raw: ndarray, n_threads: int
 ) -> None: ...
 
 # gradients, weighted_error, quantiles, medians and ranking

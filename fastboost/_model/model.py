@@ -12,9 +12,10 @@ from .._data.labels import Labels
 from .._data.reference import ModelReference
 from .._data.table import Table, UserTable, indexable
 from .._parallel.threads import thread_count
+from .dependence import raw_dependence
 from .ensemble import Ensemble, TreeEnsemble
 from .links import NUMPY, Arithmetic, Link
-from .shap import expected_raw, raw_shap_values
+from .shap import expected_raw, raw_interactions, raw_shap_values
 
 VALUES_AT_ONCE = 1 << 16  # in the temporaries that rescale SHAP values
 
@@ -138,7 +139,7 @@ class Model:
 
     # Explanations, on the scale of `decisions`.
 
-    def _sum_of_trees(self) -> TreeEnsemble:
+    def sum_of_trees(self) -> TreeEnsemble:
         if self.ensemble.median_votes is not None:
             reason = "AdaBoost.R2 predicts the weighted median of its stages"
         elif not isinstance(self.ensemble, TreeEnsemble):
@@ -147,23 +148,22 @@ class Model:
             reason = f"this model adds the predictions of init={self.initial.estimator!r}"
         else:
             return self.ensemble
-        raise NotASumOfTrees(f"SHAP values need a sum of trees, but {reason}.")
+        raise NotASumOfTrees(f"This explanation needs a sum of trees, but {reason}.")
 
-    def expected_value(self) -> np.ndarray:
-        """For each output, the score that the SHAP values start from."""
-        raw = expected_raw(self._sum_of_trees())[:, None]
-        if self.initial is not None:
-            raw = raw + self.initial.raw(Table(np.zeros((1, self.header.n_columns))))
-        return self.link.decision(raw)[:, 0]
+    def _explaining_threads(self, table: Table, n_jobs: int | None) -> int:
+        return thread_count(
+            n_jobs, table.n_rows * (len(self.trees.forest.splits) + table.n_columns)
+        )
 
-    def shap_values(self, X: UserTable, n_jobs: int | None = None) -> np.ndarray:
-        """With shape (rows, columns, outputs)."""
-        trees, table = self._sum_of_trees(), self.header.read(X)
-        work = table.n_rows * (len(trees.forest.splits) + table.n_columns)
-        values = raw_shap_values(trees, table, thread_count(n_jobs, work))
-        if (offsets := self.header.offsets(table, None)) is not None:
-            values[:, self.header.offset_column] += offsets.T
-        # The decision is an affine map of the raw score. Its linear part maps SHAP values.
+    def _constant_start(self) -> np.ndarray | float:
+        """What a constant initial model adds to the baseline."""
+        if self.initial is None:
+            return 0.0
+        return self.initial.raw(Table(np.zeros((1, self.header.n_columns))))
+
+    def _as_decision_parts(self, values: np.ndarray) -> np.ndarray:
+        """Rescale parts of the raw score, whose last axis is the outputs, in place."""
+        # The decision is an affine map of the raw score. Its linear part maps the parts.
         cells, zero = values.reshape(-1, self.n_outputs), np.zeros((self.n_outputs, 1))
         if (intercept := self.link.decision(zero)) is not zero:
             step = max(1, VALUES_AT_ONCE // self.n_outputs)
@@ -171,6 +171,49 @@ class Model:
                 raw = cells[start : start + step].T
                 raw[:] = self.link.decision(raw) - intercept
         return values
+
+    def expected_value(
+        self, background: UserTable | None = None, n_jobs: int | None = None
+    ) -> np.ndarray:
+        """For each output, the score that the SHAP values start from."""
+        trees = self.sum_of_trees()
+        if background is None:
+            raw = expected_raw(trees)[:, None] + self._constant_start()
+        else:
+            raw = self.raw(background, None, n_jobs).mean(axis=1, keepdims=True)
+        return self.link.decision(raw)[:, 0]
+
+    def shap_values(
+        self, X: UserTable, n_jobs: int | None = None, background: UserTable | None = None
+    ) -> np.ndarray:
+        """With shape (rows, columns, outputs)."""
+        trees, table = self.sum_of_trees(), self.header.read(X)
+        others = None if background is None else self.header.read(background)
+        values = raw_shap_values(trees, table, self._explaining_threads(table, n_jobs), others)
+        if (offsets := self.header.offsets(table, None)) is not None:
+            usual = 0 if others is None else np.mean(self.header.offsets(others, None))
+            values[:, self.header.offset_column] += offsets.T - usual
+        return self._as_decision_parts(values)
+
+    def shap_interaction_values(self, X: UserTable, n_jobs: int | None = None) -> np.ndarray:
+        """With shape (rows, columns, columns, outputs)."""
+        trees, table = self.sum_of_trees(), self.header.read(X)
+        values = raw_interactions(trees, table, self._explaining_threads(table, n_jobs))
+        if (offsets := self.header.offsets(table, None)) is not None:
+            values[:, self.header.offset_column, self.header.offset_column] += offsets.T
+        return self._as_decision_parts(values)
+
+    def partial_dependence(
+        self, X: UserTable, points: Table, columns: list[int], n_jobs: int | None = None
+    ) -> np.ndarray:
+        """For each of the points, the mean score of X's rows with its values in those columns."""
+        trees, table = self.sum_of_trees(), self.header.read(X)
+        raw = raw_dependence(trees, table, points, columns, self._explaining_threads(table, n_jobs))
+        if self.header.offset_column in columns:
+            raw += self.header.offsets(points, None)
+        elif (offsets := self.header.offsets(table, None)) is not None:
+            raw += offsets.mean()
+        return self.link.decision(raw + self._constant_start()).T
 
 
 def by_row(scores: np.ndarray) -> np.ndarray:

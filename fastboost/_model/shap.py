@@ -1,4 +1,4 @@
-"""Path-dependent TreeSHAP for a sum of trees. `src_cython/forest/shap.pxi` derives the method."""
+"""SHAP values for a sum of trees. `shap.pxi` and `background.pxi` derive the methods."""
 
 from functools import cache
 
@@ -22,19 +22,53 @@ def expected_raw(model: TreeEnsemble) -> np.ndarray:
     return model.baseline + np.bincount(outputs, parts, len(model.baseline))
 
 
-def raw_shap_values(model: TreeEnsemble, table: Table, n_threads: int) -> np.ndarray:
-    """With shape (rows, columns, outputs)."""
+def raw_shap_values(
+    model: TreeEnsemble, table: Table, n_threads: int, background: Table | None = None
+) -> np.ndarray:
+    """With shape (rows, columns, outputs). They are path-dependent unless there is a background."""
     values = np.zeros((table.n_rows, table.n_columns, len(model.baseline)))
     if len(model.forest.splits) == 0:
         return values
+    (forest, nodes, columns), bins = _games(model), model.prepare(table, n_threads)
+    if background is None:
+        walks = _plan_walks(forest, nodes["n_players"])
+        kernels.tree_shap(bins, forest, nodes, *walks, columns, values, n_threads)
+    else:
+        others = model.prepare(background, n_threads)
+        kernels.background_shap(bins, others, forest, nodes, columns, values, n_threads)
+    return values
+
+
+def raw_interactions(model: TreeEnsemble, table: Table, n_threads: int) -> np.ndarray:
+    """With shape (rows, columns, columns, outputs)."""
+    values = np.zeros((table.n_rows, table.n_columns, table.n_columns, len(model.baseline)))
+    if len(model.forest.splits) == 0:
+        return values
+    (forest, nodes, columns), bins = _games(model), model.prepare(table, n_threads)
+    walks, pairs = _plan_walks(forest, nodes["n_players"]), _pairs(forest, nodes, len(columns))
+    kernels.tree_shap(bins, forest, nodes, *walks, columns, values, n_threads, pairs)
+    return values
+
+
+def _games(model: TreeEnsemble) -> tuple[Forest, np.ndarray, np.ndarray]:
+    """The forest on bins, its kernels.SHAP_NODE records, and each player's column."""
     # The players are the user's columns, however many features a column makes.
     split_columns = model.schema.columns[model.forest.splits["feature"]]
     columns, players = np.unique(split_columns, return_inverse=True)
-    forest, bins = model._binned[0], model.prepare(table, n_threads)
-    nodes = kernels.shap_nodes(forest, _positive_counts(forest), players)
-    walks, points, weights = _plan_walks(forest, nodes["n_players"])
-    kernels.tree_shap(bins, forest, nodes, walks, points, weights, columns, values, n_threads)
-    return values
+    forest = model._binned[0]
+    return forest, kernels.shap_nodes(forest, _positive_counts(forest), players), columns
+
+
+def _pairs(forest: Forest, nodes: np.ndarray, n_players: int) -> np.ndarray:
+    """The pairs of players that share a path, with shape (pairs, 2)."""
+    meet = np.zeros((n_players, n_players), bool)
+    parents = nodes["parent"] + forest.split_offsets[forest.split_trees]
+    players, is_root = nodes["player"].copy(), nodes["level"] == 1
+    below = above = np.arange(len(nodes))
+    while (climbing := ~is_root[above]).any():
+        below, above = below[climbing], parents[above[climbing]]
+        meet[players[below], players[above]] = True
+    return np.ascontiguousarray(np.argwhere(np.triu(meet | meet.T, 1)), np.int64)
 
 
 def _positive_counts(forest: Forest) -> np.ndarray:

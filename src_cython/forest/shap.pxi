@@ -1,4 +1,4 @@
-# Exact path-dependent TreeSHAP, for a block of rows at a time.
+# Exact path-dependent TreeSHAP and its interaction values, for a block of rows at a time.
 #
 # Let each player be known with probability t. A Shapley value is then the integral over t, from 0
 # to 1, of the slope of the tree's expected value in that player's probability. With d players on a
@@ -14,6 +14,11 @@
 #     surprise * z / f^2 * (chance of reaching it) * (mean value on the left - on the right)
 #
 # to the slope. Chances pass down the tree and means pass up, by the same steps for every row.
+#
+# The interaction of two players is half the integral of the slope's own slope in the other player.
+# Take the splits of that player above our split, which keep a share z. They multiply the chance of
+# reaching it by t + (1 - t) z if the row obeyed them all, and otherwise by (1 - t) z. So the
+# split's part of the slope grows at the relative rate (1 - z) / (t + (1 - t) z), or -1 / (1 - t).
 #
 # Uses base/common, binning/bins, forest/tree, forest/predict.
 
@@ -54,6 +59,8 @@ cdef struct ShapLevel:
     double[SHAP_POINTS][SHAP_ROWS] reach  # times the point's weight
     double[2][SHAP_POINTS][SHAP_ROWS] means
     double[SHAP_POINTS] inverse  # 1 / f
+    double[SHAP_POINTS] rate  # of growth, for the rows that obey its player as far as `side`
+    int64_t superseded  # whether its player splits again further down the path
     int64_t[2] varies  # 0 if a side's mean is the same at all points, and is held at the first
     int64_t split
     int64_t side  # that the walk is on
@@ -70,6 +77,10 @@ cdef struct ShapModel:
     int64_t n_players
     int64_t n_columns
     int64_t n_outputs
+    # For interactions. Each pair of players that share a path has sums, after those of the players.
+    const int32_t* pair_numbers  # a square table, or NULL for plain SHAP values
+    const int64_t* pairs  # the two players of each
+    int64_t n_pairs
 
 
 cdef inline uint64_t output_bit(int64_t output) noexcept nogil:
@@ -139,7 +150,7 @@ def shap_nodes(forest, counts, players):
 
 cdef inline void enter_split(
     const Split* split, const uint8_t* sets, const ShapNode* node, const uint16_t* codes,
-    const ShapLevel* earlier, const double* points, int64_t n_points, ShapLevel* level,
+    ShapLevel* earlier, const double* points, int64_t n_points, ShapLevel* level,
 ) noexcept nogil:
     cdef uint8_t[SHAP_ROWS] right
     cdef int64_t i, q
@@ -152,7 +163,7 @@ cdef inline void enter_split(
         level.surprise[i] = surprise if sign * earlier.surprise[i] > 0 else 0
     for q in range(n_points):
         level.inverse[q] = 1 / (points[q] + (1 - points[q]) * node.kept)
-    level.side = -1
+    level.side, level.superseded, earlier.superseded = -1, False, True
 
 
 cdef inline void pass_reach_down(
@@ -191,6 +202,54 @@ cdef inline void leave_split(
         sums[i] += level.surprise[i] * integral[i]
 
 
+cdef inline void set_rates(
+    const ShapNode* node, const double* points, int64_t n_points, ShapLevel* level
+) noexcept nogil:
+    cdef int64_t q
+    cdef double kept = node.kept * node.shares[level.side]
+    for q in range(n_points):
+        level.rate[q] = (1 - kept) / (points[q] + (1 - points[q]) * kept)
+
+
+cdef void add_interactions(
+    const ShapModel* model, const ShapNode* nodes, const double* points, int64_t n_points,
+    const ShapLevel* levels, const ShapLevel* level, double* sums,
+) noexcept nogil:
+    """Add a split's part to the sums of its player's pair with each player above it."""
+    cdef double[SHAP_POINTS][SHAP_ROWS] slopes
+    cdef double[SHAP_ROWS] obeyed, disobeyed
+    cdef const ShapNode* node = nodes + level.split
+    cdef const ShapLevel* above
+    cdef const double* left
+    cdef const double* right
+    cdef double* pair_sums
+    cdef double scale, rate, sign
+    cdef int64_t i, q, depth, pair
+    for i in range(SHAP_ROWS):
+        disobeyed[i] = 0
+    for q in range(n_points):
+        scale, rate = node.kept * level.inverse[q] * level.inverse[q] / 2, 1 / (points[q] - 1)
+        left, right = level.means[0][q * level.varies[0]], level.means[1][q * level.varies[1]]
+        for i in range(SHAP_ROWS):
+            slopes[q][i] = scale * level.surprise[i] * level.reach[q][i] * (left[i] - right[i])
+            disobeyed[i] += rate * slopes[q][i]
+    for depth in range(1, node.level):
+        above = levels + depth
+        if above.superseded:
+            continue
+        for i in range(SHAP_ROWS):
+            obeyed[i] = above.rate[0] * slopes[0][i]
+        for q in range(1, n_points):
+            rate = above.rate[q]
+            for i in range(SHAP_ROWS):
+                obeyed[i] += rate * slopes[q][i]
+        pair = model.pair_numbers[node.player * model.n_players + nodes[above.split].player]
+        check_index(pair, model.n_pairs)
+        pair_sums, sign = sums + (model.n_players + pair) * SHAP_ROWS, 1 - 2 * above.side
+        for i in range(SHAP_ROWS):
+            pair_sums[i] += obeyed[i] if sign * above.surprise[i] > 0 else disobeyed[i]
+
+
 cdef void shap_walk(
     const ShapModel* model, const ShapWalk* walk, const uint16_t* codes, ShapLevel* levels,
     double* sums,
@@ -219,13 +278,18 @@ cdef void shap_walk(
         level.side += 1
         if level.side == 2:
             check_index(node.player, model.n_players)
+            if model.pair_numbers != NULL and node.n_players > 1:
+                add_interactions(model, nodes, points, n_points, levels, level, sums)
             leave_split(node, points, n_points, level, sums + <int64_t> node.player * SHAP_ROWS)
+            levels[node.earlier].superseded = False
             level -= 1
             continue
         child = splits[level.split].children[level.side]
         level.varies[level.side] = child >= 0 and nodes[child].outputs & output_bit(walk.output) != 0
         if level.varies[level.side]:
             pass_reach_down(node, points, n_points, level)
+            if model.pair_numbers != NULL:
+                set_rates(node, points, n_points, level)
             level += 1
             level.split = child
             enter_split(splits + child, sets, nodes + child, codes, levels + nodes[child].earlier,
@@ -254,11 +318,33 @@ cdef void load_shap_codes(const Bins* bins, int64_t start, int64_t n, uint16_t* 
         codes += SHAP_ROWS
 
 
+cdef void write_interactions(
+    const ShapModel* model, double* sums, int64_t n, double* result
+) noexcept nogil:
+    """One output's square for each of n rows. The diagonal gets what the pairs leave of a value."""
+    cdef int64_t i, k, pair, first, second, width = model.n_columns, step = model.n_outputs
+    cdef const double* pair_sums = sums + model.n_players * SHAP_ROWS
+    for pair in range(model.n_pairs):
+        for k in range(2):
+            first = model.pairs[2 * pair + k]
+            for i in range(SHAP_ROWS):
+                sums[first * SHAP_ROWS + i] -= pair_sums[pair * SHAP_ROWS + i]
+    for i in range(n):
+        for k in range(model.n_players):
+            result[model.columns[k] * (width + 1) * step] = sums[k * SHAP_ROWS + i]
+        for pair in range(model.n_pairs):
+            first, second = model.columns[model.pairs[2 * pair]], model.columns[model.pairs[2 * pair + 1]]
+            result[(first * width + second) * step] = pair_sums[pair * SHAP_ROWS + i]
+            result[(second * width + first) * step] = pair_sums[pair * SHAP_ROWS + i]
+        result += width * width * step
+
+
 cdef void explain_block(
     const ShapModel* model, const Bins* bins, int64_t start, uint16_t* codes, ShapLevel* levels,
     double* sums, double* result,
 ) noexcept nogil:
     cdef int64_t i, w, player, output, n = min(SHAP_ROWS, bins.n_rows - start)
+    cdef int64_t row_size = model.n_columns * model.n_outputs
     cdef double* row
     load_shap_codes(bins, start, n, codes)
     for i in range(SHAP_ROWS):
@@ -269,26 +355,41 @@ cdef void explain_block(
         if w + 1 < model.n_walks and model.walks[w + 1].output == output:
             continue
         check_index(output, model.n_outputs)
-        for i in range(n):
-            row = result + (start + i) * model.n_columns * model.n_outputs + output
-            for player in range(model.n_players):
-                row[model.columns[player] * model.n_outputs] = sums[player * SHAP_ROWS + i]
-        memset(sums, 0, model.n_players * SHAP_ROWS * sizeof(double))
+        if model.pair_numbers != NULL:
+            write_interactions(model, sums, n, result + start * model.n_columns * row_size + output)
+        else:
+            for i in range(n):
+                row = result + (start + i) * row_size + output
+                for player in range(model.n_players):
+                    row[model.columns[player] * model.n_outputs] = sums[player * SHAP_ROWS + i]
+        memset(sums, 0, (model.n_players + model.n_pairs) * SHAP_ROWS * sizeof(double))
 
 
-def tree_shap(binned, forest, nodes, walks, points, weights, columns, values, int n_threads):
-    """Set the players' `columns` of `values`, zeros of shape (rows, columns, outputs)."""
+def tree_shap(
+    binned, forest, nodes, walks, points, weights, columns, values, int n_threads, pairs=None
+):
+    """Set the players' `columns` of `values`, zeros of shape (rows, columns, outputs).
+
+    Given all `pairs` of players that share a path, the shape is (rows, columns, columns, outputs).
+    """
     cdef Bins bins = bins_of(binned)
+    cdef int64_t n_players = len(columns), n_pairs = 0, row_size = values.shape[1] * values.shape[-1]
+    pair_numbers = None
+    if pairs is not None:
+        n_pairs, row_size = len(pairs), row_size * values.shape[1]
+        pair_numbers = np.full((n_players, n_players), -1, np.int32)
+        pair_numbers[pairs, pairs[:, ::-1]] = np.arange(n_pairs)[:, None]
     cdef ShapModel model = ShapModel(
         trees_of(forest), <const ShapNode*> data_of(nodes, sizeof(ShapNode), len(forest.splits)),
         <const ShapWalk*> data_of(walks, sizeof(ShapWalk), len(walks)), len(walks),
         doubles(points, len(points)), doubles(weights, len(points)),
-        int64s(columns, len(columns)), len(columns), values.shape[1], values.shape[2])
-    cdef double* result = doubles(values, bins.n_rows * model.n_columns * model.n_outputs)
+        int64s(columns, n_players), n_players, values.shape[1], values.shape[-1],
+        int32s(pair_numbers, n_players * n_players), int64s(pairs, 2 * n_pairs), n_pairs)
+    cdef double* result = doubles(values, bins.n_rows * row_size)
     cdef int64_t block, thread, n_blocks = blocks_in(bins.n_rows, SHAP_ROWS)
     cdef int team = team_for(bins.n_rows * len(nodes), n_threads if n_blocks > 1 else 1)
 
-    cdef int64_t n_codes = bins.n_columns * SHAP_ROWS, n_sums = model.n_players * SHAP_ROWS
+    cdef int64_t n_codes = bins.n_columns * SHAP_ROWS, n_sums = (n_players + n_pairs) * SHAP_ROWS
     cdef int64_t n_levels = nodes["level"].max(initial=0) + 1
     cdef int64_t level_bytes = team * n_levels * sizeof(ShapLevel)
     code_memory = aligned_zeros(team * n_codes, np.uint16)

@@ -18,7 +18,7 @@ from fastboost._model.ensemble import TreeEnsemble
 from fastboost._model.forest import Forest
 from fastboost._model.links import Identity
 from fastboost._model.model import Model
-from fastboost._model.shap import expected_raw, raw_shap_values
+from fastboost._model.shap import expected_raw, raw_interactions, raw_shap_values
 
 N_OUTPUTS = 4
 SHAPES = pytest.mark.parametrize(("width", "n_levels"), [(1, 255), (2, 256), (4, 5), (4, 1500)])
@@ -99,6 +99,20 @@ def test_shap_values(width, n_levels):
     expected = np.stack([first - none + both - second, second - none + both - first], axis=1) / 2
     assert_allclose(raw_shap_values(built.model, Table(built.X), 1), expected, atol=1e-12)
     assert_allclose(expected_raw(built.model), none[0], atol=1e-12)
+    pair = raw_interactions(built.model, Table(built.X), 1)[:, 0, 1]
+    assert_allclose(pair, (both - first - second + none) / 2, atol=1e-12)
+
+
+@SHAPES
+def test_a_background_row_and_partial_dependence(width, n_levels):
+    built = Built(width, n_levels)
+    model, X = Model(Header(2), built.model, Identity()), built.X
+    none, first, second, both = (
+        model.raw(np.where([a, b], X, X[1])).T for b in (0, 1) for a in (0, 1)
+    )
+    expected = np.stack([first - none + both - second, second - none + both - first], axis=1) / 2
+    assert_allclose(model.shap_values(X, background=X[1:2]), expected, atol=1e-12)
+    assert_allclose(model.partial_dependence(X[1:2], Table(X), [0]), first, atol=1e-12)
 
 
 @SHAPES

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -78,6 +78,7 @@ def goes_left(model, X):
         values=zeros,
         outputs=zeros.astype(np.int32),
         counts=zeros,
+        width=1,
     )
     return (
         replace(ensemble, source=forest, scales=np.ones(len(forest)), trees_per_stage=1).apply(
@@ -88,7 +89,7 @@ def goes_left(model, X):
 
 
 def leaf_games(model, X):
-    """For each leaf: its output and value, and for each column on its path, the share of training
+    """For each leaf: its outputs and values, and for each column on its path, the share of training
     rows that its splits keep and whether each row obeys them."""
     forest, columns, left = (
         model._model.trees.forest,
@@ -105,7 +106,7 @@ def leaf_games(model, X):
         while pending:
             node, path = pending.pop()
             if node < 0:
-                yield forest.outputs[leaves][~node], forest.values[leaves][~node], path
+                yield forest.value_outputs[leaves][~node], forest.value_rows[leaves][~node], path
                 continue
             column = columns[splits["feature"][node]]
             share, obeys = path.get(column, (1, True))
@@ -114,31 +115,74 @@ def leaf_games(model, X):
                 pending.append((child, {**path, column: step}))
 
 
-def brute_force(model, X):
-    """The Shapley values and the empty coalition's worth, from the worth of every coalition."""
+def worth_by_paths(model, X):
+    """For each coalition, the rows' scores when other columns follow the training rows."""
     games, (n_rows, n) = list(leaf_games(model, X)), X.shape
     worth = {}
     for known in product((False, True), repeat=n):
         raw = model._model.trees.start(n_rows)
-        for output, value, path in games:
-            raw[output] += value * math.prod(step[known[j]] for j, step in path.items())
+        for outputs, values, path in games:
+            raw[outputs] += values[:, None] * math.prod(step[known[j]] for j, step in path.items())
         worth[known] = model._model.link.decision(raw).T
-    values = np.zeros((n_rows, n, len(raw)))
-    for known, j in product(worth, range(n)):
-        if not known[j]:
-            gain = worth[(*known[:j], True, *known[j + 1 :])] - worth[known]
-            values[:, j] += gain / (n * math.comb(n - 1, sum(known)))
-    return values, worth[(False,) * n][0]
+    return worth
+
+
+def worth_by_mixtures(model, X, background):
+    """For each coalition, the rows' mean scores when other columns are a background row's."""
+    if sparse.issparse(X):
+        X, background = X.toarray(), background.toarray()
+    own, other = np.indices((len(X), len(background))).reshape(2, -1)
+    worth = {}
+    for known in product((False, True), repeat=X.shape[1]):
+        if isinstance(X, np.ndarray):
+            mixed = np.where(known, X[own], background[other])
+        else:
+            mixed = background.iloc[other].reset_index(drop=True)
+            mixed[X.columns[list(known)]] = X.iloc[own, list(known)].reset_index(drop=True)
+        worth[known] = score(model, mixed).reshape(len(X), len(background), -1).mean(axis=1)
+    return worth
+
+
+def shapley_index(worth, players):
+    """Of one player, or of the interaction of two."""
+    total, n = 0, len(next(iter(worth))) - len(players)
+    for known, scores in worth.items():
+        inside = sum(known[j] for j in players)
+        sign = (-1) ** (len(players) - inside)
+        total = total + sign * scores / ((n + 1) * math.comb(n, sum(known) - inside))
+    return total
+
+
+def shapley_values(worth):
+    return np.stack([shapley_index(worth, [j]) for j in range(len(next(iter(worth))))], axis=1)
+
+
+def assert_close(found, expected):
+    assert_allclose(found, np.reshape(expected, np.shape(found)), rtol=0, atol=1e-12)
 
 
 def assert_shapley(model, X):
-    values, empty = brute_force(model, X)
-    found = model.shap_values(X)
+    """The values, their interactions, and the values against a background."""
+    worth, n, outputs = worth_by_paths(model, X), X.shape[1], score(model, X).shape[1:]
+    values, found = shapley_values(worth), model.shap_values(X)
     assert np.abs(values).max() > 0.01
-    assert found.shape == (*X.shape, *score(model, X).shape[1:])
-    assert_allclose(np.atleast_3d(found), values, rtol=0, atol=1e-12)
-    assert_allclose(model.expected_value_, empty, rtol=0, atol=1e-12)
-    assert_allclose(found.sum(axis=1) + model.expected_value_, score(model, X), rtol=0, atol=1e-12)
+    assert found.shape == (*X.shape, *outputs)
+    assert_close(found, values)
+    assert_close(model.expected_value_, worth[(False,) * n][0])
+    assert_close(found.sum(axis=1) + model.expected_value_, score(model, X))
+
+    interactions = model.shap_interaction_values(X)
+    assert interactions.shape == (*X.shape, n, *outputs)
+    assert_array_equal(interactions, interactions.swapaxes(1, 2))
+    assert_close(interactions.sum(axis=2), values)
+    for i, j in combinations(range(n), 2):
+        assert_close(interactions[:, i, j], shapley_index(worth, [i, j]) / 2)
+
+    background = X[-12:]
+    found, worth = model.shap_values(X, background), worth_by_mixtures(model, X, background)
+    assert found.shape == (*X.shape, *outputs)
+    assert_close(found, shapley_values(worth))
+    assert_close(model._model.expected_value(background), worth[(False,) * n][0])
 
 
 CASES = [
@@ -221,6 +265,17 @@ def test_a_long_path_of_distinct_columns():
                 by_size = by_size * path[other][0] + np.roll(by_size, 1, axis=0) * path[other][1]
             expected[:, j] += value * (obeys - share) * (weights @ by_size)
     assert_allclose(model.shap_values(rows), expected, rtol=0, atol=1e-11)
+    assert_allclose(model.shap_interaction_values(rows).sum(axis=2), expected, rtol=0, atol=1e-11)
+    # One pair's interaction, leaf by leaf, with more points than any of them needs.
+    games = [game for game in leaf_games(model, rows) if {0, 1} <= game[2].keys()]
+    points, weights = _quadrature(n)
+    pair = 0
+    for _, value, path in games:
+        chances = [z + points[:, None] * (o - z) for j, (z, o) in path.items() if j > 1]
+        slopes = [path[j][1] - path[j][0] for j in (0, 1)]
+        pair += value * math.prod(slopes) * (weights @ math.prod(chances))
+    assert np.abs(pair).max() > 1e-6
+    assert_allclose(model.shap_interaction_values(rows)[:, 0, 1], pair / 2, rtol=0, atol=1e-11)
 
 
 def test_a_very_deep_tree_adds_up():
@@ -230,6 +285,28 @@ def test_a_very_deep_tree_adds_up():
     rows = X[::100]
     total = model.shap_values(rows).sum(axis=1) + model.expected_value_
     assert_allclose(total, model.predict(rows), rtol=1e-10)
+    total = model.shap_values(rows, X[1:9]).sum(axis=1) + model.predict(X[1:9]).mean()
+    assert_allclose(total, model.predict(rows), rtol=1e-10)
+
+
+def test_a_large_background_gives_the_mean_over_its_parts():
+    X, y = numbers(1100)  # more than one batch of rows
+    model = HistGradientBoostingRegressor(max_iter=3, n_jobs=1).fit(X, y)
+    parts = [model.shap_values(X, X[start : start + 10]) for start in range(0, 200, 10)]
+    assert_close(model.shap_values(X, X[:200]), np.mean(parts, axis=0))
+    assert_close(parts[0][-3:], shapley_values(worth_by_mixtures(model, X[-3:], X[:10])))
+
+
+def test_an_offset_column_is_a_player():
+    X, y = numbers()
+    X[:, 1] = np.nan_to_num(X[:, 1])
+    model = HistGradientBoostingRegressor(max_iter=3, offset_column=1).fit(X, np.c_[y, -y])
+    assert_close(
+        model.shap_values(X[:9], X[9:20]), shapley_values(worth_by_mixtures(model, X[:9], X[9:20]))
+    )
+    interactions = model.shap_interaction_values(X)
+    assert_close(interactions.sum(axis=2), model.shap_values(X))
+    assert_array_equal(interactions[:, 1, 1, 0], X[:, 1])
 
 
 @pytest.mark.parametrize("order", [1, 2, 7, 40, 300])
@@ -256,6 +333,7 @@ def test_unused_columns_and_trees_without_splits_get_zeros():
     assert not model.shap_values(X)[:, 1].any()
     model = HistGradientBoostingRegressor(max_iter=2, min_samples_leaf=400).fit(X, y)
     assert_array_equal(model.shap_values(X), np.zeros(X.shape))
+    assert not model.shap_values(X, X[:3]).any() and not model.shap_interaction_values(X).any()
     assert model.expected_value_ == pytest.approx(y.mean())
     model.set_params(warm_start=True, max_iter=4, min_samples_leaf=20).fit(X, y)
     assert_shapley(model, X[:5])
@@ -270,12 +348,22 @@ def test_expected_value_is_the_mean_training_score_before_the_link():
     assert_allclose(model.shap_values(X).sum(axis=1) + model.expected_value_, raw, atol=1e-12)
 
 
-def test_bits_do_not_depend_on_threads_or_batches():
+@pytest.mark.parametrize(
+    "explain",
+    [
+        lambda model, X: model.shap_values(X),
+        lambda model, X: model.shap_values(X, numbers(70)[0]),
+        lambda model, X: model.shap_interaction_values(X),
+    ],
+    ids=["paths", "background", "interactions"],
+)
+def test_bits_do_not_depend_on_threads_or_batches(explain, monkeypatch):
+    monkeypatch.setattr("fastboost._model.model.thread_count", lambda n_jobs, work: n_jobs)
     X, y = numbers(n_classes=3)
     model = HistGradientBoostingClassifier(max_iter=5, n_jobs=1).fit(X, y)
-    values = model.shap_values(X)
-    assert_array_equal(model.set_params(n_jobs=3).shap_values(X), values)
-    assert_array_equal(model.shap_values(X[77:78]), values[77:78])
+    values = explain(model, X)
+    assert_array_equal(explain(model.set_params(n_jobs=3), X), values)
+    assert_array_equal(explain(model, X[77:78]), values[77:78])
 
 
 @pytest.mark.skipif(len(_kernels.LEVELS) < 2, reason="needs several CPU levels")
@@ -284,13 +372,16 @@ def test_bits_do_not_depend_on_the_cpu_level(tmp_path):
     np.savez(tmp_path / "data.npz", X=X, y=y)
     script = (
         "import numpy as np, fastboost; X, y = np.load('data.npz').values();"
-        "np.save('values', fastboost.HistGradientBoostingRegressor().fit(X, y).shap_values(X))"
+        "m = fastboost.HistGradientBoostingRegressor().fit(X, y);"
+        "np.savez('values', m.shap_values(X), m.shap_values(X, X), m.shap_interaction_values(X))"
     )
     other = next(level for level in _kernels.LEVELS if level != _kernels.LEVEL)
     environment = {**os.environ, "FASTBOOST_CPU": other}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
-    values = HistGradientBoostingRegressor().fit(X, y).shap_values(X)
-    assert_array_equal(np.load(tmp_path / "values.npy"), values)
+    model = HistGradientBoostingRegressor().fit(X, y)
+    own = model.shap_values(X), model.shap_values(X, X), model.shap_interaction_values(X)
+    for found, expected in zip(np.load(tmp_path / "values.npz").values(), own, strict=True):
+        assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize(
@@ -320,8 +411,11 @@ def test_other_models_are_refused(model, reason):
     X, y = numbers(n_classes=2)
     X = np.nan_to_num(X)
     model.set_params(n_estimators=2).fit(X, y)
+    for method in model.shap_values, model.shap_interaction_values:
+        with pytest.raises(ValueError, match=reason):
+            method(X)
     with pytest.raises(ValueError, match=reason):
-        model.shap_values(X)
+        model.partial_dependence(X, 0)
     with pytest.raises(AttributeError, match=reason):
         _ = model.expected_value_
 
@@ -337,29 +431,10 @@ def test_bad_input():
         model.shap_values(X[:, :4])
     with pytest.raises(ValueError, match="0 sample"):
         model.shap_values(X[:0])
+    with pytest.raises(ValueError, match=r"(?s)0 sample.*the background"):
+        model.shap_values(X, X[:0])
     with pytest.raises(ValueError, match="max_levels"):
         model.trees_to_table(max_levels=0)
-
-
-def test_the_shap_package_plots_the_values():
-    shap = pytest.importorskip("shap")
-    from matplotlib import pyplot
-
-    pyplot.switch_backend("agg")
-    X, y = numbers(100, n_classes=3)
-    X = pd.DataFrame(X, columns=list("abcde"))
-    model = HistGradientBoostingClassifier(max_iter=5).fit(X, y)
-    explanation = shap.Explanation(
-        model.shap_values(X)[:, :, 1], model.expected_value_[1], X.to_numpy(), feature_names=list(X)
-    )
-    order = X.columns[np.abs(explanation.values).mean(axis=0).argsort()]
-    ax = shap.plots.beeswarm(explanation, show=False)
-    assert [label.get_text() for label in ax.get_yticklabels()] == list(order)
-    pyplot.close()
-    shap.plots.waterfall(explanation[0], show=False)
-    labels = [text.get_text() for ax in pyplot.gcf().axes for text in ax.get_xticklabels()]
-    assert any(f"{abs(model.decision_function(X)[0, 1]):.3f}".rstrip("0") in t for t in labels)
-    pyplot.close()
 
 
 @pytest.mark.parametrize(
