@@ -24,11 +24,13 @@ include "forest/shap.pxi"
 include "forest/background.pxi"
 include "forest/dependence.pxi"
 
+include "objectives/failure_times.pxi"
 include "objectives/gradients.pxi"
 include "objectives/weighted_error.pxi"
 include "objectives/quantiles.pxi"
 include "objectives/medians.pxi"
 include "objectives/ranking.pxi"
+include "objectives/survival.pxi"
 
 include "grower/layout.pxi"
 include "grower/tiles.pxi"

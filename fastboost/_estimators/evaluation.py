@@ -22,7 +22,7 @@ from .._training.trainer import EvaluationSet, Trainer
 
 Measure = Callable[[EvaluationSet], float]
 SCORED_ROWS = 10_000  # of the training set, under a scorer
-_RANKING_METRIC = re.compile(r"(ndcg|map)(?:@([1-9][0-9]*))?")
+_RANKING_METRIC = re.compile(r"(ndcg|map|pre)(?:@([1-9][0-9]*))?")
 # These scorers are defined for rows that lack a class, but only if they are told all classes.
 _NEED_LABELS: dict[str, Any] = {
     "neg_log_loss": partial(metrics.make_scorer, metrics.log_loss, greater_is_better=False),
@@ -92,8 +92,8 @@ class Evaluator:
             return partial(trainer.evaluate, metric)
         if self.task == "ranking":
             raise ValueError(
-                "A ranker's metric must be 'loss', 'ndcg', 'map', 'ndcg@k' or 'map@k' with k at "
-                f"least 1, or a function, got {given!r}."
+                "A ranker's metric must be 'loss', 'ndcg', 'map', 'pre', one like 'ndcg@k' with k "
+                f"at least 1, or a function, got {given!r}."
             )
         if given in metrics.get_scorer_names():
             return self.scorer(given)

@@ -232,7 +232,7 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
 
     _parameter_constraints = {
         **GradientBoosting._parameter_constraints,
-        "loss": [registered_losses("classification"), USER_LOSS],
+        "loss": [registered_losses("classification", "hinge", "one_against_all"), USER_LOSS],
         "init": [StrOptions({"zero"}), None, HasMethods(["fit", "predict_proba"])],
     }
 

@@ -234,7 +234,7 @@ class HistGradientBoostingRegressor(HistGradientBoosting, Regressor):
     ----------
     loss : {"squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", \
 "tweedie"} or fastboost.Loss, default="squared_error"
-        The last three predict through a logarithmic link.
+        The last three predict through a logarithmic link. [More losses](losses.md) have names.
     quantile : float, list of float or None, default=None
         For "quantile". A list predicts a column for each, and they never cross.
     huber_delta : float or None, default=None
@@ -290,7 +290,7 @@ class HistGradientBoostingClassifier(HistGradientBoosting, Classifier):
 
     Parameters
     ----------
-    loss : "log_loss" or fastboost.Loss, default="log_loss"
+    loss : {"log_loss", "one_against_all", "hinge"} or fastboost.Loss, default="log_loss"
     class_weight : dict, "balanced" or None, default=None
         Multiplies the weights of each class's rows.
     {hist}

@@ -26,13 +26,15 @@ from .losses import registered_losses
 class HistGradientBoostingRanker(HistGradientBoosting):
     """LambdaMART: gradient boosting of scores that put each query's most relevant rows first.
 
-    `eval_metric` and `scoring` take "loss" (1 - `score`), "ndcg", "map", "ndcg@k", "map@k" or a
-    function, which also gets the keyword `qid`. `validation_fraction` counts queries.
+    `eval_metric` and `scoring` take "loss" (1 - `score`), "ndcg", "map", "pre", any of those
+    three with "@k", or a function, which also gets the keyword `qid`. `validation_fraction` counts
+    queries.
 
     Parameters
     ----------
-    loss : {"lambdarank", "pairwise"}, default="lambdarank"
-        Whether a pair of rows counts by the change in NDCG from swapping it, or all count alike.
+    loss : {"lambdarank", "lambdamap", "pairwise", "xendcg"}, default="lambdarank"
+        A pair of rows counts by the change in NDCG or in average precision from swapping it, or
+        all count alike. "xendcg" is a cross-entropy over the whole query, and has no pairs.
     ndcg_at : int or None, default=10
         How many of a query's first rows `score` and early stopping look at. None is all.
     truncation_level : int or None, default=30

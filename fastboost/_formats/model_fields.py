@@ -51,7 +51,8 @@ def read_model(stored: Fields, trusted: bool) -> Model:
     if isinstance(link, SortedQuantiles):
         require(sorted(link.ranks) == list(range(n_outputs)), "ranks does not order the outputs")
     if labels is not None:
-        require(labels.n_outputs == n_outputs, "the outputs are not those of the classes")
+        fits = n_outputs in (labels.n_outputs, len(labels.classes))
+        require(fits, "the outputs are not those of the classes")
         require(link.gives_odds, "the link gives no probabilities")
     if (estimator := stored.get("init")) is not None:
         require(trusted, "init is code, which a model file cannot hold")

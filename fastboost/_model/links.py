@@ -51,6 +51,7 @@ class Arithmetic:
 
 
 NUMPY = Arithmetic()
+CERTAIN = 37.0  # the log-odds at which a probability rounds to 1
 LINKS: dict[str, type["Link"]] = {}
 
 
@@ -126,9 +127,25 @@ class Log(Link):
 
 
 @dataclass(frozen=True)
-class Step(Link):
-    name = "step"
+class Softplus(Link):
+    name = "softplus"
     gives_odds = False
+
+    def response(self, raw: Tensor, ops: Arithmetic = NUMPY) -> Tensor:
+        return ops.log(ops.exp(-abs(raw)) + 1) - ops.negative_part(-raw)
+
+    def to_raw(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions + _log_shares(1 - kernels.exp_of(-predictions))
+
+
+@dataclass(frozen=True)
+class Step(Link):
+    """A decision without a degree: 0 or 1."""
+
+    name = "step"
+
+    def logits(self, raw: Tensor, ops: Arithmetic = NUMPY) -> Tensor:
+        return (ops.is_positive(raw) * 2 - 1) * CERTAIN
 
     def response(self, raw: Tensor, ops: Arithmetic = NUMPY) -> Tensor:
         return ops.is_positive(raw)

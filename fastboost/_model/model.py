@@ -14,7 +14,7 @@ from .._data.table import Table, UserTable, indexable
 from .._parallel.threads import thread_count
 from .dependence import raw_dependence
 from .ensemble import Ensemble, TreeEnsemble
-from .links import NUMPY, Arithmetic, Link
+from .links import NUMPY, Arithmetic, Link, Logit
 from .shap import expected_raw, raw_interactions, raw_shap_values
 
 VALUES_AT_ONCE = 1 << 16  # in the temporaries that rescale SHAP values
@@ -61,6 +61,12 @@ class Model:
     @property
     def n_outputs(self) -> int:
         return len(self.ensemble.baseline)
+
+    @property
+    def has_separate_probabilities(self) -> bool:
+        """Whether a classifier's outputs each have their own, which need not sum to 1."""
+        multilabel = self.labels is not None and self.labels.multilabel
+        return multilabel or (isinstance(self.link, Logit) and self.n_outputs > 1)
 
     @property
     def trees(self) -> TreeEnsemble:
@@ -126,7 +132,7 @@ class Model:
         if len(self.labels.classes) == 1:
             return np.ones((raw.shape[1], 1))
         ops = NUMPY if raw.size < 1000 else Arithmetic(thread_count(n_jobs, raw.size))
-        if self.labels.multilabel:
+        if self.has_separate_probabilities:
             return self.link.response(raw, ops).T
         return ops.probabilities(self.link.logits(raw)).T
 

@@ -25,6 +25,7 @@ class RowOutputs(TypedDict, total=False):
 
     stats: np.ndarray | None
     details: np.ndarray | None
+    gradients: np.ndarray | None
     newton: bool
     gradient_unit: float
     max_response: float
@@ -119,6 +120,10 @@ class Objective:
         """The best value for each leaf of tree k. `details` is from `row_pass`."""
         raise NotImplementedError
 
+    def row_inputs(self, targets: Targets) -> tuple[np.ndarray, np.ndarray | None]:
+        """What the kernel takes as `y` and as `extras`."""
+        return targets.y, None
+
     def row_pass(
         self,
         targets: Targets,
@@ -127,12 +132,12 @@ class Objective:
         **outputs: Unpack[RowOutputs],
     ) -> list[float]:
         """Add a stage to `raw` if one is given, then evaluate the loss there."""
-        team = targets.team
+        team, (y, extras) = targets.team, self.row_inputs(targets)
         return kernels.row_pass(
-            self.kind, np.full(len(raw), self.parameter, float), targets.y, targets.weights, raw,
+            self.kind, np.full(len(raw), self.parameter, float), y, targets.weights, raw,
             team.shards, team.n_threads, forest=stage and stage.forest,
             leaves=stage and stage.leaves, corners=self.corners, has_gaps=targets.has_gaps,
-            **outputs,
+            extras=extras, **outputs,
         ) or []  # fmt: skip
 
     def mean(self, targets: Targets, raw: np.ndarray, stage: Stage | None = None) -> float:

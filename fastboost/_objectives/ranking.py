@@ -1,7 +1,8 @@
-"""Learning to rank: queries, their metrics, and LambdaMART. The arithmetic is in `ranking.pxi`."""
+"""Learning to rank: queries, their metrics, and losses. The arithmetic is in `ranking.pxi`."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Self, Unpack
 from weakref import WeakKeyDictionary, proxy
 
@@ -56,7 +57,7 @@ class Queries:
 
     def __init__(self, targets: Targets, label_gain: Any) -> None:
         if targets.qid is None:
-            raise ValueError("The metrics ndcg and map are only for rankers.")
+            raise ValueError("The metrics ndcg, map and pre are only for rankers.")
         self.targets, self.qid = targets, targets.qid
         sizes = np.bincount(self.qid)
         sizes = sizes[sizes > 0]
@@ -81,12 +82,20 @@ class Queries:
     def limit(self, n_rows: int | None) -> int:
         return min(n_rows or self.targets.n_rows, self.targets.n_rows)
 
-    def rank(self, raw: np.ndarray, **outputs: Any) -> np.ndarray:
-        """kernels.rank_pass on these queries."""
+    def rank(
+        self,
+        raw: np.ndarray,
+        gains: np.ndarray | None = None,
+        discounts: np.ndarray | None = None,
+        **outputs: Any,
+    ) -> np.ndarray:
+        """kernels.rank_pass on these queries, by default with the gains and discounts of DCG."""
+        gains = self._grouped_gains if gains is None else gains
+        discounts = self._discounts if discounts is None else discounts
+        n_threads = self.targets.team.n_threads
         return kernels.rank_pass(
-            self.starts, self.rows, self._grouped_gains, self._discounts, raw,
-            self.targets.team.n_threads, **outputs,
-        )  # fmt: skip
+            self.starts, self.rows, gains, discounts, raw, n_threads, **outputs
+        )
 
     def best(self, cutoff: int | None, precision: bool = False) -> np.ndarray:
         """Each query's DCG, or summed precision, in the best order."""
@@ -96,29 +105,55 @@ class Queries:
         return self._best[key]
 
     def measure(
-        self, raw: np.ndarray, cutoff: int | None, precision: bool = False, **outputs: Any
+        self,
+        raw: np.ndarray,
+        cutoff: int | None,
+        precision: bool = False,
+        empty: float = 1.0,
+        **outputs: Any,
     ) -> float:
-        """The mean NDCG, or average precision. A query with nothing relevant counts as 1."""
+        """The mean NDCG, or average precision. A query with nothing relevant counts as `empty`."""
         found = self.rank(raw, cutoff=self.limit(cutoff), precision=precision, **outputs)
-        best, weights = self.best(cutoff, precision), self._query_weights
-        shares = np.divide(found, best, out=np.ones(len(best)), where=best > 0)
-        total = self.targets.sum
-        return total(shares * weights, weighted=False) / total(weights, weighted=False)
+        best = self.best(cutoff, precision)
+        return self._mean(np.divide(found, best, out=np.full(len(best), empty), where=best > 0))
+
+    @cached_property
+    def relevant(self) -> np.ndarray:
+        """1 or 0 for each row, query by query."""
+        return (self._grouped_gains > 0).astype(float)
+
+    def precision(self, raw: np.ndarray, cutoff: int | None) -> float:
+        """The mean share of relevant rows among the first."""
+        limit, ones = self.limit(cutoff), np.ones(len(self._discounts))
+        hits = self.rank(raw, self.relevant, ones, cutoff=limit)
+        return self._mean(hits / np.minimum(np.diff(self.starts), limit))
+
+    def _mean(self, values: np.ndarray) -> float:
+        total, weights = self.targets.sum, self._query_weights
+        return total(values * weights, weighted=False) / total(weights, weighted=False)
 
 
 @dataclass(eq=False)
-class LambdaRank(Objective):
-    """Logistic losses of pairs of rows give the derivatives. The loss reported is 1 - NDCG."""
+class RankingLoss(Objective):
+    """Its derivatives come from whole queries. The loss reported is 1 - NDCG."""
 
     label_gain: Any = "exponential"
     truncation_level: int | None = 30
     ndcg_at: int | None = 10
 
-    name = "lambdarank"
     task = "ranking"
     kind = kernels.LossKind.SQUARED  # only to add each stage to the raw scores
     max_step = SAFE_STEP
-    pairwise = False  # whether all pairs count alike, and not by their change in NDCG
+
+    def _settings(self, queries: Queries) -> dict[str, Any]:
+        """What `Queries.rank` needs to write the derivatives."""
+        raise NotImplementedError
+
+    def _of_pairs(
+        self, queries: Queries, loss: kernels.RankLoss, best: np.ndarray
+    ) -> dict[str, Any]:
+        scales = np.divide(1, best, out=np.zeros(len(best)), where=best > 1e-300)
+        return {"loss": loss, "scales": scales, "truncation": queries.limit(self.truncation_level)}
 
     def bind(self, targets: Targets) -> Self:
         Queries.of(targets, self.label_gain)  # which checks the grades
@@ -138,21 +173,58 @@ class LambdaRank(Objective):
             super().row_pass(targets, raw, stage)
         queries, lambdas = Queries.of(targets, self.label_gain), dict[str, Any]()
         if (stats := outputs.get("stats")) is not None:
-            best = queries.best(self.truncation_level)
-            lambdas.update(
-                stats=stats,
-                weights=targets.weights,
-                scales=np.divide(1, best, out=np.zeros(len(best)), where=best > 1e-300),
-                truncation=queries.limit(self.truncation_level),
-                pairwise=self.pairwise,
-            )
-        if not outputs.get("with_loss"):
+            lambdas.update(self._settings(queries), stats=stats, weights=targets.weights)
+        with_loss = outputs.get("with_loss")
+        if not with_loss or "gains" in lambdas:  # NDCG can share only a pass with its own gains
             queries.rank(raw, **lambdas)
+            lambdas = {}
+        if not with_loss:
             return []
         return [(1 - queries.measure(raw, self.ndcg_at, **lambdas)) * targets.total_weight]
 
 
 @dataclass(eq=False)
-class Pairwise(LambdaRank):
+class LambdaRank(RankingLoss):
+    """Logistic losses of pairs of rows, each weighted by the change in NDCG from swapping it."""
+
+    name = "lambdarank"
+
+    def _settings(self, queries: Queries) -> dict[str, Any]:
+        best = queries.best(self.truncation_level)
+        return self._of_pairs(queries, kernels.RankLoss.NDCG_SWAPS, best)
+
+
+@dataclass(eq=False)
+class Pairwise(RankingLoss):
+    """All pairs of unequal gain count alike."""
+
     name = "pairwise"
-    pairwise = True
+
+    def _settings(self, queries: Queries) -> dict[str, Any]:
+        best = queries.best(self.truncation_level)
+        return self._of_pairs(queries, kernels.RankLoss.EQUAL_PAIRS, best)
+
+
+@dataclass(eq=False)
+class LambdaMap(RankingLoss):
+    """Pairs count by the change in average precision."""
+
+    name = "lambdamap"
+
+    def _settings(self, queries: Queries) -> dict[str, Any]:
+        best = queries.best(None, precision=True)
+        settings = self._of_pairs(queries, kernels.RankLoss.PRECISION_SWAPS, best)
+        return {**settings, "gains": queries.relevant}
+
+
+@dataclass(eq=False)
+class CrossEntropyNdcg(RankingLoss):
+    """The cross-entropy between the softmax of a query's scores and its gains, with some noise."""
+
+    random_state: Any = None
+
+    name = "xendcg"
+
+    def _settings(self, queries: Queries) -> dict[str, Any]:
+        seed = int(self.random_state) if isinstance(self.random_state, Integral) else 0
+        return {"loss": kernels.RankLoss.XE_NDCG, "seed": kernels.derive_seed(seed, 0)}

@@ -60,7 +60,7 @@ class Recipe:
     def estimator(self, ranks: bool, n_stages: int) -> HistGradientBoosting:
         """The unfitted estimator of ours that comes closest.
 
-        Under a loss that it lacks, that is a regressor of the raw scores.
+        Under a user's function, that is a regressor of the raw scores.
         """
         params, scale = {**self.params, **self.goal.params}, self.goal.curvature
         # Multiplying every Hessian by a constant is the same as rescaling these parameters.
@@ -69,7 +69,7 @@ class Recipe:
             params[name] /= scale
         for name in ("min_split_gain", "max_leaf_value"):
             params[name] = params[name] and params[name] * scale
-        classifies = self.goal.n_classes and self.goal.objective is None
+        classifies = self.goal.task == "classification"
         kind = HistGradientBoostingClassifier if classifies else HistGradientBoostingRegressor
         return (HistGradientBoostingRanker if ranks else kind)(
             **params, max_iter=n_stages, early_stopping=False
@@ -81,6 +81,7 @@ class Recipe:
         objective = goal.objective or plan.objective
         assert objective is not None
         start, n_outputs = goal.start, objective.n_outputs(rows.targets)
+        start = start(objective, rows.targets) if callable(start) else start
         if np.size(start) not in (1, n_outputs):
             raise ValueError(f"base_score must have one value, or {n_outputs}.")
         return replace(
@@ -131,10 +132,11 @@ def train(
             break
 
     model, history = trainer.result(session.rounds_to_keep)
-    if goal.objective is not None:
+    labels = reader.labels if goal.task == "classification" else None
+    if goal.is_written:
         model = replace(model, link=Identity(), labels=None)
-    elif reader.labels is not None and len(reader.labels.classes) == goal.n_classes:
-        model = replace(model, labels=reader.labels)
+    elif labels and (labels.multilabel or len(labels.classes) == goal.n_classes):
+        model = replace(model, labels=labels)
     return estimator._adopt(model, history)
 
 

@@ -1,19 +1,17 @@
-"""The other libraries' objectives as ours, and those that fastboost does not have itself."""
+"""The other libraries' objectives as ours."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Unpack
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from .._data.targets import Targets
 from .._metrics import is_binary
 from .._model.links import Identity, Link, Log, Logit, Softmax
-from .._model.stage import Stage
-from .._objectives.base import Objective, RowOutputs
+from .._objectives.base import OBJECTIVES, Objective
 from .._objectives.classification import LogLoss
-from .._objectives.regression import Huber
 from .._objectives.searched import MAX_REBOUND, SearchedLoss
 from ._reading import Data
 
@@ -29,58 +27,55 @@ class Goal:
     n_classes: int = 0  # if the targets are class numbers
     objective: Objective | None = None  # in place of the estimator's own
     curvature: float = 1.0  # the other library's Hessians are this multiple of ours
-    start: Any = None  # the first raw score, if not the loss's best constant
+    start: Any = None  # the first raw score, or a function of (objective, targets) that gives it
     row_factors: np.ndarray | None = None  # for the training weights
     applies_weights: bool = False  # itself, so that the trainer must not
+
+    @property
+    def is_written(self) -> bool:
+        """Whether it is a user's function, which says nothing of what the scores mean."""
+        return isinstance(self.objective, Derivatives)
+
+    @property
+    def task(self) -> str:
+        """That of the estimator of ours that has this loss."""
+        return OBJECTIVES[self.params.get("loss", "squared_error")].task
 
 
 @dataclass(eq=False)
 class Derivatives(SearchedLoss):
-    """A loss known only by a NumPy function of (y, raw), with the rows along the last axis."""
+    """A user's loss, known only by a function of raw scores with a row for each output."""
 
-    function: Callable[[np.ndarray, np.ndarray], Pair]
+    function: Callable[[np.ndarray], Pair]
     outputs: int
 
     def n_outputs(self, targets: Targets) -> int:
         return self.outputs
 
     def derivatives(self, targets: Targets, raw: np.ndarray) -> Pair:
-        gradients, hessians = self.function(targets.y, raw)
+        gradients, hessians = self.function(raw)
         return np.ascontiguousarray(gradients, float), np.asarray(hessians, float)
 
     def gradients(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
         return self.derivatives(targets, raw)[0]
 
-    def baseline(self, targets: Targets) -> np.ndarray:
-        """One Newton step from zero, as in XGBoost, or the minimum if that step overshoots it."""
 
-        def sums(start: np.ndarray) -> np.ndarray:
-            pair = self.derivatives(targets, start[:, None] + np.zeros(targets.n_rows))
-            return np.array([[targets.sum(row) for row in rows] for rows in pair])
+def newton_start(origin: Any, objective: Objective, targets: Targets) -> np.ndarray:
+    """One Newton step from a constant, as in XGBoost, or the minimum if that step overshoots it."""
+    targets = replace(targets, offset=None)
+    loss = objective.bind(targets)
+    assert isinstance(loss, SearchedLoss)
 
-        zero = np.zeros(self.outputs)
-        slopes, hessians = sums(zero)
-        step = -slopes / np.maximum(hessians, 1e-6)
-        if (sums(step)[0] * np.sign(step) <= MAX_REBOUND * np.abs(slopes)).all():
-            return step
-        return self.best_constant(targets, zero, np.zeros(targets.n_rows))
+    def sums(start: np.ndarray) -> np.ndarray:
+        pair = loss.derivatives(targets, start[:, None] + np.zeros(targets.n_rows))
+        return np.array([[targets.sum(row) for row in rows] for rows in pair])
 
-
-class ClippedGradient(Huber):
-    """LightGBM's Huber loss, whose leaves take the mean gradient and not a line search."""
-
-    has_curvature = True
-    needs_details = False
-
-    def row_pass(
-        self,
-        targets: Targets,
-        raw: np.ndarray,
-        stage: Stage | None = None,
-        **outputs: Unpack[RowOutputs],
-    ) -> list[float]:
-        outputs["newton"] = False
-        return super().row_pass(targets, raw, stage, **outputs)
+    start = origin + np.zeros(loss.n_outputs(targets))
+    slopes, hessians = sums(start)
+    step = -slopes / np.maximum(hessians, 1e-6)
+    if (sums(start + step)[0] * np.sign(step) <= MAX_REBOUND * np.abs(slopes)).all():
+        return start + step
+    return loss.baseline(targets)
 
 
 def robust_start(start: Any, data: Data) -> np.ndarray:
@@ -89,14 +84,10 @@ def robust_start(start: Any, data: Data) -> np.ndarray:
     return np.clip(start, *deciles)
 
 
-def from_derivatives(function: Callable[..., Pair], data: Data, **fields: Any) -> Goal:
-    return Goal(objective=Derivatives(function, data.n_targets), **fields)
-
-
 def from_user(function: Callable[[np.ndarray], Any], n_outputs: int, **fields: Any) -> Goal:
     """`function` takes raw scores with a column for each output, and applies any weights."""
 
-    def derivatives(y: np.ndarray, raw: np.ndarray) -> Pair:
+    def derivatives(raw: np.ndarray) -> Pair:
         gradients, hessians = function(raw[0].copy() if n_outputs == 1 else raw.T.copy())
         return by_output(gradients, raw.shape), by_output(hessians, raw.shape)
 
@@ -116,17 +107,12 @@ def log_linear(loss: str, power: float = 1.5, curvature: float = 1.0) -> Goal:
     return Goal({"loss": loss, "tweedie_power": power}, Log(), curvature=curvature)
 
 
-def logistic_derivatives(y: np.ndarray, raw: np.ndarray) -> Pair:
-    p = expit(raw)
-    return p - y, p * (1 - p)
-
-
 def log_odds(shares: Any) -> np.ndarray:
     return logit(np.clip(shares, 1e-15, 1 - 1e-15))
 
 
-def logistic(data: Data, positive_weight: float = 1.0) -> Goal:
-    """For targets from 0 to 1. The compiled loss takes only those two."""
+def logistic(data: Data, as_classes: bool, positive_weight: float = 1.0) -> Goal:
+    """For targets from 0 to 1. With `as_classes`, those of only 0 and 1 make a classifier."""
     y = data.y
     if y.min() < 0 or y.max() > 1:
         raise ValueError("A binary or logistic objective needs two classes, or y from 0 to 1.")
@@ -135,18 +121,14 @@ def logistic(data: Data, positive_weight: float = 1.0) -> Goal:
         if y.ndim > 1:
             raise ValueError("scale_pos_weight is not supported for a y with several columns.")
         factors = np.where(y == 1, positive_weight, 1)
-    if not is_binary(y):
-        start = log_odds(data.mean())
-        return from_derivatives(
-            logistic_derivatives, data, link=Logit(), start=start, row_factors=factors
-        )
-    if y.ndim > 1:
-        return Goal(link=Logit(), objective=LogLoss())
-    return Goal(link=Logit(), n_classes=2, row_factors=factors)
+    if not (as_classes and is_binary(y)):
+        start = None if is_binary(y) else log_odds(data.mean())
+        return Goal({"loss": "cross_entropy"}, Logit(), start=start, row_factors=factors)
+    return Goal({"loss": "log_loss"}, Logit(), 2 if y.ndim == 1 else 0, row_factors=factors)
 
 
 def multinomial(data: Data, n_classes: int, curvature: float) -> Goal:
     if data.y.ndim > 1 or not np.isin(data.y, np.arange(n_classes)).all():
         raise ValueError(f"With num_class={n_classes}, y must hold 0 to {n_classes - 1}.")
     two_outputs = LogLoss(softmax=True) if n_classes == 2 else None  # where ours would have one
-    return Goal({}, Softmax(), n_classes, two_outputs, curvature)
+    return Goal({"loss": "log_loss"}, Softmax(), n_classes, two_outputs, curvature)

@@ -20,7 +20,7 @@ def named(name: str, metric: Callable[[Scores], float]) -> Measure:
 def multiclass(metric: Metric) -> Metric:
     def checked(scores: Scores) -> float:
         if len(scores.raw) == 1 or not scores.targets.n_classes:
-            raise ValueError("A multiclass metric needs a multiclass objective.")
+            raise ValueError(f"The multiclass metric {metric.name} needs a multiclass objective.")
         return metric(scores)
 
     return replace(metric, function=checked)

@@ -86,6 +86,11 @@ cdef inline double log(double x) noexcept nogil:
     return to_double(k) * 0.6931471805599453 + (2 * r + r * s * (even + s * odd))
 
 
+cdef inline double fall_per_unit(double x, double power) noexcept nogil:
+    """(1 - power) / x, where power is exp(-x) and x >= 0. It keeps its digits when x is small."""
+    return 1 - x * (1 / 2. - x * (1 / 6. - x * (1 / 24.))) if x < 1e-3 else (1 - power) / x
+
+
 def exp_of(values):
     """Elementwise exp. NumPy's own differs in the last bit between CPUs."""
     result = np.array(values, np.float64, order="C")

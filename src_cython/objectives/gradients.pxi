@@ -3,7 +3,7 @@
 #
 # To add a loss, add a LossKind and a branch of `pointwise`.
 #
-# Uses base/common, base/maths, base/sums, forest/predict.
+# Uses base/common, base/maths, base/sums, forest/predict, objectives/failure_times.
 
 cpdef enum LossKind:
     SQUARED
@@ -16,6 +16,21 @@ cpdef enum LossKind:
     BINOMIAL
     EXPONENTIAL
     MULTINOMIAL
+    ONE_AGAINST_ALL
+    HINGE
+    CROSS_ENTROPY
+    EXPOSED_CROSS_ENTROPY  # extras: the rows' exposures
+    CLIPPED_HUBER  # parameter: delta
+    PSEUDO_HUBER  # likewise
+    FAIR  # likewise
+    SQUARED_LOG
+    EXPECTILE  # parameter: the expectile
+    SMOOTH_ABSOLUTE
+    SMOOTH_QUANTILE  # parameter: the quantile
+    NORMAL_TIME  # parameter: the scale; y and extras: the logarithms of the lower and upper bounds
+    LOGISTIC_TIME  # likewise
+    EXTREME_TIME  # likewise
+    ROOT_ERROR  # has no derivatives; parameter: the largest residual that counts in full
     ERROR_RATE  # has no derivatives
 
 cdef struct Derivatives:
@@ -28,9 +43,31 @@ cdef inline bint has_curvature(int kind) noexcept nogil:
     return kind != ABSOLUTE and kind != QUANTILE and kind != HUBER
 
 
+cdef void exposed_cross_entropy(
+    const double* y, const double* exposures, const double* raw, int64_t n, Derivatives* out
+) noexcept nogil:
+    """y is the chance of an event in a row's exposure, when events come at log(1 + exp(raw))."""
+    cdef int64_t i
+    cdef double x, a, b, expected, none, chance
+    for i in range(n):
+        x = clip(raw[i], -200, 1e100)
+        a = exp(-fabs(x))
+        b = a * (1 - a / 2) if a < 1e-6 else log(1 + a)
+        out.loss[i] = exposures[i] * (b + x if x > 0 else b)
+        out.gradient[i] = exposures[i] * (1 if x > 0 else a) / (1 + a)  # the slope of that
+        out.hessian[i] = (a if x > 0 else 1) / (1 + a)
+    for i in range(n):
+        expected, a = out.loss[i], out.gradient[i]
+        none = exp(-expected)
+        chance = expected * fall_per_unit(expected, none)
+        b = y[i] / chance
+        out.loss[i], out.gradient[i] = (1 - y[i]) * expected - y[i] * log(chance), a * (1 - b)
+        out.hessian[i] = max(a * (out.hessian[i] * (1 - b) + b * none * a / chance), 0.)
+
+
 cdef void pointwise(
-    int kind, double parameter, double corner, const double* y, const double* raw, int64_t n,
-    bint with_loss, Derivatives* out,
+    int kind, double parameter, double corner, const double* y, const double* extras,
+    const double* raw, int64_t n, bint with_loss, Derivatives* out,
 ) noexcept nogil:
     cdef int64_t i
     cdef double r, a, b, steepness = 1 / max(corner, 1e-300)
@@ -87,6 +124,78 @@ cdef void pointwise(
             for i in range(n):
                 r = -raw[i] if y[i] > 0 else raw[i]
                 out.loss[i] = log(out.loss[i]) + (r if r > 0 else 0)
+    elif kind == HINGE:
+        for i in range(n):
+            r = 1 - (2 * y[i] - 1) * raw[i]
+            a = 1 if r > 0 else 0
+            out.loss[i], out.gradient[i], out.hessian[i] = a * r, a * (1 - 2 * y[i]), a
+    elif kind == CROSS_ENTROPY:
+        for i in range(n):
+            a = exp(-fabs(raw[i]))
+            b = 1 / (1 + a)
+            out.loss[i], out.hessian[i] = 1 + a, a * b * b
+            out.gradient[i] = (1 - y[i]) - a * b if raw[i] > 0 else a * b - y[i]
+        if with_loss:
+            for i in range(n):
+                out.loss[i] = log(out.loss[i]) + raw[i] * (1 - y[i] if raw[i] > 0 else -y[i])
+    elif kind == EXPOSED_CROSS_ENTROPY:
+        exposed_cross_entropy(y, extras, raw, n, out)
+    elif kind == CLIPPED_HUBER:
+        for i in range(n):
+            r = raw[i] - y[i]
+            a = clip(r, -parameter, parameter)
+            out.loss[i], out.gradient[i], out.hessian[i] = a * (r - a / 2), a, 1
+    elif kind == PSEUDO_HUBER:
+        for i in range(n):
+            r = raw[i] - y[i]
+            a = r * (1 / parameter)
+            a = 1 / sqrt(1 + a * a)
+            out.loss[i], out.gradient[i], out.hessian[i] = a, r * a, a * a * a
+        if with_loss:
+            for i in range(n):
+                out.loss[i] = (raw[i] - y[i]) * out.gradient[i] / (1 + out.loss[i])
+    elif kind == FAIR:
+        for i in range(n):
+            r = raw[i] - y[i]
+            a = parameter / (fabs(r) + parameter)
+            out.gradient[i], out.hessian[i] = r * a, a * a
+        if with_loss:
+            for i in range(n):
+                a = fabs(raw[i] - y[i]) / parameter
+                b = a * a * (1 / 2. - a * (1 / 3. - a / 4)) if a < 1e-3 else a - log(1 + a)
+                out.loss[i] = parameter * parameter * b
+    elif kind == SQUARED_LOG:
+        for i in range(n):
+            a = max(raw[i] + 1, 1e-6)
+            r, b = log(a / (y[i] + 1)), 1 / a
+            out.loss[i], out.gradient[i], out.hessian[i] = r * r / 2, r * b, max((1 - r) * b * b, 1e-6)
+    elif kind == EXPECTILE:
+        for i in range(n):
+            r = raw[i] - y[i]
+            a = parameter if r < 0 else 1 - parameter
+            out.loss[i], out.gradient[i], out.hessian[i] = a * r * r / 2, a * r, a
+    elif kind == SMOOTH_ABSOLUTE:
+        for i in range(n):
+            r = raw[i] - y[i]
+            a = clip(r * steepness, -1e150, 1e150)
+            a = 1 / sqrt(1 + a * a)
+            out.loss[i], out.gradient[i], out.hessian[i] = fabs(r), r * a, a
+    elif kind == SMOOTH_QUANTILE:
+        for i in range(n):
+            out.loss[i] = exp(-fabs(raw[i] - y[i]) * (50 * steepness))
+        for i in range(n):
+            r = raw[i] - y[i]
+            a = fabs(r) * (50 * steepness)
+            b = fall_per_unit(a, out.loss[i]) / (1 + out.loss[i])  # tanh(a / 2) / a
+            out.loss[i] = r * (1 - parameter if r > 0 else -parameter)
+            out.gradient[i] = corner * ((a * b if r > 0 else -a * b) / 2 + 0.5 - parameter)
+            out.hessian[i] = max(25 * b, 0.00375)
+    elif NORMAL_TIME <= kind <= EXTREME_TIME:
+        failure_time_losses(
+            kind - NORMAL_TIME, parameter, y, extras, raw, n, out.loss, out.gradient, out.hessian)
+    elif kind == ROOT_ERROR:
+        for i in range(n):
+            out.loss[i] = sqrt(min(fabs(raw[i] - y[i]), parameter))
     else:
         for i in range(n):
             out.loss[i] = 1. if (raw[i] > 0) != (y[i] > 0) else 0.
@@ -118,6 +227,7 @@ cdef struct RowPass:
     const double* targets
     int64_t target_stride  # the distance between two outputs' targets
     bint has_gaps  # whether a target may be NaN
+    const double* extras  # a second number for each row, which some losses need
     const double* weights
     double* raw
     Trees trees
@@ -127,6 +237,7 @@ cdef struct RowPass:
     double max_response
     bint newton
     double* details  # receives the Hessian, or the residual of a loss without one
+    double* gradients
     bint with_loss
     const uint8_t* mask
     double* row_losses
@@ -146,6 +257,8 @@ cdef void write_stats(
     cdef bint newton = job.newton and has_curvature(job.kind)
     if job.details != NULL:
         memcpy(job.details + at, d.hessian, 8 * n)
+    if job.gradients != NULL:
+        memcpy(job.gradients + at, d.gradient, 8 * n)
     if job.stats == NULL:
         return
     if limit < INFINITY:
@@ -177,6 +290,9 @@ cdef void skip_gaps(
     if job.details != NULL:
         for i in range(n):
             job.details[at + i] = job.details[at + i] if y[i] == y[i] else NAN
+    if job.gradients != NULL:
+        for i in range(n):
+            job.gradients[at + i] = job.gradients[at + i] if y[i] == y[i] else 0
 
 
 cdef void multinomial(
@@ -243,6 +359,7 @@ cdef void pass_block(const RowPass* job, int64_t start, double* powers, ExactSum
     cdef double[BLOCK] labels, loss
     cdef const double* y = labels
     cdef int64_t i, k, n = min(BLOCK, job.n_rows - start)
+    cdef int kind = BINOMIAL if job.kind == ONE_AGAINST_ALL else job.kind
     for k in range(job.trees.count):
         add_leaves(&job.trees, k, job.leaves + k * job.n_rows + start, n, job.raw + start, job.n_rows)
     if not job.with_loss and job.stats == NULL and job.details == NULL:
@@ -258,8 +375,12 @@ cdef void pass_block(const RowPass* job, int64_t start, double* powers, ExactSum
         for k in range(job.n_outputs):
             if job.targets != NULL:
                 y = job.targets + k * job.target_stride + start
-            pointwise(job.kind, job.parameters[k], job.corners[k] if job.corners != NULL else 0, y,
-                      job.raw + k * job.n_rows + start, n, job.with_loss, &d)
+            elif job.kind == ONE_AGAINST_ALL:
+                for i in range(n):
+                    labels[i] = job.labels[start + i] == k
+            pointwise(kind, job.parameters[k], job.corners[k] if job.corners != NULL else 0, y,
+                      offset_or_null(job.extras, start), job.raw + k * job.n_rows + start, n,
+                      job.with_loss, &d)
             write_stats(job, &d, k, start, n)
             if job.has_gaps:
                 skip_gaps(job, y, k, start, n, d.loss)
@@ -274,7 +395,7 @@ def row_pass(
     LossKind kind, parameters, y, weights, raw, shards, int n_threads, *, forest=None, leaves=None,
     stats=None, details=None, bint newton=True, double gradient_unit=1,
     double max_response=INFINITY, bint with_loss=False, mask=None, row_losses=None, corners=None,
-    bint has_gaps=False,
+    bint has_gaps=False, extras=None, gradients=None,
 ):
     """Add `forest` to `raw` by each row's `leaves`, then evaluate the loss there.
 
@@ -285,7 +406,7 @@ def row_pass(
 
     `corners` holds, for each output, the residual within which the gradient of the absolute and
     pinball losses passes from one slope to the other. With `has_gaps`, targets that are NaN are
-    skipped.
+    skipped. `gradients`, if given with `details`, receives the plain gradients.
     """
     cdef RowPass job
     memset(&job, 0, sizeof(job))
@@ -303,7 +424,8 @@ def row_pass(
         job.targets = doubles(y, size if y.ndim == 2 else n)
     job.weights, job.raw, job.details = doubles(weights, n), doubles(raw, size), doubles(details, size)
     job.stats, job.mask = floats(stats, 2 * size), bytes_of(mask, n)
-    job.row_losses = doubles(row_losses, n)
+    job.row_losses, job.gradients = doubles(row_losses, n), doubles(gradients, size)
+    job.extras = doubles(extras, n)
     if forest is not None:
         job.trees = trees_of(forest)
         job.leaves = int32s(leaves, job.trees.count * n)

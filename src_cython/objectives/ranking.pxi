@@ -1,5 +1,5 @@
-# LambdaMART's gradients, DCG and precision. One thread takes a whole query, and adds its terms in
-# a fixed order.
+# The gradients of LambdaMART and XE-NDCG, DCG and precision. One thread takes a whole query, and
+# adds its terms in a fixed order.
 #
 # Uses base/common, base/maths, binning/keys.
 
@@ -8,13 +8,20 @@ cdef enum:
     PAIRS = 16  # this many pairs are evaluated together, at every CPU level
     MAX_DROP = 16  # how far a score may lie below the one that its power is relative to
 
+cpdef enum RankLoss:
+    NDCG_SWAPS  # a pair counts by the change in NDCG from swapping it
+    PRECISION_SWAPS  # or by that in average precision, where gains are 0 or 1
+    EQUAL_PAIRS
+    XE_NDCG
+
 cdef struct Ranking:  # a query's rows, best first
     int64_t* keys  # the keys of their scores
     int64_t* places  # their positions in the list of all queries' rows
 
 cdef struct Rivals:  # consecutive rows of a ranking
     float[PAIRS] gain
-    float[PAIRS] discount
+    float[PAIRS] discount  # as the lower row of a pair
+    float[PAIRS] upper_discount
     float[PAIRS] depth  # how far its score lies below that of an earlier row
     float[PAIRS] power  # exp(-depth)
     float[PAIRS] gradient
@@ -35,7 +42,9 @@ cdef struct RankPass:
     const double* scales
     float* stats
     int64_t truncation, cutoff
-    bint pairwise, precision
+    uint64_t seed
+    RankLoss loss
+    bint precision
 
 
 cdef inline int64_t row_at(const RankPass* job, int64_t place) noexcept nogil:
@@ -135,7 +144,7 @@ cdef inline void pair_with_later(
     cdef Rivals* other
     cdef float[PAIRS] gradients, hessians, pulls
     cdef int32_t block, i, lane = rank % PAIRS
-    cdef float zero = 0, one = 1, gain = own.gain[lane], discount = own.discount[lane]
+    cdef float zero = 0, one = 1, gain = own.gain[lane], discount = own.upper_discount[lane]
     cdef float depth = own.depth[lane], inverse_power = one / own.power[lane]
     cdef float gap, stake, odds, distance, inverse, gradient, hessian
     for i in range(PAIRS):
@@ -191,7 +200,7 @@ cdef double add_pairs(const RankPass* job, Ranking ranking, int64_t n, Rivals* r
             if value_at(ranking.keys[anchor]) - value_at(ranking.keys[rank]) > MAX_DROP:
                 anchor = rank
                 set_powers(ranking, anchor, n, rivals)
-            pair_with_later(rivals, rank, n, job.pairwise, floor, &sums)
+            pair_with_later(rivals, rank, n, job.loss == EQUAL_PAIRS, floor, &sums)
         add_across_lanes(sums.gradient, rivals[block].gradient)
         add_across_lanes(sums.hessian, rivals[block].hessian)
     for i in range(PAIRS):
@@ -199,38 +208,103 @@ cdef double add_pairs(const RankPass* job, Ranking ranking, int64_t n, Rivals* r
     return 2 * total
 
 
+cdef void discount_by_precision(
+    const RankPass* job, Ranking ranking, int64_t n, Rivals* rivals
+) noexcept nogil:
+    """Discounts whose difference is what swapping two rows does to the sum of the precisions."""
+    cdef int64_t i
+    cdef double relevant, inverse, shared, hits = 0, inverse_ranks = 0
+    for i in range(n):
+        relevant, inverse = job.gains[ranking.places[i]], 1. / (i + 1)
+        shared = hits * inverse - inverse_ranks
+        rivals[i // PAIRS].discount[i % PAIRS] = <float> (shared + relevant * inverse)
+        rivals[i // PAIRS].upper_discount[i % PAIRS] = <float> (shared + (1 - relevant) * inverse)
+        hits, inverse_ranks = hits + relevant, inverse_ranks + relevant * inverse
+
+
+cdef inline void write_row(
+    const RankPass* job, int64_t place, double factor, double gradient, double hessian
+) noexcept nogil:
+    cdef int64_t row = row_at(job, place)
+    cdef double weight = factor * job.weights[row] if job.weights != NULL else factor
+    job.stats[2 * row], job.stats[2 * row + 1] = <float> (weight * gradient), <float> (weight * hessian)
+
+
 cdef void write_lambdas(
     const RankPass* job, Ranking ranking, int64_t n, double scale, Rivals* rivals
 ) noexcept nogil:
-    cdef int64_t i, row
-    cdef double weight, factor, pulls, least = INFINITY
+    cdef int64_t i
+    cdef double factor, pulls, least = INFINITY
     memset(rivals, 0, blocks_in(n, PAIRS) * sizeof(Rivals))
     for i in range(n):  # only gaps between gains matter, and single precision must keep them
         least = min(least, job.gains[ranking.places[i]])
     for i in range(n):
         rivals[i // PAIRS].gain[i % PAIRS] = <float> ((job.gains[ranking.places[i]] - least) * scale)
         rivals[i // PAIRS].discount[i % PAIRS] = <float> job.discounts[i]
+        rivals[i // PAIRS].upper_discount[i % PAIRS] = <float> job.discounts[i]
+    if job.loss == PRECISION_SWAPS:
+        discount_by_precision(job, ranking, n, rivals)
     pulls = add_pairs(job, ranking, n, rivals) if scale > 0 else 0
     # A query's influence grows only as the logarithm of its pulls: log2(1 + pulls) / pulls.
     factor = 1.4426950408889634 * (log(1 + pulls) / pulls if pulls > 1e-8 else 1)
     for i in range(n):
-        row = row_at(job, ranking.places[i])
-        weight = factor * job.weights[row] if job.weights != NULL else factor
-        job.stats[2 * row] = <float> (weight * rivals[i // PAIRS].gradient[i % PAIRS])
-        job.stats[2 * row + 1] = <float> (weight * rivals[i // PAIRS].hessian[i % PAIRS])
+        write_row(job, ranking.places[i], factor, rivals[i // PAIRS].gradient[i % PAIRS],
+                  rivals[i // PAIRS].hessian[i % PAIRS])
+
+
+cdef void write_cross_entropies(
+    const RankPass* job, int64_t start, int64_t n, double* scratch
+) noexcept nogil:
+    """XE-NDCG (Bruch, 2021), with three terms of the series for the inverse Hessian."""
+    cdef double* shares = scratch
+    cdef double* terms = scratch + n
+    cdef double* gradients = scratch + 2 * n
+    cdef double* inverse_rests = scratch + 3 * n
+    cdef double top = -INFINITY, total = 0, wanted = 0
+    cdef uint64_t noise
+    cdef int64_t i, _order
+    for i in range(n):
+        shares[i] = job.raw[row_at(job, start + i)]
+        top = max(top, shares[i])
+        # The score's leading bits renew the noise at each stage, and in a warm start likewise.
+        noise = mix(job.seed ^ <uint64_t> bits_of(shares[i]) >> 40, start + i)
+        terms[i] = job.gains[start + i] + 1 - to_double(noise >> 32) * 2.0 ** -32
+    for i in range(n):
+        shares[i] = exp(shares[i] - top)
+    for i in range(n):
+        total, wanted = total + shares[i], wanted + terms[i]
+    for i in range(n):
+        shares[i] /= total
+        gradients[i] = terms[i] = shares[i] - terms[i] / wanted
+        inverse_rests[i] = 1 / max(1 - shares[i], 1e-15)
+    for _order in range(2):
+        total = 0
+        for i in range(n):
+            terms[i] *= inverse_rests[i]
+            total += terms[i]
+        for i in range(n):
+            terms[i] = shares[i] * (total - terms[i])
+            gradients[i] += terms[i]
+    for i in range(n):
+        write_row(job, start + i, 1, gradients[i], shares[i] * (1 - shares[i]))
 
 
 cdef double pass_query(const RankPass* job, int64_t query, int64_t* scratch) noexcept nogil:
     cdef int64_t start = job.starts[query], n = job.starts[query + 1] - start
+    if job.stats != NULL and job.loss == XE_NDCG:
+        write_cross_entropies(job, start, n, <double*> scratch)
+        if not job.cutoff:
+            return 0
     cdef Ranking ranking = rank_rows(job, start, n, scratch)
-    if job.stats != NULL:
+    if job.stats != NULL and job.loss != XE_NDCG:
         write_lambdas(job, ranking, n, job.scales[query], <Rivals*> (scratch + 8 * blocks_in(n, 2)))
     return measure_ranking(job, ranking, n)
 
 
 def rank_pass(
     starts, rows, gains, discounts, raw, int n_threads, *, stats=None, weights=None, scales=None,
-    int64_t truncation=0, bint pairwise=False, int64_t cutoff=0, bint precision=False,
+    int64_t truncation=0, RankLoss loss=NDCG_SWAPS, uint64_t seed=0, int64_t cutoff=0,
+    bint precision=False,
 ):
     """Rank each query's rows by `raw`, and return the DCG, or summed precision, of its first `cutoff`.
 
@@ -238,15 +312,16 @@ def rank_pass(
     order. `gains` follows `rows`, and `discounts` has an item for each row of the largest query.
 
     `stats` receives each row's weighted gradient and Hessian, from the pairs that have a row among
-    the first `truncation`. A query's gains are multiplied by its item of `scales`.
+    the first `truncation`. A query's gains are multiplied by its item of `scales`. XE-NDCG
+    has no pairs, and takes only the `seed`.
     """
     cdef RankPass job
     cdef int64_t query, n = len(gains), n_queries = len(starts) - 1, largest = len(discounts)
     job.starts, job.rows = int64s(starts, n_queries + 1), int64s(rows, n)
     job.gains, job.discounts, job.raw = doubles(gains, n), doubles(discounts, largest), doubles(raw, n)
     job.stats, job.weights = floats(stats, 2 * n), doubles(weights, n)
-    job.scales = doubles(scales, n_queries)
-    job.truncation, job.pairwise, job.cutoff, job.precision = truncation, pairwise, cutoff, precision
+    job.scales, job.seed = doubles(scales, n_queries), seed
+    job.truncation, job.loss, job.cutoff, job.precision = truncation, loss, cutoff, precision
     cdef int team = team_for(16 * n if n_queries > 1 else 0, n_threads)
     cdef int64_t stride = blocks_in(largest, PAIRS) * (4 * PAIRS + sizeof(Rivals) // 8)
     cdef int64_t _chunk = max(1, min(n_queries * 2048 // n, n_queries // (4 * team)))

@@ -83,13 +83,16 @@ def kind_of(target):
         ("positive", {"objective": "poisson", "min_split_gain": 14, "max_depth": 1}),
         ("positive", {"objective": "gamma", "metric": ["gamma", "gamma_deviance", "poisson"]}),
         ("positive", {"objective": "tweedie", "tweedie_variance_power": 1.2}),
-        ("share", {"objective": "xentropy"}),
+        ("share", {"objective": "xentropy", "metric": ["xentropy", "kldiv", "xentlambda"]}),
+        ("share", {"objective": "cross_entropy_lambda"}),
+        ("binary", {"objective": "xentlambda"}),
         ("binary", {"metric": ["auc", "binary_error", "average_precision", "binary", "l2"]}),
         ("binary", {"scale_pos_weight": 3}),
         ("binary", {"is_unbalance": True}),
         ("binary", {"class_weight": "balanced"}),
         ("classes", {"metric": ["multi_error", "multi_logloss"], "reg_lambda": 5}),
-        ("classes", {"objective": "ovr"}),
+        ("classes", {"objective": "ovr", "metric": ["ovr", "auc_mu"]}),
+        ("classes", {"metric": "auc_mu", "auc_mu_weights": [0, 1, 4, 2, 0, 1, 3, 1, 0]}),
         ("binary", {"objective": "multiclass", "num_class": 2}),
     ],
 )
@@ -124,7 +127,9 @@ def test_lightgbm_line_searches_are_close(lgb, objective):
         ("real", {"objective": "reg:pseudohubererror", "huber_slope": 2}),
         ("real", {"objective": "reg:absoluteerror"}),
         ("real", {"objective": "reg:quantileerror", "quantile_alpha": [0.2005, 0.7005]}),
+        ("real", {"objective": "reg:expectileerror", "expectile_alpha": 0.8}),
         ("several", {}),
+        ("several", {"objective": "reg:absoluteerror"}),
         ("positive", {"objective": "reg:squaredlogerror"}),
         ("positive", {"objective": "count:poisson", "base_score": 1.1}),
         (
@@ -200,6 +205,9 @@ def test_xgboost_margins_and_prediction_options(xgb):
     models = fit_both(xgb, "XGBRegressor", SIGNAL, {}, **margins)
     assert_same(*models)
     assert_same(*models, base_margin=WEIGHTS[TRAIN], iteration_range=(2, 5))
+    params = {"eval_metric": ["ams@0", "ams@0.5"]}  # which needs scores without ties
+    margins = {"base_margin": WEIGHTS[TRAIN] / 99, "base_margin_eval_set": [WEIGHTS[TEST] / 99]}
+    assert_same(*fit_both(xgb, "XGBClassifier", Y["binary"], params, **margins))
 
 
 def test_lightgbm_s_own_callbacks(lgb):
@@ -275,6 +283,24 @@ def test_rankers(name, library, request):
     (our_history,), (their_history,) = ours.evals_result_.values(), theirs.evals_result_.values()
     assert list(our_history) == list(their_history)
     assert [*our_history.values()][-1][-1] == pytest.approx([*their_history.values()][-1][-1], 0.02)
+
+
+@pytest.mark.parametrize("objective", ["rank:map", "rank:ndcg"])
+def test_xgboost_ranking_objectives_and_metrics(xgb, objective):
+    names = ["pre", "pre@3", "ndcg", "ndcg@5-", "map-", "map@4", "aucpr", "auc"]
+    y = Y["binary"] * (np.arange(len(X)) // 100 % 4 > 0)  # some queries have nothing relevant
+    groups = {"group": [50] * 20, "eval_group": [[50] * 10]}
+    params = {"objective": objective, "n_estimators": 1}
+    ours, theirs = fit_both(xgb, "XGBRanker", y, params, **groups)
+    assert_allclose(ours.predict(X[TRAIN]), theirs.predict(X[TRAIN]), atol=1e-4)
+    assert list(ours.evals_result_["validation_0"]) == list(theirs.evals_result_["validation_0"])
+    # Margins break the ties between scores, whose order XGBoost takes from the table.
+    margins = {"base_margin": WEIGHTS[TRAIN], "base_margin_eval_set": [WEIGHTS[TEST]]}
+    params |= {"n_estimators": 4, "eval_metric": names}
+    ours, theirs = fit_both(xgb, "XGBRanker", y, params, **groups, **margins)
+    for name, values in theirs.evals_result_["validation_0"].items():
+        tolerance = 0.03 if name == "auc" else 1e-5  # and likewise that of equal grades
+        assert_allclose(ours.evals_result_["validation_0"][name], values, tolerance, err_msg=name)
 
 
 @pytest.mark.parametrize("name", [name for name in compat.__all__ if name[0].isupper()])

@@ -152,6 +152,15 @@ def test_xgboosts_pseudo_huber_is_learned_at_any_scale(unit):
     assert model.fit(X, unit * (5 + X[:, 0])).score(X_NEW, unit * (5 + X_NEW[:, 0])) > 0.85
 
 
+@pytest.mark.parametrize("unit", [1e-9, 1, 30, 1e9])
+@pytest.mark.parametrize("loss", ["pseudo_huber", "fair", "smooth_absolute_error"])
+def test_so_are_the_named_losses_whose_hessians_vanish(loss, unit):
+    y = unit * (5 + X[:, 0])
+    y[::100] = 1e6 * unit
+    model = Regressor(loss, max_iter=30, learning_rate=0.3, huber_delta=min(unit, 1)).fit(X, y)
+    assert model.score(X_NEW, unit * (5 + X_NEW[:, 0])) > 0.9
+
+
 class LogLoss:
     def loss(self, y, raw):
         return np.logaddexp(0, raw) - y * raw

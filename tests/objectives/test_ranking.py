@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 from sklearn import config_context
 from sklearn.metrics import ndcg_score
 from sklearn.model_selection import GroupKFold, cross_val_score
@@ -18,7 +19,7 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 from fastboost import _kernels as kernels
 from fastboost._data.targets import Targets
 from fastboost._estimators.ranker import HistGradientBoostingRanker
-from fastboost._objectives.ranking import LambdaRank, Pairwise, Queries
+from fastboost._objectives.ranking import CrossEntropyNdcg, LambdaMap, LambdaRank, Pairwise, Queries
 from fastboost._parallel.threads import Team
 
 
@@ -45,15 +46,20 @@ def queries_of(grades, qid, weights=None):
     return Queries(targets, "exponential")
 
 
-def kernel_lambdas(queries, scores, pairwise=False, truncation=30):
+def kernel_lambdas(queries, scores, kind=LambdaRank, truncation=30):
     stats = np.full((1, len(scores), 2), np.nan, np.float32)
-    objective = (Pairwise if pairwise else LambdaRank)(truncation_level=truncation)
+    objective = kind(truncation_level=truncation)
     objective.row_pass(queries.targets, scores[None], stats=stats)
     return stats[0]
 
 
-def reference_lambdas(grades, scores, pairwise, truncation):
+def average_precision(hits):
+    return (hits * np.cumsum(hits) / np.arange(1, len(hits) + 1)).sum() / hits.sum()
+
+
+def reference_lambdas(grades, scores, kind, truncation):
     """Of one query."""
+    grades = np.minimum(grades, 1) if kind is LambdaMap else grades
     n, gains, order = len(grades), 2.0**grades - 1, np.argsort(-scores, kind="stable")
     discounts, stats, pulls = 1 / np.log2(np.arange(n) + 2), np.zeros((n, 2)), 0.0
     best, all_equal = (np.sort(gains)[::-1] * discounts)[:truncation].sum(), not np.ptp(scores)
@@ -63,7 +69,11 @@ def reference_lambdas(grades, scores, pairwise, truncation):
             if grades[low] == grades[high]:
                 continue
             swap = (gains[high] - gains[low]) * (discounts[first] - discounts[second]) / best
-            stake, lead = 1 if pairwise else swap, scores[high] - scores[low]
+            if kind is LambdaMap:
+                hits = grades[order]
+                hits[[first, second]] = hits[[second, first]]
+                swap = abs(average_precision(hits) - average_precision(grades[order]))
+            stake, lead = 1 if kind is Pairwise else swap, scores[high] - scores[low]
             if not all_equal:
                 stake /= 0.01 + abs(lead)
             wrong = np.exp(-np.logaddexp(0, lead))
@@ -73,10 +83,10 @@ def reference_lambdas(grades, scores, pairwise, truncation):
     return stats * (np.log1p(pulls) / np.log(2) / pulls if pulls else 1)
 
 
-@pytest.mark.parametrize("pairwise", [False, True])
+@pytest.mark.parametrize("kind", [LambdaRank, Pairwise, LambdaMap])
 @pytest.mark.parametrize("truncation", [1, 30, None])
 @pytest.mark.parametrize("spread", ["equal", "tied", "normal", "wide", "shifted"])
-def test_gradients_match_the_reference(pairwise, truncation, spread):
+def test_gradients_match_the_reference(kind, truncation, spread):
     rng = np.random.default_rng(0)
     qid = rng.permutation(np.repeat(np.arange(9), [1, 2, 5, 15, 16, 17, 32, 33, 131]))
     grades, noise = rng.integers(0, 4, len(qid)) * (qid != 2), rng.normal(size=len(qid))
@@ -88,12 +98,52 @@ def test_gradients_match_the_reference(pairwise, truncation, spread):
         "shifted": 1e9 + noise,
     }[spread]
     weights = rng.uniform(0.1, 1, len(qid))
-    stats = kernel_lambdas(queries_of(grades, qid, weights), scores, pairwise, truncation)
+    stats = kernel_lambdas(queries_of(grades, qid, weights), scores, kind, truncation)
     for query in range(9):
         rows = qid == query
-        expected = reference_lambdas(grades[rows], scores[rows], pairwise, truncation)
+        expected = reference_lambdas(grades[rows], scores[rows], kind, truncation)
         expected *= weights[rows, None]
         assert_allclose(stats[rows], expected, atol=1e-4 * np.abs(expected).max() + 1e-12)
+
+
+def test_xendcg_follows_its_series():
+    rng = np.random.default_rng(0)
+    qid = rng.permutation(np.repeat(np.arange(4), [1, 2, 7, 90]))
+    grades, scores = (
+        rng.integers(20, 24, len(qid)),
+        rng.normal(size=len(qid)),
+    )  # which drown the noise
+    weights = rng.uniform(0.1, 1, len(qid))
+    stats = kernel_lambdas(queries_of(grades, qid, weights), scores, CrossEntropyNdcg)
+    assert not stats[qid == 0].any()
+    for rows in (qid == query for query in range(1, 4)):
+        shares, gains = softmax(scores[rows]), 2.0 ** grades[rows]
+        gradient, step = shares - gains / gains.sum(), np.outer(shares, 1 / (1 - shares))
+        np.fill_diagonal(step, 0)
+        series = gradient + step @ gradient + step @ step @ gradient
+        expected = np.c_[series, shares * (1 - shares)] * weights[rows, None]
+        assert_allclose(stats[rows], expected, atol=1e-5)
+
+
+def test_xendcg_draws_uniform_noise_anew_at_each_score():
+    queries = queries_of(np.tile([0, 20], 2000), np.arange(4000) // 2)
+    # Beside a huge gain and a score far below, a row's gradient shows its own gain alone.
+    first, second = (
+        kernel_lambdas(queries, np.tile([-40.0, 0], 2000) + shift, CrossEntropyNdcg)[::2, 0]
+        for shift in (0, 0.5)
+    )
+    assert_allclose(np.sort(first / first.min()), np.linspace(0, 1, 2000), atol=0.05)
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.1
+
+
+@pytest.mark.parametrize("loss", ["lambdamap", "xendcg"])
+def test_the_other_losses_learn_alike_on_any_threads_and_across_a_warm_start(loss):
+    X, y, qid = searches(400)
+    whole = ranker(loss=loss, early_stopping=False, verbose=1).fit(X, y, qid=qid)
+    parts = ranker(loss=loss, early_stopping=False, warm_start=True, n_jobs=2, max_iter=4)
+    parts.fit(X, y, qid=qid).set_params(max_iter=10).fit(X, y, qid=qid)
+    assert_array_equal(parts.predict(X), whole.predict(X))
+    assert whole.score(*TEST) > 0.88
 
 
 @pytest.mark.parametrize("cutoff", [1, 10, 10**30, None])
@@ -308,7 +358,7 @@ def test_monotone_constraints_hold(min_hessian):
 
 def test_data_frames_with_text_and_missing_values():
     frame = pd.DataFrame({"kind": np.array(list("dacb"))[Y], "x": np.where(Y, X[:, 3], np.nan)})
-    model = ranker().fit(frame, pd.Series(Y), qid=pd.Series(QID).astype(str))
+    model = ranker(max_iter=30).fit(frame, pd.Series(Y), qid=pd.Series(QID).astype(str))
     assert model.score(frame, Y, QID) == pytest.approx(1)
     assert list(model.feature_names_in_) == ["kind", "x"]
 

@@ -100,12 +100,12 @@ def export(model: Model, title: str, dtype: np.dtype) -> onnx.ModelProto:
     logits = model.link.logits(raw, ops)
     if labels.multilabel:
         graph.output("label", graph.cast(ops.is_positive(logits).name, np.int64), np.int64, width)
-        shares = ops.sigmoid(logits)
     else:
         logits = _for_each_class(logits) if len(labels.classes) > 1 else logits
         classes, best = _classes(labels.classes), logits.apply("ArgMax", axis=1, keepdims=0)
         graph.output("label", graph.add("Gather", classes, best.name), classes.dtype)
-        shares = logits.apply("Softmax", axis=1)
+    separate = model.has_separate_probabilities
+    shares = ops.sigmoid(logits) if separate else logits.apply("Softmax", axis=1)
     graph.output("probabilities", graph.cast(shares.name, dtype), dtype, len(labels.classes))
     return graph.model(title, version("fastboost-trees"))
 

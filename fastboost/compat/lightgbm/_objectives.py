@@ -10,18 +10,20 @@ from typing import Any
 import numpy as np
 
 from ... import _metrics as metrics
+from ... import _objectives as objectives
 from ..._metrics import Scores
-from ..._model.links import Logit
-from ..._objectives.regression import SquaredError
+from ..._model.links import Logit, Softplus
+from ..._objectives.classification import ExposedCrossEntropy, OneAgainstAll
+from ..._objectives.ranking import CrossEntropyNdcg
 from .. import _goals as goals
-from .._goals import Derivatives, Goal, Pair
+from .._goals import Goal
 from .._measures import Measure, for_user, multiclass, named, query_sizes
 from .._options import Options, alias_table
 from .._reading import Data
-from ._params import listed
+from ._params import SEEDS, listed
 
 _SHARED = "l1 mae mean_absolute_error regression_l1; mape mean_absolute_percentage_error;"
-_SHARED += "cross_entropy xentropy; none custom na null;"
+_SHARED += "cross_entropy xentropy; cross_entropy_lambda xentlambda; none custom na null;"
 _SQUARED = "mean_squared_error mse regression regression_l2"
 _ROOT = "l2_root root_mean_squared_error"
 _OVA = "multiclass_ova ova ovr"
@@ -32,6 +34,7 @@ OBJECTIVES = alias_table(f"""{_SHARED}
 # An objective's name also stands for its default metric.
 METRICS = alias_table(f"""{_SHARED}
     l2 {_SQUARED}; rmse {_ROOT}; binary_logloss binary; map mean_average_precision;
+    kullback_leibler kldiv;
     multi_logloss multiclass softmax multiclassova {_OVA}; ndcg lambdarank rank_xendcg {_XENDCG}
 """)
 
@@ -59,16 +62,20 @@ def make_objective(options: Options, given: Any, data: Data, n_classes: int) -> 
         if name == "multiclassova":
             options.choice("is_unbalance", False)
             options.choice("scale_pos_weight", 1)
-            objective = _one_against_all(data, n_outputs)
+            loss = OneAgainstAll(softmax=True)  # also for two classes
+            objective = Goal({"loss": loss.name}, Logit(), n_outputs, loss)
     elif n_outputs > 1:
         raise ValueError(f"objective={given!r} is not multiclass, but num_class is {n_outputs}.")
     elif data.group is not None and name in ("lambdarank", "rank_xendcg"):
-        objective = _ranking(options, name, data)
+        objective = _ranking(options, name)
     else:
-        objective = _pointwise(options, name, data)
+        objective = _pointwise(options, name, data, n_classes)
     if data.group is not None:
-        if objective.params.get("loss") or objective.n_classes:
+        if objective.n_classes:
             raise ValueError(f"objective={given!r} is not supported by fastboost's LGBMRanker.")
+        if objective.task == "regression" and not objective.is_written:
+            named_loss = objectives.make_objective(objective.params["loss"], objective.params)
+            objective = replace(objective, params={}, objective=objective.objective or named_loss)
         gains = options.get("label_gain")
         objective.params["label_gain"] = (
             "exponential" if gains is None else [float(gain) for gain in listed(gains)]
@@ -76,10 +83,8 @@ def make_objective(options: Options, given: Any, data: Data, n_classes: int) -> 
     return objective if from_average and data.offset is None else replace(objective, start=0)
 
 
-def _pointwise(options: Options, name: Any, data: Data) -> Goal:
+def _pointwise(options: Options, name: Any, data: Data, n_classes: int) -> Goal:
     match name:
-        case "l2" if data.group is not None:
-            return Goal(objective=SquaredError())
         case "l2":
             return Goal({"loss": "squared_error"})
         case "l1":
@@ -89,33 +94,38 @@ def _pointwise(options: Options, name: Any, data: Data) -> Goal:
         case "quantile":
             return Goal({"loss": "quantile", "quantile": options.positive("alpha", 0.9, 1)})
         case "huber":
-            loss = goals.ClippedGradient(options.positive("alpha", 0.9))
-            return Goal(objective=loss, start=goals.robust_start(data.mean(), data))
+            params = {"loss": "clipped_huber", "huber_delta": options.positive("alpha", 0.9)}
+            return Goal(params, start=goals.robust_start(data.mean(), data))
         case "fair":
-            derivatives = partial(_fair, options.positive("fair_c", 1))
-            start = goals.robust_start(data.mean(), data)
-            return goals.from_derivatives(derivatives, data, start=start)
+            params = {"loss": "fair", "huber_delta": options.positive("fair_c", 1)}
+            return Goal(params, start=goals.robust_start(data.mean(), data))
         case "poisson":
             damping = math.exp(options.positive("poisson_max_delta_step", 0.7, 100))
             return goals.log_linear(name, curvature=damping)
         case "gamma" | "tweedie":
             return goals.log_linear(name, options.number("tweedie_variance_power", 1.5, 1, 2))
         case "cross_entropy":
-            return goals.logistic(data)
+            return goals.logistic(data, as_classes=n_classes > 0)
+        case "cross_entropy_lambda":
+            return _exposed(data)
         case "binary":
             return _binary(options, data)
     raise ValueError(f"objective={name!r} is not supported by fastboost for this estimator.")
 
 
-def _fair(c: float, y: np.ndarray, raw: np.ndarray) -> Pair:
-    damping = c / (np.abs(raw - y) + c)
-    return (raw - y) * damping, damping**2
+def _exposed(data: Data) -> Goal:
+    """The weights are the rows' exposures."""
+    if data.weights is not None and not data.weights.all():
+        raise ValueError("objective='cross_entropy_lambda' needs weights above 0.")
+    loss = ExposedCrossEntropy(exposures=data.weights)
+    start = loss.link.to_raw(np.atleast_1d(data.mean()))
+    return Goal({"loss": loss.name}, loss.link, objective=loss, start=start, applies_weights=True)
 
 
 def _binary(options: Options, data: Data) -> Goal:
     if not metrics.is_binary(data.y):
         raise ValueError("objective='binary' needs two classes, or a y of 0 and 1.")
-    objective = goals.logistic(data, options.positive("scale_pos_weight", 1))
+    objective = goals.logistic(data, True, options.positive("scale_pos_weight", 1))
     if options.flag("is_unbalance", False):
         if objective.row_factors is not None:
             raise ValueError("Cannot set is_unbalance and scale_pos_weight at the same time.")
@@ -124,13 +134,6 @@ def _binary(options: Options, data: Data) -> Goal:
     if objective.row_factors is not None:  # which LightGBM leaves out of the first score
         objective.start = goals.log_odds(data.mean())
     return objective
-
-
-def _one_against_all(data: Data, n_classes: int) -> Goal:
-    classes = np.arange(n_classes)[:, None]
-    loss = Derivatives(lambda y, raw: goals.logistic_derivatives(y == classes, raw), n_classes)
-    start = goals.log_odds(np.average(data.y == classes, 1, data.weights))
-    return Goal({}, Logit(), n_classes, loss, start=start)
 
 
 def _from_user(function: Any, data: Data, n_outputs: int) -> Goal:
@@ -145,30 +148,12 @@ def _from_user(function: Any, data: Data, n_outputs: int) -> Goal:
     return goals.from_user(derivatives, n_outputs, n_classes=n_classes, start=0)
 
 
-def _ranking(options: Options, name: str, data: Data) -> Goal:
+def _ranking(options: Options, name: str) -> Goal:
     if name == "lambdarank":
         level = options.integer("lambdarank_truncation_level", 30, 1)
-        return Goal({"truncation_level": level})
-    rng, qid = np.random.default_rng(options.seed("seed", "objective_seed")), data.qid
-    starts, gains = np.flatnonzero(np.diff(qid, prepend=-1)), np.exp2(data.y)
-    weights = 1 if data.weights is None else data.weights
-
-    def total(values: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values, starts)[qid]
-
-    def derivatives(raw: np.ndarray) -> Pair:
-        """XE-NDCG (Bruch, 2021), with three terms of the series for the inverse Hessian."""
-        shares = np.exp(raw - np.maximum.reduceat(raw, starts)[qid])
-        shares /= total(shares)
-        wanted = gains - rng.random(len(raw))
-        gradients = term = shares - wanted / total(wanted)
-        for _ in range(2):
-            scaled = term / np.maximum(1 - shares, 1e-15)
-            term = shares * (total(scaled) - scaled)
-            gradients = gradients + term
-        return gradients * weights, shares * (1 - shares) * weights
-
-    return goals.from_user(derivatives, 1, start=0)
+        return Goal({"loss": name, "truncation_level": level})
+    loss = CrossEntropyNdcg(random_state=options.seed(*SEEDS))  # which ignores label_gain
+    return Goal({"loss": loss.name}, objective=loss)
 
 
 def make_measures(options: Options, goal: Goal, given: list[Any], cutoffs: Any) -> list[Measure]:
@@ -186,11 +171,11 @@ def make_measures(options: Options, goal: Goal, given: list[Any], cutoffs: Any) 
         else:
             top = options.integer("multi_error_top_k", 1, 1)
             label = f"{name}@{top}" if name == "multi_error" and top > 1 else name
-            measures.append(named(label, _metric(options, name, top)))
+            measures.append(named(label, _metric(options, name, top, goal.n_classes)))
     return measures + [partial(_user_measure, item) for item in given if callable(item)]
 
 
-def _metric(options: Options, name: str, top: int) -> Callable[[Scores], float]:
+def _metric(options: Options, name: str, top: int, n_classes: int) -> Callable[[Scores], float]:
     alpha, c = options.positive("alpha", 0.9), options.positive("fair_c", 1)
     power = options.number("tweedie_variance_power", 1.5, 1, 2)
     table: dict[str, Callable[[Scores], float]] = {
@@ -211,15 +196,40 @@ def _metric(options: Options, name: str, top: int) -> Callable[[Scores], float]:
         ),
         "binary_logloss": metrics.log_loss,
         "cross_entropy": metrics.log_loss,
+        "cross_entropy_lambda": _exposed_cross_entropy,
+        "kullback_leibler": metrics.kullback_leibler,
         "binary_error": metrics.error,
         "auc": metrics.auc,
         "average_precision": metrics.average_precision,
+        "auc_mu": multiclass(metrics.auc_mu.using(costs=_costs(options, n_classes))),
         "multi_logloss": multiclass(metrics.log_loss),
         "multi_error": multiclass(metrics.error.using(top=top)),
     }
     if name not in table:
         raise ValueError(f"The metric {name!r} is not supported by fastboost. It has {[*table]}.")
     return table[name]
+
+
+def _costs(options: Options, n_classes: int) -> np.ndarray | None:
+    if (given := options.get("auc_mu_weights")) is None:
+        return None
+    costs = np.array(listed(given), float)
+    if costs.size != n_classes**2:
+        raise options.error("auc_mu_weights", f"must have {n_classes**2} numbers.")
+    costs = costs.reshape(n_classes, n_classes)
+    np.fill_diagonal(costs, 0)
+    if np.count_nonzero(costs) < costs.size - n_classes:
+        raise options.error("auc_mu_weights", "must not be 0 off the diagonal.")
+    return costs
+
+
+def _exposed_cross_entropy(scores: Scores) -> float:
+    """The predictions are rates, and the weights exposures."""
+    targets = scores.targets
+    loss, raw = ExposedCrossEntropy(exposures=targets.user_weights), scores.raw
+    if not isinstance(scores.link, Softplus):
+        raw = loss.link.to_raw(np.maximum(scores.predictions, 0))
+    return loss.mean(replace(targets, weights=None), raw)
 
 
 def _user_measure(function: Any, scores: Scores) -> list[tuple[str, float, bool]]:

@@ -55,6 +55,7 @@ SEEDS = "seed", "bagging_seed", "feature_fraction_seed", "data_random_seed", "ob
 HARMLESS = """
     deterministic enable_bundle feature_pre_filter force_col_wise force_row_wise histogram_pool_size
     is_enable_sparse is_provide_training_metric metric_freq silent two_round
+    auc_mu_weights
     alpha drop_seed eval_at extra_seed fair_c gpu_device_id gpu_platform_id gpu_use_dp is_unbalance
     label_gain lambdarank_truncation_level multi_error_top_k other_rate poisson_max_delta_step
     scale_pos_weight top_rate tweedie_variance_power

@@ -1,6 +1,7 @@
 """XGBoost's objectives and metrics, by name."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -12,14 +13,16 @@ from scipy.special import gammaln
 from ... import _metrics as metrics
 from ..._metrics import Scores
 from ..._model.links import Identity, Link, Log, Logit, Softmax, SortedQuantiles, Step
+from ..._objectives.classification import Hinge
 from .. import _goals as goals
-from .._goals import Goal, Pair
+from .._goals import Goal
 from .._measures import Measure, for_user, multiclass, named, query_sizes
 from .._options import Options
 from .._reading import Data
 
 TOP_PAIRS = 32
-WILD_RESIDUAL = 1000  # typical deviations, beyond which an outlier does not widen a rounded corner
+RANKING_LOSSES = {"rank:ndcg": "lambdarank", "rank:map": "lambdamap", "rank:pairwise": "pairwise"}
+_RANKING_METRIC = re.compile(r"(ndcg|map|pre)(?:@0*([1-9][0-9]*))?(-?)")
 
 
 def make_objective(options: Options, data: Data, n_classes: int) -> tuple[Goal, str]:
@@ -38,7 +41,7 @@ def make_objective(options: Options, data: Data, n_classes: int) -> tuple[Goal, 
     elif n_outputs > 1:
         raise ValueError(f"objective={name!r} is not multiclass, but num_class is {n_outputs}.")
     else:
-        objective, metric = _pointwise(options, name, data)
+        objective, metric = _pointwise(options, name, data, n_classes > 0)
     if (score := options.get("base_score")) is not None:
         score = np.asarray(score, float)
         with np.errstate(all="ignore"):
@@ -56,8 +59,9 @@ def to_base_score(start: np.ndarray, link: Link) -> np.ndarray:
     return link.response(start[:, None])[:, 0] if isinstance(link, Logit | Log) else start.copy()
 
 
-def _pointwise(options: Options, name: Any, data: Data) -> tuple[Goal, str]:
+def _pointwise(options: Options, name: Any, data: Data, classifies: bool) -> tuple[Goal, str]:
     positive_weight = options.number("scale_pos_weight", 1)
+    from_zero, one_column = partial(goals.newton_start, 0), data.y.ndim == 1
     match name:
         case "reg:squarederror" | "reg:linear":
             objective = Goal({"loss": "squared_error"})
@@ -67,16 +71,24 @@ def _pointwise(options: Options, name: Any, data: Data) -> tuple[Goal, str]:
                 objective.row_factors = np.where(data.y == 1, positive_weight, 1)
             return objective, "rmse"
         case "reg:absoluteerror":
-            return _absolute(data), "mae"
+            start = partial(goals.newton_start, goals.robust_start(data.mean(), data))
+            return Goal({"loss": "smooth_absolute_error"}, start=start), "mae"
         case "reg:quantileerror":
-            return _quantiles(options, data), "quantile"
+            alphas = _levels(options, "quantile_alpha", data)
+            first = np.quantile(data.y, alphas, method="inverted_cdf", weights=data.weights)
+            return _tilted("smooth_quantile", alphas, first), "quantile"
+        case "reg:expectileerror":
+            start = partial(goals.newton_start, data.mean())
+            return _tilted(
+                "expectile", _levels(options, "expectile_alpha", data), start
+            ), "expectile"
         case "reg:pseudohubererror":
-            slope = options.positive("huber_slope", 1)
-            return goals.from_derivatives(partial(_pseudo_huber, slope), data), "mphe"
+            params = {"loss": "pseudo_huber", "huber_delta": options.positive("huber_slope", 1)}
+            return Goal(params, start=from_zero), "mphe"
         case "reg:squaredlogerror":
             if data.y.min() <= -1:
                 raise ValueError("objective='reg:squaredlogerror' needs y above -1.")
-            return goals.from_derivatives(_squared_log, data), "rmsle"
+            return Goal({"loss": "squared_log_error"}, start=from_zero), "rmsle"
         case "count:poisson":
             damping = math.exp(options.number("max_delta_step", 0.7, 0, 100))
             return goals.log_linear("poisson", curvature=damping), "poisson-nloglik"
@@ -86,85 +98,34 @@ def _pointwise(options: Options, name: Any, data: Data) -> tuple[Goal, str]:
         case "reg:tweedie":
             power = options.number("tweedie_variance_power", 1.5, 1, 2)
             return goals.log_linear("tweedie", power), f"tweedie-nloglik@{power:g}"
-        case "binary:logistic" | "reg:logistic":
-            metric = "logloss" if name == "binary:logistic" else "rmse"
-            return goals.logistic(data, positive_weight), metric
+        case "reg:logistic":
+            return goals.logistic(data, classifies, positive_weight), "rmse"
+        case "binary:logistic":
+            return goals.logistic(data, classifies or one_column, positive_weight), "logloss"
         case "binary:logitraw":
-            objective = goals.logistic(data, positive_weight)
+            objective = goals.logistic(data, classifies or one_column, positive_weight)
             return replace(objective, link=Identity()), "logloss"
         case "binary:hinge":
-            return goals.from_derivatives(_hinge, data, link=Step(), start=0), "error"
+            if classifies:
+                return Goal({"loss": "hinge"}, Step(), 2 if one_column else 0), "error"
+            return Goal(link=Step(), objective=Hinge()), "error"
     raise ValueError(f"objective={name!r} is not supported by fastboost for this estimator.")
 
 
-def _residual_scale(data: Data) -> Callable[[np.ndarray], np.ndarray]:
-    """From residuals, the width over which XGBoost rounds off the absolute and pinball losses."""
-    y, weights = (
-        data.y if data.weights is None else data.y[..., data.weights > 0],
-        data.nonzero_weights,
-    )
-    deviations = np.abs(y - np.median(y, -1, keepdims=True))
-    typical = [np.median(row[row > 0]) if row.any() else 0 for row in np.atleast_2d(deviations)]
-    limit = WILD_RESIDUAL * np.array(typical)[:, None]
-
-    def scale(residuals: np.ndarray) -> np.ndarray:
-        sizes = np.minimum(np.abs(residuals), limit)
-        return np.maximum(np.average(np.sqrt(sizes), -1, weights, keepdims=True) ** 2, 1e-150)
-
-    return scale
-
-
-def _absolute(data: Data) -> Goal:
-    scale = _residual_scale(data)
-
-    def derivatives(y: np.ndarray, raw: np.ndarray) -> Pair:
-        residuals = raw - y
-        hessians = 1 / np.hypot(1, residuals / scale(residuals))
-        return residuals * hessians, hessians
-
-    y = data.y if data.weights is None else data.y[..., data.weights > 0]
-    centre = np.reshape(goals.robust_start(data.mean(), data), (-1, 1))
-    gradients, hessians = np.average(derivatives(y, centre), -1, data.nonzero_weights)
-    return goals.from_derivatives(derivatives, data, start=centre[:, 0] - gradients / hessians)
-
-
-def _quantiles(options: Options, data: Data) -> Goal:
-    alphas = np.ravel(options.get("quantile_alpha", ())).astype(float)
+def _levels(options: Options, name: str, data: Data) -> np.ndarray:
+    """The quantiles or expectiles."""
+    alphas = np.ravel(options.get(name, ())).astype(float)
     if not (alphas.size and ((alphas > 0) & (alphas < 1)).all()):
-        raise options.error("quantile_alpha", "must be one or more numbers between 0 and 1.")
+        raise options.error(name, "must be one or more numbers between 0 and 1.")
     if data.y.ndim > 1:
-        raise ValueError("objective='reg:quantileerror' needs a y with one column.")
-    scale_of, width = _residual_scale(data), 0.04
+        raise ValueError(f"objective={options.get('objective')!r} needs a y with one column.")
+    return alphas
 
-    def derivatives(y: np.ndarray, raw: np.ndarray) -> Pair:
-        scale = scale_of(raw - y)
-        distances = (raw - y) / (width * scale)
-        signs = np.tanh(distances)
-        slopes = np.divide(signs, distances, out=np.ones_like(signs), where=distances != 0)
-        return scale * (signs / 2 + 0.5 - alphas[:, None]), np.maximum(slopes, 3e-4) / (2 * width)
 
+def _tilted(loss: str, alphas: np.ndarray, start: Any) -> Goal:
     return Goal(
-        link=SortedQuantiles.of(alphas),
-        objective=goals.Derivatives(derivatives, len(alphas)),
-        start=np.quantile(data.y, alphas, method="inverted_cdf", weights=data.weights),
+        {"loss": loss, "quantile": alphas.tolist()}, SortedQuantiles.of(alphas), start=start
     )
-
-
-def _pseudo_huber(slope: float, y: np.ndarray, raw: np.ndarray) -> Pair:
-    damping = 1 / np.hypot(1, (raw - y) / slope)
-    return (raw - y) * damping, damping * damping * damping
-
-
-def _squared_log(y: np.ndarray, raw: np.ndarray) -> Pair:
-    shifted = np.maximum(raw + 1, 1e-6)
-    error = np.log(shifted / (y + 1))
-    return error / shifted, np.maximum((1 - error) / shifted**2, 1e-6)
-
-
-def _hinge(y: np.ndarray, raw: np.ndarray) -> Pair:
-    signs = 2.0 * y - 1
-    inside = signs * raw < 1
-    return -signs * inside, inside
 
 
 def _from_user(function: Any, data: Data, n_classes: int, n_outputs: int) -> tuple[Goal, str]:
@@ -181,14 +142,14 @@ def _from_user(function: Any, data: Data, n_classes: int, n_outputs: int) -> tup
 
 
 def _ranking(options: Options, name: Any) -> tuple[Goal, str]:
-    options.choice("objective", "rank:ndcg", "rank:pairwise")
+    options.choice("objective", *RANKING_LOSSES)
     top = options.integer("lambdarank_num_pair_per_sample", TOP_PAIRS, 1)
     params = {
-        "loss": "pairwise" if name == "rank:pairwise" else "lambdarank",
+        "loss": RANKING_LOSSES[options.get("objective", "rank:ndcg")],
         "truncation_level": top,
         "label_gain": "exponential" if options.flag("ndcg_exp_gain", True) else "linear",
     }
-    return Goal(params, curvature=2), f"ndcg@{top}"
+    return Goal(params, curvature=2), f"{'map' if name == 'rank:map' else 'ndcg'}@{top}"
 
 
 def make_measures(options: Options, goal: Goal, default: str) -> list[Measure]:
@@ -210,6 +171,7 @@ def make_measures(options: Options, goal: Goal, default: str) -> list[Measure]:
 
 def _metric(options: Options, goal: Goal, name: Any) -> Callable[[Scores], float]:
     slope, alphas = options.positive("huber_slope", 1), options.get("quantile_alpha")
+    ranks, expectiles = goal.task == "ranking", options.get("expectile_alpha")
     squared_log = metrics.pointwise(lambda y, p: (np.log1p(p) - np.log1p(y)) ** 2)
     table: dict[str, Callable[[Scores], float]] = {
         "rmse": metrics.rmse,
@@ -226,22 +188,43 @@ def _metric(options: Options, goal: Goal, name: Any) -> Callable[[Scores], float
         "error": metrics.error,
         "mlogloss": multiclass(metrics.log_loss),
         "merror": multiclass(metrics.error),
-        "auc": metrics.auc,
-        "aucpr": metrics.aucpr,
+        "auc": replace(metrics.auc, function=metrics.query_auc) if ranks else metrics.auc,
+        "aucpr": replace(metrics.aucpr, function=metrics.query_aucpr) if ranks else metrics.aucpr,
     }
+    if found := _RANKING_METRIC.fullmatch(str(name)):
+        if not ranks:
+            raise ValueError(f"eval_metric={name!r} is only for rankers.")
+        kind, cutoff, minus = found.groups()
+        # Without a cutoff, XGBoost looks at as many rows as its pairs do by default.
+        top = int(cutoff) if cutoff else TOP_PAIRS
+        metric = metrics.METRICS[kind].using(cutoff=top, label_gain=goal.params["label_gain"])
+        return metric.using(empty=0.0) if minus and kind != "pre" else metric
     match str(name).split("@"):
         case [plain] if plain in table:
             return table[plain]
         case ["quantile"] if alphas is not None:
             return metrics.pinball.using(quantile=alphas)
+        case ["expectile"] if expectiles is not None:
+            return metrics.expectile_loss.using(expectile=expectiles)
+        case ["ams", share]:
+            return partial(_median_significance, float(share))
         case ["error", threshold]:
             return metrics.error.using(threshold=float(threshold))
         case ["tweedie-nloglik", power]:
             return metrics.tweedie_loss.using(power=float(power))
-        case ["ndcg" | "map" as kind, *cutoff] if all(k.isdigit() and int(k) for k in cutoff):
-            top = int(cutoff[0]) if cutoff else None
-            return metrics.METRICS[kind].using(cutoff=top, label_gain=goal.params.get("label_gain"))
     raise ValueError(f"eval_metric={name!r} is not supported by fastboost.")
+
+
+def _median_significance(share: float, scores: Scores) -> float:
+    """The AMS of that share of the highest scores. A share of 0 stands for the best one."""
+    targets, order = scores.targets, np.argsort(-scores.raw[0], kind="stable")
+    weights = 1.0 if targets.user_weights is None else targets.user_weights[order]
+    is_signal = targets.y[order] > 0.5
+    signal, background = np.cumsum(is_signal * weights), 10 + np.cumsum(~is_signal * weights)
+    squares = 2 * ((signal + background) * np.log1p(signal / background) - signal)
+    if 0 < (count := int(share * len(order))) < len(order):
+        return math.sqrt(squares[count - 1])
+    return math.sqrt(squares[:-1].max(initial=0, where=np.diff(scores.raw[0][order]) != 0))
 
 
 def _user_metric(function: Any, raw: bool, scores: Scores) -> float:

@@ -21,7 +21,7 @@ ALIASES = alias_table("""
 HARMLESS = """
     max_cached_hist_node predictor silent use_label_encoder validate_parameters verbose verbosity
     huber_slope lambdarank_num_pair_per_sample ndcg_exp_gain quantile_alpha scale_pos_weight
-    tweedie_variance_power
+    expectile_alpha tweedie_variance_power
 """.split()  # noqa: SIM905
 ONLY_DEFAULTS = {
     "boost_from_average": True,

@@ -1,4 +1,4 @@
-"""The metrics of every front end, computed from raw scores that are already up to date."""
+"""What a metric is, the registry of those with a name, and those that are means over rows."""
 
 import math
 from collections.abc import Callable
@@ -7,16 +7,15 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import average_precision_score
 
-from . import _kernels as kernels
-from ._data.targets import Targets
-from ._model.links import Link, Log, Logit
-from ._objectives import Objective
-from ._objectives.base import Task
-from ._objectives.classification import LogLoss, error_rate
-from ._objectives.ranking import Queries
-from ._objectives.regression import AbsoluteError, Huber, Quantile, SquaredError, Tweedie
+from .. import _kernels as kernels
+from .._data.targets import Targets
+from .._model.links import Link, Log, Logit
+from .._objectives import Objective
+from .._objectives.base import Task
+from .._objectives.classification import CrossEntropy, LogLoss, error_rate
+from .._objectives.regression import AbsoluteError, Huber, Quantile, SquaredError, Tweedie
+from .._objectives.smooth import Expectile
 
 
 @dataclass(eq=False)
@@ -63,7 +62,7 @@ class Metric:
 METRICS: dict[str, Metric] = {}
 
 
-def _metric(
+def registered(
     task: Task = "regression", maximise: bool = False, summable: bool = True
 ) -> Callable[[Callable[..., float]], Metric]:
     """Register a function under its own name."""
@@ -102,38 +101,43 @@ def pointwise(function: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Metri
 # Regression.
 
 
-@_metric()
+@registered()
 def mse(scores: Scores) -> float:
     return 2 * scores.loss(SquaredError(), scores.predictions)
 
 
-@_metric()
+@registered()
 def rmse(scores: Scores) -> float:
     return math.sqrt(mse(scores))
 
 
-@_metric()
+@registered()
 def mae(scores: Scores) -> float:
     return scores.loss(AbsoluteError(), scores.predictions)
 
 
-@_metric(maximise=True)
+@registered(maximise=True)
 def r2(scores: Scores) -> float:
     variance = scores.mean((scores.targets.y - scores.mean(scores.targets.y)) ** 2)
     return 1 - mse(scores) / variance if variance else float(mse(scores) == 0)
 
 
-@_metric()
+@registered()
 def pinball(scores: Scores, quantile: Any = 0.5) -> float:
     return scores.loss(Quantile(quantile), scores.predictions)
 
 
-@_metric()
+@registered()
+def expectile_loss(scores: Scores, expectile: Any = 0.5) -> float:
+    return 2 * scores.loss(Expectile(expectile), scores.predictions)
+
+
+@registered()
 def huber_loss(scores: Scores, delta: float = 1.0) -> float:
     return scores.loss(Huber(delta), scores.predictions)
 
 
-@_metric()
+@registered()
 def tweedie_loss(scores: Scores, power: float = 1.5) -> float:
     """The negated log-likelihood, without the terms that do not depend on the prediction."""
     logs = scores.raw
@@ -142,7 +146,7 @@ def tweedie_loss(scores: Scores, power: float = 1.5) -> float:
     return scores.loss(Tweedie(power), logs)
 
 
-@_metric()
+@registered()
 def gamma_deviance(scores: Scores) -> float:
     logs = kernels.log_of(np.maximum(scores.targets.y, 1e-9))
     return 2 * (tweedie_loss.using(power=2)(scores) - scores.mean(logs) - 1)
@@ -163,103 +167,33 @@ def _of_true_class(scores: Scores, values: np.ndarray) -> np.ndarray:
     return values[scores.targets.y, np.arange(scores.targets.n_rows)]
 
 
-@_metric("classification")
+@registered("classification")
 def log_loss(scores: Scores) -> float:
     targets, link = scores.targets, scores.link
     if _is_multiclass(scores):
         if link.gives_odds and not isinstance(link, Logit):
             return LogLoss(softmax=True).mean(targets, link.logits(scores.raw))
         return -scores.mean(np.log(np.maximum(_of_true_class(scores, scores.predictions), 1e-15)))
-    if link.gives_odds and (targets.n_classes or is_binary(scores.where_known(targets.y))):
-        return scores.loss(LogLoss(), link.logits(scores.raw))
+    if link.gives_odds:
+        return scores.loss(
+            LogLoss() if targets.n_classes else CrossEntropy(), link.logits(scores.raw)
+        )
     p = np.clip(scores.predictions, 1e-15, 1 - 1e-15)
     return -scores.mean(targets.y * np.log(p) + (1 - targets.y) * np.log1p(-p))
 
 
-@_metric("classification")
+@registered("classification")
+def kullback_leibler(scores: Scores) -> float:
+    """The log loss, less that of predicting the targets themselves."""
+    if scores.targets.n_classes:
+        return log_loss(scores)
+    return log_loss(scores) - CrossEntropy().least(scores.targets) / len(scores.raw)
+
+
+@registered("classification")
 def error(scores: Scores, threshold: float = 0.5, top: int = 1) -> float:
     """The share of rows whose class is not among the `top` likeliest."""
     if top > 1:
         return scores.mean((scores.raw >= _of_true_class(scores, scores.raw)).sum(axis=0) > top)
     by_raw = _is_multiclass(scores) or (scores.link.gives_odds and threshold == 0.5)
     return error_rate(scores.targets, scores.raw if by_raw else scores.predictions - threshold)
-
-
-def _each_output(scores: Scores, area: Callable[[Targets, np.ndarray], float]) -> float:
-    """The mean of an area for two classes: over the labels, or by weight over the classes."""
-    targets = scores.targets
-    if targets.qid is not None:
-        raise ValueError("Areas under curves are not supported for ranking. Use ndcg or map.")
-    if targets.n_classes == 2 and len(scores.raw) == 1:
-        return area(targets, scores.raw[0])
-    rows, shares, truths = scores.raw, None, np.atleast_2d(targets.y > 0)
-    if targets.n_classes:
-        rows, shares = scores.predictions, targets.class_shares()
-        truths = targets.y == np.arange(len(rows))[:, None]
-    values = []
-    for k, (y, row) in enumerate(zip(truths, rows, strict=True)):
-        two = replace(targets, y=y.astype(np.int32), n_classes=2, has_gaps=False)
-        if targets.known is not None:
-            two, row = two.take(np.flatnonzero(targets.known[k])), row[targets.known[k]]
-        values.append(area(two, row))
-    return float(np.average(values, weights=shares))
-
-
-def _roc_area(targets: Targets, scores: np.ndarray) -> float:
-    positive = targets.y == 1
-    if positive.all() or not positive.any():
-        return math.nan
-    ordered = []
-    for side in (~positive, positive):
-        if targets.weights is None:
-            ordered.append((np.sort(scores[side]), np.ones(np.count_nonzero(side))))
-        else:
-            order = np.argsort(scores[side])
-            ordered.append((scores[side][order], targets.weights[side][order]))
-    (low, low_weights), (high, high_weights) = ordered
-    below = np.append(0, np.cumsum(low_weights))
-    beaten = below[np.searchsorted(low, high, "left")] + below[np.searchsorted(low, high, "right")]
-    return float((beaten * high_weights).sum() / (2 * below[-1] * high_weights.sum()))
-
-
-def _precision_area(targets: Targets, scores: np.ndarray) -> float:
-    """Between thresholds, false positives rise with true ones (Davis and Goadrich, 2006)."""
-    ranks = np.unique(-scores, return_inverse=True)[1]
-    weights = 1.0 if targets.weights is None else targets.weights
-    hits, misses = (np.bincount(ranks, (targets.y == k) * weights) for k in (1, 0))
-    if not hits.any():
-        return math.nan
-    rows = hits + misses
-    hits_before, rows_before = np.cumsum(hits) - hits, np.cumsum(rows) - rows
-    growth = np.log1p(np.divide(rows, rows_before, out=np.zeros(len(rows)), where=rows_before > 0))
-    share = hits / rows
-    return float((share * (hits + (hits_before - share * rows_before) * growth)).sum() / hits.sum())
-
-
-@_metric("classification", maximise=True, summable=False)
-def auc(scores: Scores) -> float:
-    return _each_output(scores, _roc_area)
-
-
-@_metric("classification", maximise=True, summable=False)
-def aucpr(scores: Scores) -> float:
-    return _each_output(scores, _precision_area)
-
-
-@_metric("classification", maximise=True, summable=False)
-def average_precision(scores: Scores) -> float:
-    return _each_output(
-        scores, lambda two, row: average_precision_score(two.y, row, sample_weight=two.user_weights)
-    )
-
-
-# Ranking.
-
-
-def _ranking(scores: Scores, precision: bool, cutoff: int | None, label_gain: Any) -> float:
-    return Queries.of(scores.targets, label_gain).measure(scores.raw[0], cutoff, precision)
-
-
-for _name, _precision in ("ndcg", False), ("map", True):
-    _function = partial(_ranking, precision=_precision, cutoff=None, label_gain="exponential")
-    METRICS[_name] = Metric(_name, _function, "ranking", maximise=True, summable=False)

@@ -1,0 +1,189 @@
+"""The metrics that depend only on the order of the scores, and so need all rows in one place."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import average_precision_score
+
+from .. import _kernels as kernels
+from .._data.targets import Targets
+from .._objectives.ranking import Queries
+from .base import METRICS, Metric, Scores, registered
+
+# Classification.
+
+
+def _each_output(scores: Scores, area: Callable[[Targets, np.ndarray], float]) -> float:
+    """The mean of an area for two classes: over the labels, or by weight over the classes."""
+    targets = scores.targets
+    if targets.n_classes == 2 and len(scores.raw) == 1:
+        return area(targets, scores.raw[0])
+    rows, shares, truths = scores.raw, None, np.atleast_2d(targets.y > 0)
+    if targets.n_classes:
+        rows, shares = scores.predictions, targets.class_shares()
+        truths = targets.y == np.arange(len(rows))[:, None]
+    values = []
+    for k, (y, row) in enumerate(zip(truths, rows, strict=True)):
+        two = replace(targets, y=y.astype(np.int32), n_classes=2, has_gaps=False)
+        if targets.known is not None:
+            two, row = two.take(np.flatnonzero(targets.known[k])), row[targets.known[k]]
+        values.append(area(two, row))
+    return float(np.average(values, weights=shares))
+
+
+def _roc_area(targets: Targets, scores: np.ndarray) -> float:
+    positive = targets.y == 1
+    if positive.all() or not positive.any():
+        return math.nan
+    ordered = []
+    for side in (~positive, positive):
+        if targets.weights is None:
+            ordered.append((np.sort(scores[side]), np.ones(np.count_nonzero(side))))
+        else:
+            order = np.argsort(scores[side])
+            ordered.append((scores[side][order], targets.weights[side][order]))
+    (low, low_weights), (high, high_weights) = ordered
+    below = np.append(0, np.cumsum(low_weights))
+    beaten = below[np.searchsorted(low, high, "left")] + below[np.searchsorted(low, high, "right")]
+    return float((beaten * high_weights).sum() / (2 * below[-1] * high_weights.sum()))
+
+
+def _ranks(values: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+    """Numbers from 0 without gaps, in the order of the groups and then of the values."""
+    ranks = np.unique(values, return_inverse=True)[1].astype(np.int64)
+    return ranks if groups is None else _ranks(groups * np.int64(len(values)) + ranks)
+
+
+def _precision_terms(
+    hits: np.ndarray, rows: np.ndarray, hits_before: np.ndarray, rows_before: np.ndarray
+) -> np.ndarray:
+    """For each set of tied scores, its hits times their mean precision.
+
+    Between thresholds, false positives rise with true ones (Davis and Goadrich, 2006).
+    """
+    growth = np.log1p(np.divide(rows, rows_before, out=np.zeros(len(rows)), where=rows_before > 0))
+    share = hits / rows
+    return share * (hits + (hits_before - share * rows_before) * growth)
+
+
+def _precision_area(targets: Targets, scores: np.ndarray) -> float:
+    ranks, weights = _ranks(-scores), 1.0 if targets.weights is None else targets.weights
+    hits, rows = np.bincount(ranks, targets.y * weights), np.bincount(ranks, targets.weights)
+    if not hits.any():
+        return math.nan
+    terms = _precision_terms(hits, rows, np.cumsum(hits) - hits, np.cumsum(rows) - rows)
+    return float(terms.sum() / hits.sum())
+
+
+@registered("classification", maximise=True, summable=False)
+def auc(scores: Scores) -> float:
+    return _each_output(scores, _roc_area)
+
+
+@registered("classification", maximise=True, summable=False)
+def aucpr(scores: Scores) -> float:
+    return _each_output(scores, _precision_area)
+
+
+@registered("classification", maximise=True, summable=False)
+def average_precision(scores: Scores) -> float:
+    return _each_output(
+        scores, lambda two, row: average_precision_score(two.y, row, sample_weight=two.user_weights)
+    )
+
+
+@registered("classification", maximise=True, summable=False)
+def auc_mu(scores: Scores, costs: np.ndarray | None = None) -> float:
+    """The mean over all pairs of classes of the AUC between them (Kleiman and Page, 2019).
+
+    `costs` is a square matrix of what it costs to confuse two classes. None is 1 for all.
+    """
+    targets, raw = scores.targets, scores.raw
+    if len(raw) == 1 or not targets.n_classes:
+        return auc(scores)
+    members, areas = [np.flatnonzero(targets.y == k) for k in range(len(raw))], []
+    for a, b in itertools.combinations(range(len(raw)), 2):
+        rows = np.append(members[a], members[b])
+        if costs is None:
+            leads = raw[a, rows] - raw[b, rows]
+        else:
+            gaps = costs[a] - costs[b]
+            leads = (gaps[a] - gaps[b]) * (gaps[:, None] * raw[:, rows]).sum(axis=0)
+        pair = targets.take(rows)
+        areas.append(_roc_area(replace(pair, y=pair.y == a), leads))
+    return float(np.mean(areas))
+
+
+# Ranking.
+
+
+def _ranking(
+    scores: Scores, precision: bool, cutoff: int | None, label_gain: Any, empty: float = 1.0
+) -> float:
+    return Queries.of(scores.targets, label_gain).measure(scores.raw[0], cutoff, precision, empty)
+
+
+for _name, _precision in ("ndcg", False), ("map", True):
+    _function = partial(_ranking, precision=_precision, cutoff=None, label_gain="exponential")
+    METRICS[_name] = Metric(_name, _function, "ranking", maximise=True, summable=False)
+
+
+@registered("ranking", maximise=True, summable=False)
+def pre(scores: Scores, cutoff: int | None = None, label_gain: Any = "exponential") -> float:
+    return Queries.of(scores.targets, label_gain).precision(scores.raw[0], cutoff)
+
+
+def _beaten(
+    keys: np.ndarray, limits: np.ndarray, ranks: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, the weight of the rivals that it outranks, and that of all its rivals.
+
+    Its rivals are the rows whose key is below its limit. A tie counts half.
+    """
+    order, asking = np.argsort(keys, kind="stable"), np.argsort(limits, kind="stable")
+    counts = np.searchsorted(keys[order], limits[asking]).astype(np.int64)
+    wins, rivals = np.empty((2, len(keys)))
+    wins[asking] = kernels.weigh_lower_ranks(ranks[order], weights[order], counts, ranks[asking])
+    rivals[asking] = np.append(0, np.cumsum(weights[order]))[counts]
+    return wins, rivals
+
+
+def _mean_where(values: np.ndarray, divisors: np.ndarray, valid: np.ndarray) -> float:
+    return float(np.mean(values[valid] / divisors[valid])) if valid.any() else math.nan
+
+
+def query_auc(scores: Scores) -> float:
+    """The mean share of a query's pairs that are in order, over queries of three rows or more.
+
+    A pair of equal grades, or of equal scores, counts half.
+    """
+    qid = scores.targets.qid
+    assert qid is not None
+    sizes, grades = np.bincount(qid), _ranks(scores.targets.y, qid)
+    wins, rivals = _beaten(grades, grades, _ranks(scores.raw[0], qid), np.ones(len(qid)))
+    # Every row of an earlier query has counted as a beaten rival.
+    surplus = np.bincount(qid, 2 * wins - rivals - (np.cumsum(sizes) - sizes)[qid])
+    return 0.5 + _mean_where(surplus, sizes * (sizes - 1), sizes > 2)
+
+
+def query_aucpr(scores: Scores) -> float:
+    """The mean of `aucpr` over the queries that have both relevant and other rows."""
+    qid, relevant = scores.targets.qid, scores.targets.y > 0
+    assert qid is not None
+    ranks = _ranks(-scores.raw[0], qid)
+    hits, rows = np.bincount(ranks, relevant), np.bincount(ranks)
+    queries = np.empty(len(rows), np.intp)
+    queries[ranks] = qid
+    firsts = np.searchsorted(queries, queries)
+    hits_before, rows_before = np.cumsum(hits) - hits, np.cumsum(rows) - rows
+    terms = _precision_terms(
+        hits, rows, hits_before - hits_before[firsts], rows_before - rows_before[firsts]
+    )
+    totals = np.bincount(qid, relevant)
+    mixed = (totals > 0) & (totals < np.bincount(qid))
+    return _mean_where(np.bincount(queries, terms), totals, mixed)
