@@ -99,7 +99,6 @@ HIST = [name for name in LEARNERS if name.startswith("hist") and "own" not in na
 NARROW = ["hist squared", "hist poisson", "hist tweedie", "hist gamma", "hist log"]
 FAMILIES = ["hist squared", "hist log", "gradient squared", "adaboost discrete", "lgbm squared"]
 WITHOUT_STOPPING = {"early_stopping": False}
-HIDDEN_SLOPES = "A level's count and mean do not show its slope."
 
 
 @pytest.mark.parametrize("unit", [1, 1000])
@@ -221,17 +220,14 @@ def test_levels_with_effects_of_their_own(name, threshold):
     assert_no_jump(losses)
 
 
-def known_fault(*values, reason):
-    return pytest.param(*values, marks=pytest.mark.xfail(strict=True, reason=reason))
-
-
-@pytest.mark.parametrize("threshold", [32, known_fault(255, reason=HIDDEN_SLOPES)])
+@pytest.mark.parametrize("threshold", [16, 32, 253, 255])
 def test_levels_with_slopes_of_their_own(threshold):
-    losses = losses_by_levels("hist squared", threshold, 10_000, lambda X, slope: X[:, 0] * slope)
+    """Around a mean slope of zero, luck would decide when the trees first split on the number."""
+    losses = losses_by_levels("hist squared", threshold, 10_000, lambda X, s: X[:, 0] * (1 + s))
     assert_no_jump(losses)
+    assert max(losses) < 0.5  # one slope for all levels would give about 1.25
 
 
-@pytest.mark.xfail(strict=True, reason="Trees split on the id, which takes other columns' signal.")
 @pytest.mark.parametrize("n_levels", both_sides(32, 255))
 def test_unseen_levels_are_about_as_good_as_no_column(n_levels):
     """A level's rows share their signal and their noise. The test rows' levels are new."""
@@ -255,9 +251,7 @@ def test_levels_at_which_single_rows_are_dropped(name):
     assert_no_jump([loss_of(name, columns, y, 2000) for columns in tables])
 
 
-@pytest.mark.parametrize(
-    "level_rows", [known_fault(15, reason="A level needs twice the rows from 20,000 rows on."), 100]
-)
+@pytest.mark.parametrize("level_rows", [15, 100])
 def test_rows_at_which_a_level_needs_more_of_them(level_rows):
     """A common level fills the table, beside 200 levels that each have an effect."""
     X, _, rng = table(20_000)
@@ -267,7 +261,6 @@ def test_rows_at_which_a_level_needs_more_of_them(level_rows):
     assert_no_jump([loss_of("hist squared", columns, y, n, **settings) for n in both_sides(19_999)])
 
 
-@pytest.mark.xfail(reason="A level with too few rows is never ordered.", strict=True)
 def test_rows_in_a_level_at_which_it_is_ordered():
     X, _, rng = table(2000)
     levels = np.arange(len(X)) % 200
@@ -276,7 +269,7 @@ def test_rows_in_a_level_at_which_it_is_ordered():
     assert_no_jump([loss_of("hist squared", columns, y, 200 * n) for n in both_sides(9)], 0.2)
 
 
-@pytest.mark.parametrize("slopes", [False, known_fault(True, reason=HIDDEN_SLOPES)])
+@pytest.mark.parametrize("slopes", [False, True])
 def test_rows_in_a_level_at_which_it_is_split_by_name(slopes):
     """Ten common levels have 999 or 1,000 rows, beside 300 rare ones."""
     X, _, rng = table(10_900)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -117,4 +118,4 @@ class BinnedTable(Table):
 
 
 def _take(column: Column, rows: np.ndarray) -> Column:
-    return Column(column.values[rows], levels=column.levels)
+    return replace(column, values=column.values[rows])

@@ -16,7 +16,7 @@ class Bins:
     """A table of bin numbers, stored by column."""
 
     n_rows: int
-    code_size: int
+    code_size: int  # in bytes; a dense feature that needs 2 has them in any case
     columns: np.ndarray  # kernels.BIN_COLUMN records
     dense: dict[int, np.ndarray] = field(default_factory=dict)
     # The stored entries of sparse features: their rows and bins, and where each feature's start.
@@ -30,7 +30,8 @@ class Bins:
 
     @classmethod
     def of(cls, features: Features, edges: Edges, n_threads: int) -> "Bins":
-        bins = cls.empty(features.n_rows, len(features.dense), edges.n_bins.max(initial=0))
+        most_bins = np.delete(edges.n_bins, features.dense_ids).max(initial=0)
+        bins = cls.empty(features.n_rows, len(features.dense), most_bins)
         bins.fill(features, edges, n_threads)
         return bins
 
@@ -38,14 +39,23 @@ class Bins:
     def dtype(self) -> np.dtype:
         return np.dtype(f"u{self.code_size}")
 
-    def new_codes(self, n_features: int) -> np.ndarray:
+    def new_codes(self, n_features: int, code_size: int | None = None) -> np.ndarray:
         """Room for dense features, one to a padded row."""
         stride = (self.n_rows + 63) // 64 * 64 | 64  # odd in cache lines, to spread over the sets
-        return kernels.aligned_zeros(n_features * stride, self.dtype).reshape(n_features, stride)
+        dtype = np.dtype(f"u{code_size or self.code_size}")
+        return kernels.aligned_zeros(n_features * stride, dtype).reshape(n_features, stride)
+
+    def _add_dense(self, ids: np.ndarray, code_size: int) -> np.ndarray:
+        """Give these features `new_codes`, and return those."""
+        codes = self.new_codes(len(ids), code_size)
+        self.dense.update(zip(ids.tolist(), codes[:, : self.n_rows], strict=True))
+        self.columns["codes"][ids] = address(codes) + np.arange(len(ids)) * codes.strides[0]
+        self.columns["length"][ids], self.columns["code_size"][ids] = self.n_rows, code_size
+        return codes
 
     def set_dense(self, feature: int, codes: np.ndarray) -> None:
         self.dense[feature] = codes
-        self.columns[feature] = address(codes), 0, self.n_rows, 0
+        self.columns[feature] = address(codes), 0, self.n_rows, 0, codes.itemsize
 
     def borrow(self, other: "Bins", ids: np.ndarray) -> None:
         """Make the features of another table these features of this one, without a copy."""
@@ -74,13 +84,13 @@ class Bins:
         """Bin the features, or `only` some dense ones. Returns each one's kernels.Finding."""
         findings = np.zeros(len(self.columns), np.uint8)
         ids = features.dense_ids if only is None else np.intersect1d(features.dense_ids, only)
-        codes = self.new_codes(len(ids))
-        findings[ids] = kernels.bin_columns(
-            features.dense[ids], ids, features.rows, self.n_rows, edges, codes, n_threads
-        )
-        self.dense.update(zip(ids.tolist(), codes[:, : self.n_rows], strict=True))
-        self.columns["codes"][ids] = address(codes) + np.arange(len(ids)) * codes.strides[0]
-        self.columns["length"][ids] = self.n_rows
+        is_wide = edges.n_bins[ids] > 256**self.code_size
+        for part, code_size in (ids[~is_wide], self.code_size), (ids[is_wide], 2):
+            if len(part):
+                codes = self._add_dense(part, code_size)
+                findings[part] = kernels.bin_columns(
+                    features.dense[part], part, features.rows, self.n_rows, edges, codes, n_threads
+                )
         if features.binned and only is None:
             findings[list(features.binned)] = kernels.Finding.MISSING_VALUE  # they may have some
             self._adopt(features, edges, n_threads)
@@ -95,6 +105,7 @@ class Bins:
             self.columns["codes"][ids] = address(self.sparse_codes) + starts * self.code_size
             self.columns["rows"][ids] = address(self.sparse_rows) + starts * 4
             self.columns["length"][ids] = np.diff(matrix.indptr)
+            self.columns["code_size"][ids] = self.code_size
             self.columns["default_bin"][ids] = codes[offsets[:-1]]
         return findings
 
@@ -173,7 +184,8 @@ def fit_bins(
     sample = Keys.of(reread(seen if picks is None else picks if seen is None else seen[picks]))
     finder.find(sample, n_seen)
     provisional, regions = finder.edges(inspected=True), finder.regions
-    most_bins = max(provisional.n_bins.max(), 0 if picks is None else finder.max_bins + 1)
+    most_bins = provisional.n_bins[native_levels == 0].max(initial=0)
+    most_bins = max(most_bins, 0 if picks is None else finder.max_bins + 1)
     bins = Bins.empty(features.n_rows, len(native_levels), most_bins)
     findings = bins.fill(features, provisional, team.n_threads)
     found = all_found = bins.collect(features, regions, team.n_threads)

@@ -1,131 +1,224 @@
 """Categorical columns as features.
 
-Up to 255 levels make one feature, which is split into subsets of levels. More make ordered
-features instead: each level's row count, and its smoothed mean target. Training rows get a mean
-from the other folds' rows only, so that none sees its own target.
+A column of few levels is one feature, which is split into sets of levels. With more levels, two
+things are added:
+
+- Each level's row count and mean target are features too, if many rows lie in levels that are too
+  small to be told apart in a node. A training row gets a mean that leaves out its own fold.
+- Some training rows have their level hidden in all of the column's features. They teach the trees
+  what to predict for a level that they never saw.
+
+A row's slot is its level's position in the list of levels. One more slot stands for a null, and
+slot -1 for a level that is unknown.
 """
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
 
-from .. import _kernels as kernels
 from .column import Column, Level, as_categories
+from .hiding import FEW_LEVELS, MANY_LEVELS, Hiding
+from .level_means import FoldMeans
 from .levels import LevelIndex
 from .targets import Targets
 
-MAX_NATIVE_LEVELS = 255
+# A level has a bin of its own if it is among the commonest, which fit in a byte, or has the rows.
+BYTE_LEVELS = 253
+NAMED_LEVEL_ROWS = 20
 MAX_SET_LEVELS = 2**16 - 1  # since a bin's number has 16 bits, and bin 0 is for gaps
-FOLDS = 10
-PRIOR_ROWS = 20
-# Among more levels than this, one with a single row is an id: it tells nothing about other rows.
-MAX_LEVELS_WITH_IDS = 32
-# Levels this common are also split on by name, beside their mean.
-COMMON_LEVEL_ROWS = 1000
+# The first values of a feature with sets, in a column of more than FEW_LEVELS.
+RARE, NULL, FIRST_NAMED = 0, 1, 2
+# Counts and means are worth their time if levels of fewer rows than this hold this share of all.
+SMALL_LEVEL_ROWS = 200
+SMALL_LEVELS_SHARE = 0.05
 
 
-@dataclass
+@dataclass(eq=False)
 class Encoded:
-    """One feature of a categorical column."""
+    """One feature of a categorical column. It is NaN for a level that is unknown."""
 
     values: np.ndarray  # for each level
     native: bool = False  # whether the values are numbers of levels, to be split into subsets
     target: int = -1  # the class or output that they are the means of
+    null: float = np.nan  # its value in a row that has no level
+
+    @cached_property
+    def lookup(self) -> np.ndarray:
+        """Its value for each slot."""
+        return np.append(self.values, [self.null, np.nan])
+
+    @property
+    def n_set_values(self) -> int:
+        """How many values its sets are made of, or 0 if it is split by thresholds."""
+        return int(np.fmax.reduce(self.lookup, initial=-1)) + 1 if self.native else 0
 
 
 @dataclass
 class Categories:
+    """If there are means, they are the last features, and the counts are the first."""
+
     levels: list[Level]
     features: list[Encoded]
+    hiding: Hiding = Hiding()  # noqa: RUF009
+    ordered: bool = False  # if so, the one feature is each level's place in the declared order
 
     @classmethod
     def fit(cls, column: Column, rows: np.ndarray | None, targets: Targets) -> "Categories":
         column = as_categories(column)
-        assert column.levels is not None
-        codes = column.values if rows is None else column.values[rows]
-        seen = np.bincount(codes.astype(np.intp) + 1, minlength=len(column.levels) + 1)[1:]
-        seen = targets.team.shards.sum(seen)
-        counts: dict[Level, int] = {}
-        for code in np.flatnonzero(seen).tolist():
-            if (level := column.levels[code]) is not None:
-                counts[level] = counts.get(level, 0) + int(seen[code])
-        if sum(counts.values()) == targets.total_rows:
-            # Files do not tell empty text from no value, so nor do we unless the column has both.
-            counts.pop("", None)
-        least = 2 if len(counts) > MAX_LEVELS_WITH_IDS else 1
-        kept = (level for level, count in counts.items() if count >= least)
-        levels = sorted(kept, key=lambda level: (isinstance(level, str), level))
-        if len(levels) <= MAX_NATIVE_LEVELS:
-            return cls(levels, [Encoded(np.arange(len(levels), dtype=float), native=True)])
-        sizes = np.array([counts[level] for level in levels], float)
-        fitted = cls(levels, [Encoded(sizes)])
-        common = np.argsort(-sizes, kind="stable")[:MAX_NATIVE_LEVELS]
-        common = common[sizes[common] >= COMMON_LEVEL_ROWS]
-        if len(common):
-            numbers = np.full(len(levels), np.nan)
-            numbers[common] = np.arange(len(common))
-            fitted.features.append(Encoded(numbers, native=True))
-        cells, means = fitted.fold_means(column, rows, targets)
-        vars(fitted)["_first_means"] = targets, (cells, means)  # until the fit asks for them
-        fitted.features += [
-            Encoded(mean[:, FOLDS].copy(), target=k) for k, mean in enumerate(means)
-        ]
+        declared = [] if column.declaration is None else column.declaration.levels()
+        if column.declaration is not None and column.declaration.ordered:
+            places = {level: float(place) for place, level in enumerate(declared)}
+            levels = _sorted(places)
+            return cls(levels, [Encoded(np.array([places[x] for x in levels]))], ordered=True)
+        counts, n_nulls = _count_levels(column, rows, targets)
+        n_seen, levels = len(counts), _kept_levels(counts, declared)
+        # Among many levels, one with a single row is an id: it tells nothing about other rows.
+        sizes = np.array([counts.get(level, 0) for level in levels], float)
+        sizes[sizes <= (n_seen > MANY_LEVELS)] = np.nan
+        if n_seen <= FEW_LEVELS:
+            return cls(
+                levels, [Encoded(np.where(sizes > 0, np.cumsum(sizes > 0) - 1, np.nan), True)]
+            )
+        fitted = cls(
+            levels, [Encoded(_set_values(sizes), True, null=float(NULL) if n_nulls else np.nan)]
+        )
+        if np.isnan(sizes).all():
+            return fitted
+        means = FoldMeans(fitted._slots(column, rows), len(levels) + 1, targets)
+        fitted.hiding = Hiding.choose(n_seen, means.explained_share)
+        vars(fitted)["_first_means"] = means  # until the fit asks for them
+        if n_seen > MANY_LEVELS and _are_worth_features(means, sizes[sizes > 0]):
+            counted = Encoded(sizes, null=float(n_nulls or np.nan))
+            fitted.features.insert(0, counted)
+            for k, mean in enumerate(means.of_all_folds()):
+                mean = np.where(counted.lookup[:-1] > 0, mean, np.nan)
+                fitted.features.append(Encoded(mean[:-1], target=k, null=float(mean[-1])))
         return fitted
+
+    def __getstate__(self) -> dict[str, object]:
+        return {stored.name: getattr(self, stored.name) for stored in fields(self)}
 
     @cached_property
     def index(self) -> LevelIndex:
         return LevelIndex(self.levels)
 
-    def __getstate__(self) -> dict[str, object]:
-        return {"levels": self.levels, "features": self.features}
+    @property
+    def n_means(self) -> int:
+        return self.features[-1].target + 1
+
+    @property
+    def differs_in_training(self) -> bool:
+        """Whether training rows have other values than they would have in a prediction."""
+        return self.n_means > 0 or self.hiding.share > 0
 
     def match(self, column: Column) -> np.ndarray:
         """For each of a column's levels and then for none, its number here, or -1 if unknown."""
         return self.index.match(column)
 
-    def training_means(
+    def slot_table(self, column: Column, numbers: np.ndarray) -> np.ndarray:
+        """The slot of each entry that `match` gave. Blank text that is no level is a null."""
+        levels, slots = [*(column.levels or ()), None], numbers.copy()
+        for code in np.flatnonzero(numbers < 0).tolist():
+            if _is_blank(levels[code]):
+                slots[code] = len(self.levels)
+        return slots
+
+    def _slots(self, column: Column, rows: np.ndarray | None) -> np.ndarray:
+        """Each row's slot, which is also -1 for a level that is declared but was not learned."""
+        table = self.slot_table(column, self.match(column))
+        table[np.isnan(self.features[0].lookup[table])] = -1
+        return table.take(column.values if rows is None else column.values[rows])
+
+    def training_values(
         self, column: Column, rows: np.ndarray | None, targets: Targets
-    ) -> tuple[np.ndarray, list[np.ndarray]] | None:
-        """`fold_means`, or None if the stored means serve, as in a warm start on new rows."""
-        first_sample, folded = vars(self).pop("_first_means", (None, None))
-        if first_sample is targets:
-            return folded
-        if self.features[-1].target < 0:
-            return None
-        numbers = self.match(column)[column.values if rows is None else column.values[rows]]
-        sizes = targets.team.shards.sum(
-            np.bincount(numbers + 1, minlength=len(self.levels) + 1)[1:]
-        )
-        may_hold_first_rows = (sizes >= self.features[0].values).all()
-        return self.fold_means(column, rows, targets) if may_hold_first_rows else None
-
-    def fold_means(
-        self, column: Column, rows: np.ndarray | None, targets: Targets
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        """For each target, each level's mean without each fold and then with all.
-
-        Also returns each row's position in such a flattened table, or -1 if it has no level.
-        """
-        width, chosen = FOLDS + 1, slice(None) if rows is None else rows
-        size = len(self.levels) * width
-        cells = (self.match(column) * width)[column.values]
-        folds = kernels.assign_folds(targets.n_rows, FOLDS, targets.first_row)
-        cells[chosen] += folds
-        np.maximum(cells, -1, out=cells)
-        groups, ones = cells[chosen] + 1, np.ones(targets.n_rows)
-
-        def out_of_fold(values: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
-            sums = targets.group_sums(values, groups, size + 1, mask)[1:].reshape(-1, width)
-            return sums.sum(axis=1, keepdims=True) - sums
-
-        weights = out_of_fold(ones)
-        smoothed = weights + PRIOR_ROWS * targets.total_weight / targets.total_rows
-        # Means are kept less the overall mean, which changes no order and loses no digits.
-        if targets.n_classes:
-            shares = targets.class_shares()
-            classes = range(targets.n_classes == 2, targets.n_classes)
-            excess = [out_of_fold(ones, targets.y == k) - shares[k] * weights for k in classes]
+    ) -> dict[Encoded, tuple[np.ndarray, np.ndarray]]:
+        """For each feature, each table row's position in a lookup, and that lookup."""
+        means, n_slots = vars(self).pop("_first_means", None), len(self.levels) + 1
+        if means is not None and means.targets is targets:
+            slots = means.slots
         else:
-            excess = [out_of_fold(y - targets.mean(y)) for y in np.atleast_2d(targets.y)]
-        return cells, [sums / smoothed for sums in excess]
+            slots = self._slots(column, rows)
+            refolds = self.n_means and self._may_hold_first_rows(slots, targets)
+            means = FoldMeans(slots, n_slots, targets) if refolds else None
+        hidden = self.hiding.rows(slots, n_slots, targets)
+        # Where they are not hidden, the levels that have a single row share one more slot.
+        slots = np.where(slots < 0, np.int32(n_slots), slots)
+
+        def in_table(positions: np.ndarray) -> np.ndarray:
+            positions = np.where(hidden, np.int32(-1), positions)
+            if rows is None:
+                return positions
+            whole = np.full(len(column.values), -1, np.int32)
+            whole[rows] = positions
+            return whole
+
+        by_slot, values = in_table(slots), {}
+        for feature in self.features:
+            of_single = RARE if feature.native else 1 if feature.target < 0 else 0
+            values[feature] = by_slot, np.insert(feature.lookup, -1, of_single)
+        if means is not None and self.n_means:
+            by_cell = in_table(means.cells(slots))
+            for feature, lookup in zip(
+                self.features[-self.n_means :], means.lookups(), strict=True
+            ):
+                values[feature] = by_cell, lookup
+        return values
+
+    def _may_hold_first_rows(self, slots: np.ndarray, targets: Targets) -> bool:
+        """If not, as in a warm start on new rows, the stored means hold none of their targets."""
+        sizes = targets.team.shards.sum(np.bincount(slots + 1, minlength=len(self.levels) + 2))
+        return not (sizes[1:-1] < self.features[0].values).any()
+
+
+def _is_blank(level: Level | None) -> bool:
+    return level is None or (isinstance(level, str) and not level.strip())
+
+
+def _sorted(levels: Iterable[Level]) -> list[Level]:
+    return sorted(levels, key=lambda level: (isinstance(level, str), level))
+
+
+def _count_levels(
+    column: Column, rows: np.ndarray | None, targets: Targets
+) -> tuple[dict[Level, int], int]:
+    """The number of rows of each level that has any, and the number of nulls."""
+    assert column.levels is not None
+    codes = column.values if rows is None else column.values[rows]
+    seen = np.bincount(codes.astype(np.intp) + 1, minlength=len(column.levels) + 1)[1:]
+    seen = targets.team.shards.sum(seen)
+    counts: dict[Level, int] = {}
+    for code in np.flatnonzero(seen).tolist():
+        if (level := column.levels[code]) is not None:
+            counts[level] = counts.get(level, 0) + int(seen[code])
+    # Files do not tell empty text from no value, so nor do we unless the column has both.
+    return counts, targets.total_rows - sum(counts.values()) or counts.pop("", 0)
+
+
+def _kept_levels(counts: dict[Level, int], declared: list[Level]) -> list[Level]:
+    """Those that can be learned, and the declared ones that are no other spelling of these."""
+    least = 2 if len(counts) > MANY_LEVELS else 1
+    kept = [level for level, count in counts.items() if count >= least]
+    others: list[Level | None] = [level for level in declared if not _is_blank(level)]
+    numbers = LevelIndex(kept).match(Column(np.empty(0), levels=others))
+    unmatched = {others[code] for code in np.flatnonzero(numbers[:-1] < 0).tolist()}
+    return _sorted(kept + [level for level in unmatched if level is not None])
+
+
+def _are_worth_features(means: FoldMeans, sizes: np.ndarray) -> bool:
+    """Whether many rows lie in small levels, and the levels' means differ by more than chance."""
+    in_small_levels = sizes[sizes < SMALL_LEVEL_ROWS].sum() / means.targets.total_rows
+    standard_error = math.sqrt(2 * len(sizes) / means.n_targets) / sizes.sum()
+    return in_small_levels >= SMALL_LEVELS_SHARE and means.explained_share > 2 * standard_error
+
+
+def _set_values(sizes: np.ndarray) -> np.ndarray:
+    """Each level's value in the feature with sets, given its rows, or NaN if it is not learned."""
+    n_named = max(BYTE_LEVELS, np.count_nonzero(sizes >= NAMED_LEVEL_ROWS))
+    commonest = np.argsort(-sizes, kind="stable")[: min(n_named, MAX_SET_LEVELS - FIRST_NAMED)]
+    named = np.sort(commonest[sizes[commonest] > 0])
+    values = np.where(sizes > 0, RARE, np.nan)
+    values[named] = FIRST_NAMED + np.arange(len(named))
+    return values

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,42 @@ _TIMES = {"M": (datetime.date, np.datetime64), "m": (datetime.timedelta, np.time
 
 
 @dataclass(frozen=True)
+class Declaration:
+    """The levels that a column's type lists, whether or not its rows have them."""
+
+    values: Iterable[object]
+    ordered: bool
+
+    def levels(self) -> list[Level]:
+        """Read only by a fit, so that a few rows never pay for thousands of levels."""
+        return [level for level in as_levels(self.values) if level is not None]
+
+    @classmethod
+    def join(cls, parts: Iterable["Declaration | None"]) -> "Declaration | None":
+        """Of several batches. They have an order if each follows that of the longest."""
+        given = [part for part in parts if part is not None]
+        if not given:
+            return None
+        lists = sorted((part.levels() for part in given), key=len, reverse=True)
+        levels = list(dict.fromkeys(chain(*lists)))
+        ordered = all(part.ordered for part in given) and all(
+            _is_subsequence(other, lists[0]) for other in lists[1:]
+        )
+        return cls(levels, ordered)
+
+
+def _is_subsequence(part: list[Level], whole: list[Level]) -> bool:
+    rest = iter(whole)
+    return all(level in rest for level in part)
+
+
+@dataclass(frozen=True)
 class Column:
     values: np.ndarray  # numbers, datetime64 or timedelta64; or positions in `levels`, -1 for none
     missing: np.ndarray | None = None
     levels: list[Level | None] | None = None
     declared: bool = False  # whether its type says that it is categorical
+    declaration: Declaration | None = None
 
     @property
     def has_text(self) -> bool:

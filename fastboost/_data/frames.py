@@ -1,11 +1,12 @@
 """Columns of pandas, polars and Arrow tables, without a copy where their memory allows."""
 
+from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .column import Column, as_levels, from_array, from_codes, from_objects
+from .column import Column, Declaration, as_levels, from_array, from_codes, from_objects
 
 
 def read_series(series: nw.Series[Any], name: object) -> Column:
@@ -20,7 +21,8 @@ def read_series(series: nw.Series[Any], name: object) -> Column:
     if dtype.is_nested():
         raise TypeError(f"Column {name!r} holds {dtype}, not single values.")
     if dtype in (nw.Categorical, nw.Enum):
-        return from_codes(*_factorise(series), name, declared=True)
+        column = from_codes(*_factorise(series), name, declared=True)
+        return replace(column, declaration=_declaration(series, column))
     if dtype == nw.String or (is_pandas and dtype == nw.Object):
         try:
             codes, distinct = _factorise(series)
@@ -63,6 +65,16 @@ def decode_arrow(chunked: Any) -> Any:
     kind = arrow.large_string() if kind == arrow.string_view() else kind  # take() refuses views
     chunks = [chunk.dictionary.cast(kind).take(chunk.indices) for chunk in chunked.chunks]
     return arrow.chunked_array(chunks, kind)
+
+
+def _declaration(series: nw.Series[Any], column: Column) -> Declaration | None:
+    native = unwrap_arrow(series.to_native())
+    if nw.dependencies.is_pandas_like_series(native):
+        return Declaration(native.dtype.categories, native.dtype.ordered)
+    if series.implementation.is_polars():
+        # An Enum is also the type of any fixed list of ids, so its order may mean nothing.
+        return Declaration(native.dtype.categories, False) if series.dtype == nw.Enum else None
+    return Declaration(column.levels or (), native.type.ordered)
 
 
 def _factorise(series: nw.Series[Any]) -> tuple[np.ndarray, list[Any]]:

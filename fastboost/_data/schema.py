@@ -75,7 +75,7 @@ class Schema:
         """For each feature, the number of levels that it splits into subsets, or 0."""
         counts = np.zeros(len(self.columns), np.int64)
         for feature, (_, encoded) in self.encoded.items():
-            counts[feature] = encoded.native * np.count_nonzero(~np.isnan(encoded.values))
+            counts[feature] = encoded.n_set_values
         return counts
 
     @cached_property
@@ -110,7 +110,7 @@ class Schema:
         rows: np.ndarray | None = None,
         training: Targets | None = None,
     ) -> Features:
-        """The `wanted` features of some rows. With a `training` sample, means are out of fold."""
+        """The `wanted` features of some rows. `training` rows get the values meant for training."""
         wanted = np.arange(len(self.columns)) if wanted is None else wanted
         columns = self.columns[wanted]
         features = Features.empty(len(wanted), table.n_rows, rows)
@@ -152,13 +152,13 @@ def _read_categories(
     """Returns whether any row has a known level."""
     column = as_categories(column)
     numbers = categories.match(column)
-    folded = training and categories.training_means(column, features.rows, training)
+    if training is not None and categories.differs_in_training:
+        values = categories.training_values(column, features.rows, training)
+    else:
+        slots = categories.slot_table(column, numbers)
+        values = {encoded: (column.values, encoded.lookup[slots]) for encoded in encodings.values()}
     for position, encoded in encodings.items():
-        if encoded.target >= 0 and folded:
-            cells, means = folded
-            features.set_dense(position, cells, lookup=np.append(means[encoded.target], np.nan))
-        else:
-            lookup = np.append(encoded.values, np.nan)[numbers]
-            features.set_dense(position, column.values, lookup=lookup)
+        codes, lookup = values[encoded]
+        features.set_dense(position, codes, lookup=lookup)
     # The first rows nearly always tell.
     return any((numbers[codes] >= 0).any() for codes in (column.values[:64], column.values))

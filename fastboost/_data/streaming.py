@@ -16,7 +16,7 @@ from .. import _kernels as kernels
 from .._parallel.threads import Team
 from .binned_table import BinnedTable
 from .binning import Bins, fit_bins
-from .column import BOOLEANS, Column, Level, as_words
+from .column import BOOLEANS, Column, Declaration, Level, as_words
 from .column_types import ColumnTypes, Survey, check_columns
 from .edges import EdgeFinder, Edges, Keys, rows_to_sample
 from .features import Features, segment_offsets
@@ -238,9 +238,11 @@ class _LevelCoder:
         self._numbers: dict[Level | None, int] = {}
         self._parts: list[np.ndarray] = []
         self._has_text = False
+        self._declaration: Declaration | None = None
 
     def add(self, column: Column) -> None:
         self._has_text |= column.has_text
+        self._declaration = Declaration.join([self._declaration, column.declaration])
         numbers, column = self._numbers, as_words(column)
         known = [numbers.setdefault(level, len(numbers)) for level in column.levels or ()]
         self._parts.append(self._recode(column.values, known, len(numbers)))
@@ -255,7 +257,8 @@ class _LevelCoder:
         joined = list(numbers)
         if not team.shards.max(self._has_text):  # booleans are words only beside other text
             joined = [BOOLEANS.get(x.lower(), x) if isinstance(x, str) else x for x in joined]
-        return Column(np.concatenate(codes), levels=joined)
+        declaration = Declaration.join(team.shards.gather_objects(self._declaration))
+        return Column(np.concatenate(codes), levels=joined, declaration=declaration)
 
     @staticmethod
     def _recode(codes: np.ndarray, numbers: list[int], n_levels: int) -> np.ndarray:

@@ -67,7 +67,8 @@ class TrainingRows:
             own_edges, own_bins, has_missing[own_ids] = self._fit(own_ids)
             finder.fix(own_ids, own_edges.keys, own_edges.n_bins - 1)
         edges = finder.edges()
-        bins = Bins.empty(part.whole.n_rows, n_features, edges.n_bins.max())
+        most_bins = edges.n_bins[self.schema.native_levels == 0].max(initial=0)
+        bins = Bins.empty(part.whole.n_rows, n_features, most_bins)
         with part.cache.next_fit():
             numeric, numeric_missing = part.cache.get(
                 ("bins", bins.code_size), lambda: self._bin_numeric(part.whole, bins.code_size)
@@ -78,7 +79,8 @@ class TrainingRows:
                 nearest = slice(None) if part.rows is None else _nearest(part.rows, bins.n_rows)
                 for at, feature in enumerate(own_ids.tolist()):
                     codes = own_bins.codes_of(at)[nearest]
-                    bins.set_dense(feature, codes.astype(bins.dtype, copy=False))
+                    dtype = np.promote_types(bins.dtype, codes.dtype)
+                    bins.set_dense(feature, codes.astype(dtype, copy=False))
             yield TrainingBins(edges, bins, has_missing, part.rows, shared, part.cache)
 
     def _finder(self, ids: np.ndarray) -> EdgeFinder:

@@ -136,7 +136,20 @@ _LOSSES_IN_1 = (
 
 def _columns_from_1(columns: object) -> dict[str, Any]:
     """Version 1 stored no readings: its text is levels, bare numbers or ISO 8601 times."""
-    return {**Fields(columns, "columns").values, "readings": [], "respellings": []}
+    fields = Fields(columns, "columns")
+    categorical = [_categories_from_1(part) for part in fields.parts("categorical")]
+    return {**fields.values, "categorical": categorical, "readings": [], "respellings": []}
+
+
+def _categories_from_1(fields: Fields) -> dict[str, Any]:
+    """Version 1 hid no levels, knew no order, and took a null for an unknown level."""
+    return {
+        **fields.values,
+        "features": [{**feature.values, "null": np.nan} for feature in fields.parts("features")],
+        "ordered": False,
+        "hidden_share": 0.0,
+        "hidden_single_share": 1.0,
+    }
 
 
 def _trees_from_1(trees: dict[str, Any]) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels as kernels
-from .._data.categories import MAX_SET_LEVELS, Categories, Encoded
+from .._data.categories import FIRST_NAMED, MAX_SET_LEVELS, Categories, Encoded
 from .._data.features import segment_offsets
+from .._data.hiding import Hiding
 from .._data.schema import Schema
 from .._data.spelling import Spelling
 from .._data.text import LEVELS, Reading
@@ -127,9 +128,12 @@ def _store_schema(schema: Schema) -> dict[str, Any]:
                 "column": int(j),
                 "levels": categories.levels,
                 "features": [
-                    {"values": f.values, "subsets": f.native, "target": f.target}
+                    {"values": f.values, "null": f.null, "subsets": f.native, "target": f.target}
                     for f in categories.features
                 ],
+                "ordered": categories.ordered,
+                "hidden_share": categories.hiding.share,
+                "hidden_single_share": categories.hiding.single_share,
             }
             for j, categories in schema.categories.items()
         ],
@@ -180,7 +184,12 @@ def _read_categories(fields: Fields, n_outputs: int) -> Categories:
     require(set(map(type, levels)) <= {str, int, float}, "a level is neither text nor a number")
     require(len(set(levels)) == len(levels), "a level is repeated")
     features = [
-        Encoded(f.array("values", float, len(levels)), f.get("subsets", bool), f.get("target", int))
+        Encoded(
+            f.array("values", float, len(levels)),
+            f.get("subsets", bool),
+            f.get("target", int),
+            f.get("null", float),
+        )
         for f in fields.parts("features")
     ]
     require(len(features), "a categorical column has no features")
@@ -190,11 +199,16 @@ def _read_categories(fields: Fields, n_outputs: int) -> Categories:
     require(in_order and n_means <= n_outputs, "a column's means are not those of the targets")
     for feature in features:
         if feature.native:
-            numbers = np.sort(feature.values[~np.isnan(feature.values)])
-            require(len(numbers) <= MAX_SET_LEVELS, "too many levels are split into subsets")
-            require(numbers == np.arange(len(numbers)), "levels are not numbered from 0")
+            numbers = feature.lookup[~np.isnan(feature.lookup)]
+            allowed = np.arange(min(len(levels) + FIRST_NAMED, MAX_SET_LEVELS))
+            require(np.isin(numbers, allowed), "levels are not numbered from 0")
             require(feature.target == -1, "a mean is split into subsets")
-    return Categories(levels, features)
+    hiding = Hiding(fields.get("hidden_share", float), fields.get("hidden_single_share", float))
+    require(0 <= hiding.share < 1 and 0 <= hiding.single_share <= 1, "a hidden share is wrong")
+    ordered = fields.get("ordered", bool)
+    is_one_number = len(features) == 1 and not features[0].native
+    require(not ordered or is_one_number, "an ordered column is not one number")
+    return Categories(levels, features, hiding, ordered)
 
 
 def _store_forest(forest: Forest) -> dict[str, Any]:

@@ -307,6 +307,8 @@ def weigh_lower_ranks(
 
 # the grower
 BYTE_LANE_CELLS: int
+GRADIENT_CHANNEL: int
+FIRST_CLASS_CHANNEL: int
 FEATURE: np.dtype
 RUN: np.dtype
 TILE: np.dtype

@@ -25,7 +25,19 @@ def _as_float(key: int) -> float:
 
 def left_levels(forest: Forest, split: np.void, schema: Schema) -> np.ndarray:
     """For a split on a categorical column, whether each of its levels goes left."""
-    values = schema.encoded[int(split["feature"])][1].values
+    return _left_slots(forest, split, schema)[:-2]
+
+
+def missing_left(forest: Forest, split: np.void, schema: Schema) -> bool:
+    """Whether a missing value goes left. A level that is unknown need not go the same way."""
+    if int(split["feature"]) in schema.encoded:
+        return bool(_left_slots(forest, split, schema)[-2])
+    return bool(split["missing_left"])
+
+
+def _left_slots(forest: Forest, split: np.void, schema: Schema) -> np.ndarray:
+    """For each level, then for a null and for an unknown level."""
+    values = schema.encoded[int(split["feature"])][1].lookup
     if split["set_blocks"]:
         bins = np.nan_to_num(values + 1).astype(int)
         return ~forest.right_bins(split)[bins]
@@ -45,23 +57,31 @@ def condition(
     """What the rows that go left satisfy."""
     column = int(schema.columns[split["feature"]])
     name = column_name(column, names)
+    if int(split["feature"]) in schema.encoded:
+        return f"{name} {_level_test(forest, split, schema, max_levels)}"
+    if split["threshold"] == kernels.MISSING_KEY:
+        return f"{name} is missing"
+    value = threshold_value(int(split["threshold"]), schema, column)
+    if isinstance(value, np.datetime64):
+        value = np.datetime_as_string(value, unit="auto")
+    test = f"<= {value:.7g}" if isinstance(value, float) else f"<= {value}"
+    return f"{name} {test}{' or missing' * bool(split['missing_left'])}"
+
+
+def _level_test(forest: Forest, split: np.void, schema: Schema, max_levels: int | None) -> str:
+    """Unknown levels count as missing, unless the feature tells them from nulls."""
+    column, encoded = schema.encoded[int(split["feature"])]
+    goes_left = _left_slots(forest, split, schema)
     # A cell that is only a number is a gap to the column's levels.
     gap = "no known level" if schema.beside_numbers[split["feature"]] else "missing"
-    if int(split["feature"]) in schema.encoded:
-        left = np.flatnonzero(left_levels(forest, split, schema))
-        if len(left) == 0:
-            return f"{name} is {gap}"
-        shown = [repr(schema.categories[column].levels[i]) for i in left[:max_levels]]
-        more = [f"and {len(left) - len(shown)} more"] * (len(left) > len(shown))
-        test = f"in {{{', '.join(shown + more)}}}"
-    elif split["threshold"] == kernels.MISSING_KEY:
-        return f"{name} is {gap}"
-    else:
-        value = threshold_value(int(split["threshold"]), schema, column)
-        if isinstance(value, np.datetime64):
-            value = np.datetime_as_string(value, unit="auto")
-        test = f"<= {value:.7g}" if isinstance(value, float) else f"<= {value}"
-    return f"{name} {test} or {gap}" if split["missing_left"] else f"{name} {test}"
+    others = [gap] * bool(goes_left[-2])
+    others += ["unknown"] * bool(goes_left[-1] and not np.isnan(encoded.null))
+    left = np.flatnonzero(goes_left[:-2])
+    if len(left) == 0:
+        return f"is {' or '.join(others)}" if others else "in {}"
+    shown = [repr(schema.categories[column].levels[i]) for i in left[:max_levels]]
+    more = [f"and {len(left) - len(shown)} more"] * (len(left) > len(shown))
+    return " or ".join([f"in {{{', '.join(shown + more)}}}", *others])
 
 
 def node_table(model: TreeEnsemble, names: Any, max_levels: int | None) -> dict[str, np.ndarray]:
@@ -104,7 +124,7 @@ def node_table(model: TreeEnsemble, names: Any, max_levels: int | None) -> dict[
         "column": merged([column_name(j, names) for j in columns.tolist()], "", object),
         "condition": merged(conditions, "", object),
         "threshold": merged([_number(split, schema) for split in splits], np.nan, float),
-        "missing_left": merged(splits["missing_left"], False, bool),
+        "missing_left": merged([missing_left(forest, s, schema) for s in splits], False, bool),
         "left": merged(children[:, 0], -1, np.int64),
         "right": merged(children[:, 1], -1, np.int64),
         "gain": merged(splits["gain"], np.nan, float),

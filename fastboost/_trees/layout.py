@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -32,6 +33,7 @@ class FeatureInfo:
     columns: np.ndarray
     categorical: np.ndarray
     monotone: np.ndarray
+    mean_channels: np.ndarray  # as in kernels.FEATURE
     outputs: np.ndarray  # the only tree of a stage that may use it, or -1
 
 
@@ -107,10 +109,8 @@ class Layout:
         self._tile_of = np.zeros(len(ids), np.int64)
         self.row_work = 0
         for output, lanes in groups.items():
-            n_tiles = load.dense_tiles(len(lanes), bins.code_size)
-            for t in range(n_tiles):
-                start, stop = len(lanes) * t // n_tiles, len(lanes) * (t + 1) // n_tiles
-                self._add_dense_tile(lanes[start:stop], counted=output <= 0)
+            for tile_lanes in _share_out(lanes, bins.code_size, load):
+                self._add_dense_tile(tile_lanes, counted=output <= 0)
         for part in parts:
             self._add_sparse_tile(self._positions[part], implied[part], shares[part].sum())
         self.tiles = np.stack(self._tiles)
@@ -139,7 +139,7 @@ class Layout:
         features["number"], features["column"] = ids, info.columns[ids]
         features["cell"], features["n_bins"] = cells[:-1], info.n_bins[ids]
         features["categorical"], features["monotone"] = info.categorical[ids], info.monotone[ids]
-        features["implied_bin"] = -1
+        features["mean_channel"], features["implied_bin"] = info.mean_channels[ids], -1
         self._positions = np.zeros(len(info.n_bins), np.int64)
         self._positions[ids] = np.arange(len(ids))
 
@@ -154,33 +154,45 @@ class Layout:
         self._tiles.append(tile)
         self.row_work += work
 
+    def _is_wide(self, lane: Lane) -> bool:
+        """Whether it is a feature of many levels, which may have far more cells than others."""
+        feature = self.features[self._positions[lane.features[0]]]
+        return bool(feature["categorical"] and lane.codes.itemsize > 1)
+
     def _add_dense_tile(self, lanes: list[Lane], counted: bool) -> None:
         # Bundles need the total, which is read from the first lane. A tree never skips a bundle.
-        features, lanes = self.features, sorted(lanes, key=lambda lane: len(lane.features) == 1)
+        lanes = sorted(lanes, key=lambda lane: (self._is_wide(lane), len(lane.features) == 1))
+        features, width = self.features, len(lanes) - sum(map(self._is_wide, lanes))
         lane_cells = kernels.BYTE_LANE_CELLS
-        if self.bins.code_size > 1:
-            lane_cells = (max(len(lane.bins) for lane in lanes) + 7) // 8 * 8 + 4
-        n_cells, links = len(lanes) * lane_cells, [np.empty((0, 2), np.int64)]
+        if self.bins.code_size > 1 and width:
+            lane_cells = (max(len(lane.bins) for lane in lanes[:width]) + 7) // 8 * 8 + 4
+        starts = segment_offsets(
+            np.array([lane_cells] * width + [len(lane.bins) for lane in lanes[width:]])
+        )
+        n_cells, links = int(starts[-1]), [np.empty((0, 2), np.int64)]
         for position, lane in enumerate(lanes):
             members = self._positions[lane.features]
             if len(members) == 1:
-                features["source"][members] = position * lane_cells
+                features["source"][members] = starts[position]
                 continue
             sources = n_cells + segment_offsets(features["n_bins"][members])
             implied = [np.bincount(bins).argmax() for bins in lane.bins.T]
             features["source"][members], features["implied_bin"][members] = sources[:-1], implied
             code, member = np.nonzero(lane.bins != implied)
             targets = sources[member] + lane.bins[code, member]
-            links.append(np.column_stack([position * lane_cells + code, targets]))
+            links.append(np.column_stack([starts[position] + code, targets]))
             n_cells = int(sources[-1])
-        row_size = 1 << (len(lanes) - 1).bit_length()  # so that no row crosses a cache line
+        columns = [part for lane in lanes for part in _in_parts(lane.codes, self.bins.dtype)]
+        row_size = 1 << (len(columns) - 1).bit_length()  # so that no row crosses a cache line
         ids = [j for lane in lanes for j in lane.features]
-        pack = partial(kernels.pack_tile, [lane.codes for lane in lanes], row_size, self._n_threads)
+        pack = partial(kernels.pack_tile, columns, row_size, self._n_threads)
         self._add_tile(
             self._positions[ids],
             work=len(lanes) * counted,
             codes=self._reuse(ids, ("dense tile", *(len(lane.features) for lane in lanes)), pack),
-            width=len(lanes),
+            width=width,
+            n_wide=len(lanes) - width,
+            wide_cells=starts[width:],
             row_size=row_size,
             lane_cells=lane_cells,
             n_cells=n_cells,
@@ -206,7 +218,14 @@ class Layout:
 
     def _make_runs(self, outputs: np.ndarray, has_missing: np.ndarray, n_workers: int) -> None:
         features, size = self.features, min(RUN_CELLS, self.n_cells // n_workers + 1)
-        alike = np.stack([self._tile_of, features["monotone"], features["cell"] // size])
+        alike = np.stack(
+            [
+                self._tile_of,
+                features["monotone"],
+                features["mean_channel"],
+                features["cell"] // size,
+            ]
+        )
         alone = features["categorical"] != 0
         breaks = (alike[:, 1:] != alike[:, :-1]).any(axis=0) | alone[1:] | alone[:-1]
         breaks |= np.diff(features["number"]) < 0  # within a run, the first of equal splits wins
@@ -225,6 +244,23 @@ class Layout:
             self._tile_of[first], return_index=True, return_counts=True
         )
         self.tiles["first_run"][tiles], self.tiles["stop_run"][tiles] = starts, starts + counts
+
+
+def _share_out(lanes: list[Lane], code_size: int, load: Load) -> list[list[Lane]]:
+    """The lanes of each dense tile."""
+    sizes = np.array([lane.codes.itemsize // code_size for lane in lanes], np.int64)
+    starts, total = segment_offsets(sizes)[:-1], int(sizes.sum())
+    # A lane of two codes may stick out past its tile's even share.
+    spare = -(-total // (TILE_BYTES - 1)) if total > max(len(lanes), TILE_BYTES) else 0
+    n_tiles = load.dense_tiles(total + spare, code_size)
+    bounds = np.searchsorted(starts, [total * t // max(n_tiles, 1) for t in range(n_tiles + 1)])
+    return [lanes[start:stop] for start, stop in pairwise(bounds) if start < stop]
+
+
+def _in_parts(codes: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
+    """Columns of the given type, which side by side have the bytes of the codes."""
+    parts = codes.view(dtype).reshape(len(codes), codes.itemsize // dtype.itemsize)
+    return [np.ascontiguousarray(part) for part in parts.T]
 
 
 def _skewed(lanes: list[Lane], has_sparse_tile: bool) -> dict[int, tuple[int, float]]:

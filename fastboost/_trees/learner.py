@@ -82,7 +82,7 @@ class TreeLearner:
             node_rows = int(2 * bins.n_rows * settings.gradient_share // limits["max_leaves"])
             layout = Layout(
                 binned,
-                self._feature_info(),
+                self._feature_info(rule),
                 varies & ~too_rare,
                 settings.interactions,
                 Load(node_rows, max(rule.n_classes, 1), n_workers, not self.team.shards.alone),
@@ -106,20 +106,34 @@ class TreeLearner:
             last if last < (0.8 if n_cells > 1_000_000 else 0.4) * threads else 0
         )
 
-    def _feature_info(self) -> FeatureInfo:
+    def _feature_info(self, rule: RowStatistics) -> FeatureInfo:
         schema, monotone = self.schema, self.settings.monotone
-        if monotone is not None and monotone[list({*schema.categories} - {*schema.readings})].any():
-            raise ValueError("Categorical features cannot have monotonic constraints.")
-        outputs = np.full(len(schema.columns), -1)
+        unordered = [j for j, levels in schema.categories.items() if not levels.ordered]
+        if monotone is not None and monotone[list({*unordered} - {*schema.readings})].any():
+            raise ValueError(
+                "Categorical features cannot have monotonic constraints, unless their type is an "
+                "ordered one."
+            )
+        outputs, channels = np.full(len(schema.columns), -1), np.zeros(len(schema.columns), int)
         for feature, (column, encoded) in schema.encoded.items():
-            # With a mean for each tree of a stage, each tree needs only its own.
-            if schema.categories[column].features[-1].target + 1 == self.n_trees > 1:
+            if encoded.target < 0:
+                continue
+            n_means = schema.categories[column].n_means
+            if n_means == self.n_trees > 1:  # each tree then needs only its own
                 outputs[feature] = encoded.target
+            if rule.n_classes:
+                one_of_many = n_means == rule.n_classes > 2
+                channels[feature] = kernels.FIRST_CLASS_CHANNEL + (
+                    encoded.target if one_of_many else 1
+                )
+            elif n_means == self.n_trees or not rule.targets.n_classes:
+                channels[feature] = kernels.GRADIENT_CHANNEL
         return FeatureInfo(
             self.edges.n_bins,
             schema.columns,
             schema.native_levels > 0,
             np.zeros(len(outputs), int) if monotone is None else monotone[schema.columns],
+            channels,
             outputs,
         )
 

@@ -8,6 +8,7 @@ import numpy as np
 from .. import _kernels as kernels
 from .._data.targets import Targets
 
+LEVEL_ROWS = 3  # that are enough for a level to be ordered by itself, whatever a leaf needs
 MAX_LEVEL_LEAVES = 256  # beyond which a whole level's histograms are too many to hold
 NARROW_ROWS = 50_000  # from which rounding errors average out, and an outlier stands out
 NARROW_SPREAD = 16  # so that the lightest rows lose at most 4 of their 10 bits
@@ -38,7 +39,11 @@ class TreeSettings:
     tree_column_share: float = 1.0
     column_weights: np.ndarray | None = None  # positive odds of being sampled
     one_hot_levels: int = 0  # a column with no more levels splits one from the rest
-    max_left_levels: int = 256  # on the side of a split that is chosen by name
+    max_left_levels: int = 2**16  # on the side of a split that is chosen by name
+    # In a node, levels with fewer rows stay together. None follows min_samples_leaf.
+    min_level_rows: int | None = None
+    min_group_rows: int = 1  # between two neighbouring cuts of the sorted levels
+    level_l2: float = 0.0  # added to l2 in the gain of such a cut
     split_without_gain: bool = True
     narrowing: kernels.Narrowing = kernels.Narrowing.NEVER  # as the loss allows on a large table
     unused_column: int | None = None  # which holds the offsets
@@ -69,8 +74,9 @@ class TreeSettings:
             "max_depth": depth,
             "min_leaf_rows": leaf_rows,
             "min_split_rows": rows(self.min_samples_split),
-            # Larger tables have more levels whose mean is noise.
-            "category_rows": min(leaf_rows, 10 if targets.total_rows < 20_000 else 20),
+            "min_level_rows": rows(self.min_level_rows or min(leaf_rows, LEVEL_ROWS)),
+            "min_group_rows": rows(self.min_group_rows),
+            "level_l2": self.level_l2 / weight_unit,
             "one_hot_bins": self.one_hot_levels + 1,
             "max_left_levels": self.max_left_levels,
             "min_weight": (self.min_hessian or 0) / weight_unit,

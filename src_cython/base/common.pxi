@@ -30,6 +30,8 @@ cdef extern from "base/intrinsics.h" nogil:
     int count_below "fb_count_below"(const int64_t* edges, int64_t key)
     int64_t compress "fb_compress"(const uint32_t*, const uint8_t*, int64_t, uint32_t**, uint32_t**)
     int64_t in_set "fb_in_set"(const uint8_t*, const uint8_t*, int64_t, uint8_t*)
+    int64_t in_large_set "fb_in_large_set"(
+        const uint16_t*, const uint8_t*, int64_t, int64_t, uint8_t*)
     int64_t add_values "fb_add_values"(const uint8_t*, const double*, int64_t, int64_t, double*)
     void init_intrinsics "fb_init"()
 
@@ -46,7 +48,7 @@ cdef extern from *:
 
 init_intrinsics()
 
-# A bin number. Tables use 16 bits only when a feature has more than 256 bins.
+# A bin number. It has 16 bits only where some feature has more than 256 bins.
 ctypedef fused code_t:
     uint8_t
     uint16_t

@@ -161,4 +161,45 @@ static inline int64_t fb_in_set(const uint8_t *codes, const uint8_t *set, int64_
     return i;
 }
 
+/* The same for codes of 16 bits, and a set of n_blocks times 256 bits. */
+static inline int64_t fb_in_large_set(const uint16_t *codes, const uint8_t *set, int64_t n_blocks,
+                                      int64_t n, uint8_t *flags) {
+    int64_t i = 0;
+#if defined(__AVX512BW__)
+    /* One permutation looks up 32 codes among 1,024 bits, so a few of them beat a gather. */
+    if (n_blocks <= 64) {
+        __m512i table[32];
+        int64_t n_pairs = (n_blocks + 3) / 4;
+        for (int64_t part = 0; part < 2 * n_pairs; part++) {
+            int64_t left = n_blocks - 2 * part;
+            table[part] = _mm512_maskz_loadu_epi64(left > 1 ? 255 : left > 0 ? 15 : 0,
+                                                   set + (left > 0 ? 64 * part : 0));
+        }
+        for (; i + 32 <= n; i += 32) {
+            __m512i code = _mm512_loadu_si512(codes + i), at = _mm512_srli_epi16(code, 4);
+            __m512i words = _mm512_permutex2var_epi16(table[0], at, table[1]);
+            for (int64_t pair = 1; pair < n_pairs; pair++)
+                words = _mm512_mask_mov_epi16(
+                    words, _mm512_cmpge_epu16_mask(at, _mm512_set1_epi16((short)(64 * pair))),
+                    _mm512_permutex2var_epi16(table[2 * pair], at, table[2 * pair + 1]));
+            words = _mm512_srlv_epi16(words, _mm512_and_si512(code, _mm512_set1_epi16(15)));
+            _mm256_storeu_si256((__m256i *)(flags + i),
+                                _mm512_cvtepi16_epi8(_mm512_and_si512(words, _mm512_set1_epi16(1))));
+        }
+    }
+#endif
+#if defined(__AVX2__)
+    for (; i + 8 <= n; i += 8) {
+        __m256i code = _mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)(codes + i)));
+        __m256i words = _mm256_i32gather_epi32((const int *)set, _mm256_srli_epi32(code, 5), 4);
+        words = _mm256_srlv_epi32(words, _mm256_and_si256(code, _mm256_set1_epi32(31)));
+        words = _mm256_and_si256(words, _mm256_set1_epi32(1));
+        __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128(words),
+                                         _mm256_extracti128_si256(words, 1));
+        _mm_storel_epi64((__m128i *)(flags + i), _mm_packs_epi16(halves, halves));
+    }
+#endif
+    return i;
+}
+
 #endif

@@ -2,7 +2,7 @@
 # are then collected from their provisional bins, and the codes are revised without reading the other
 # values again.
 #
-# Uses base/common, binning/keys, binning/edges, binning/bins.
+# Uses base/common, base/maths, binning/keys, binning/edges, binning/bins.
 
 cpdef enum Finding:
     UNSEEN_VALUE = 1  # a value other than the one that its bin was made for
@@ -32,6 +32,11 @@ cdef void find_bins(
         for i in range(n):
             edge = <int64_t> (fine[0] < keys[i]) + <int64_t> (fine[1] < keys[i])
             bins[i] = edge + <int64_t> (fine[2] < keys[i]) + <int64_t> (fine[3] < keys[i])
+    elif n_edges > 255 and edges[n_edges - 1] == key_of(n_edges - 2):
+        # These look like the edges of levels, in which value v is in bin v + 1.
+        for i in range(n):
+            j = 1 + <int64_t> from_bits(min(max(keys[i], 0), edges[n_edges - 1]))
+            bins[i] = j if edges[j - 1] < keys[i] <= edges[j] else bin_of(edges, n_edges, keys[i])
     elif n_edges > 255 or n < 16:
         for i in range(n):
             bins[i] = bin_of(edges, n_edges, keys[i])
@@ -170,10 +175,8 @@ cdef int64_t find_code(const code_t* codes, int64_t n, code_t code, int64_t* row
     return count
 
 
-cdef inline int64_t find_bin(
-    const BinColumn* column, int64_t code_size, int64_t bin, int64_t* rows
-) noexcept nogil:
-    if code_size == 1:
+cdef inline int64_t find_bin(const BinColumn* column, int64_t bin, int64_t* rows) noexcept nogil:
+    if column.code_size == 1:
         return find_code(<const uint8_t*> column.codes, column.length, <uint8_t> bin, rows)
     return find_code(<const uint16_t*> column.codes, column.length, <uint16_t> bin, rows)
 
@@ -183,7 +186,7 @@ def collect_regions(binned, columns, rows, regions, int n_threads):
 
     `columns` hold the values beside the codes. Dense ones were binned at `rows`, if it is given.
     """
-    cdef int64_t i, j, row, n = len(regions), code_size = binned.code_size
+    cdef int64_t i, j, row, n = len(regions)
     cdef const Region* region = <const Region*> data_of(regions, sizeof(Region), n)
     cdef const Column* column = <const Column*> data_of(columns, sizeof(Column), len(columns))
     cdef const BinColumn* bins = <const BinColumn*> data_of(
@@ -193,7 +196,7 @@ def collect_regions(binned, columns, rows, regions, int n_threads):
     sizes = np.zeros(n + 1, np.int64)
     cdef int64_t* size = int64s(sizes, n + 1)
     for j in prange(n, nogil=True, num_threads=team, schedule="dynamic"):
-        size[j + 1] = find_bin(bins + region[j].feature, code_size, region[j].bin, NULL)
+        size[j + 1] = find_bin(bins + region[j].feature, region[j].bin, NULL)
     offsets = sizes.cumsum()
     cdef const int64_t* offset = int64s(offsets, n + 1)
     position_array, key_array = np.empty((2, offset[n]), np.int64)
@@ -201,7 +204,7 @@ def collect_regions(binned, columns, rows, regions, int n_threads):
     cdef int64_t* keys = int64s(key_array, offset[n])
     for j in prange(n, nogil=True, num_threads=team, schedule="dynamic"):
         if size[j + 1]:
-            find_bin(bins + region[j].feature, code_size, region[j].bin, positions + offset[j])
+            find_bin(bins + region[j].feature, region[j].bin, positions + offset[j])
         for i in range(offset[j], offset[j + 1]):
             row = positions[i]
             if chosen != NULL and bins[region[j].feature].rows == NULL:
@@ -230,7 +233,7 @@ def revise_bins(binned, edges, regions, firsts, found, int n_threads):
 
     `firsts` tells where each feature's regions start, and `found` holds the values inside them.
     """
-    cdef int64_t i, j, code, n = len(firsts) - 1, code_size = binned.code_size
+    cdef int64_t i, j, code, n = len(firsts) - 1
     cdef BinColumn* bins = <BinColumn*> data_of(binned.columns, sizeof(BinColumn), len(binned.columns))
     cdef const Region* region = <const Region*> data_of(regions, sizeof(Region), len(regions))
     cdef const Found* value = <const Found*> data_of(found, sizeof(Found), len(found))
@@ -242,7 +245,7 @@ def revise_bins(binned, edges, regions, firsts, found, int n_threads):
     for j in prange(n, nogil=True, num_threads=team, schedule="dynamic"):
         i = region[first[j]].feature
         column = bins + i
-        if code_size == 1:
+        if column.code_size == 1:
             shift_codes(<uint8_t*> column.codes, column.length, region + first[j], first[j + 1] - first[j])
         else:
             shift_codes(<uint16_t*> column.codes, column.length, region + first[j], first[j + 1] - first[j])
@@ -253,7 +256,7 @@ def revise_bins(binned, edges, regions, firsts, found, int n_threads):
         code = bin_of(keys + offset[j], offset[j + 1] - offset[j], value[i].key)
         if value[i].position < 0:
             continue
-        if code_size == 1:
+        if bins[j].code_size == 1:
             (<uint8_t*> bins[j].codes)[value[i].position] = code
         else:
             (<uint16_t*> bins[j].codes)[value[i].position] = code

@@ -7,25 +7,25 @@ cdef struct BinColumn:
     const uint32_t* rows  # NULL for a dense column; else the ascending rows that have a code
     int64_t length
     int64_t default_bin  # of the other rows
+    int64_t code_size  # in bytes
 
-BIN_COLUMN = int64_record("codes rows length default_bin")
+BIN_COLUMN = int64_record("codes rows length default_bin code_size")
 
 cdef struct Bins:
     const BinColumn* columns
     int64_t n_columns
     int64_t n_rows
-    int64_t code_size
 
 
 cdef Bins bins_of(bins) except *:
     cdef int64_t n_columns = len(bins.columns)
     return Bins(<const BinColumn*> data_of(bins.columns, sizeof(BinColumn), n_columns),
-                n_columns, bins.n_rows, bins.code_size)
+                n_columns, bins.n_rows)
 
 
-cdef inline int64_t stored_code(const Bins* bins, const BinColumn* column, int64_t i) noexcept nogil:
+cdef inline int64_t stored_code(const BinColumn* column, int64_t i) noexcept nogil:
     check_index(i, column.length)
-    if bins.code_size == 1:
+    if column.code_size == 1:
         return (<const uint8_t*> column.codes)[i]
     return (<const uint16_t*> column.codes)[i]
 
@@ -42,10 +42,10 @@ cdef inline int64_t first_stored(const BinColumn* column, int64_t row) noexcept 
     return at + (column.rows[at] < row)
 
 
-cdef inline int64_t code_at(const Bins* bins, const BinColumn* column, int64_t row) noexcept nogil:
+cdef inline int64_t code_at(const BinColumn* column, int64_t row) noexcept nogil:
     if column.rows == NULL:
-        return stored_code(bins, column, row)
+        return stored_code(column, row)
     cdef int64_t at = first_stored(column, row)
     if at < column.length and column.rows[at] == row:
-        return stored_code(bins, column, at)
+        return stored_code(column, at)
     return column.default_bin

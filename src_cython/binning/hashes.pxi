@@ -17,18 +17,18 @@ def hash_numbers(values, int64_t first_row, int n_threads):
 
 
 cdef uint32_t weighted_codes(
-    Bins bins, BinColumn column, const uint32_t* factors, int64_t start, int64_t stop
+    BinColumn column, const uint32_t* factors, int64_t start, int64_t stop
 ) noexcept nogil:
     """The sum over some stored codes of each one's factor times its distance from the default."""
     cdef int64_t i
     cdef uint32_t total = 0
     if column.rows == NULL:
         for i in range(start, stop):
-            total += factors[i] * <uint32_t> stored_code(&bins, &column, i)
+            total += factors[i] * <uint32_t> stored_code(&column, i)
     else:
         for i in range(start, stop):
             total += factors[column.rows[i]] * <uint32_t> (
-                stored_code(&bins, &column, i) - column.default_bin
+                stored_code(&column, i) - column.default_bin
             )
     return total
 
@@ -56,6 +56,6 @@ def hash_bins(table, rows, int64_t first_row, int n_threads):
     for start in range(0, bins.n_rows, HASH_ROWS):
         for j in prange(bins.n_columns, nogil=True, num_threads=team, schedule="static"):
             sums[j] += weighted_codes(
-                bins, bins.columns[j], factors, start, min(start + HASH_ROWS, bins.columns[j].length)
+                bins.columns[j], factors, start, min(start + HASH_ROWS, bins.columns[j].length)
             )
     return result

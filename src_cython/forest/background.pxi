@@ -51,7 +51,7 @@ cdef void flag_left(
     cdef int64_t i
     cdef const BinColumn* column = bins.columns + split.feature
     for i in range(n):
-        obeys[i] = earlier[i] & (not goes_right(split, sets, code_at(bins, column, start + i)))
+        obeys[i] = earlier[i] & (not goes_right(split, sets, code_at(column, start + i)))
 
 
 cdef int64_t group_background(const Explained* job, BatchMemory* memory, int64_t n_players) noexcept nogil:

@@ -59,7 +59,7 @@ cdef void replay_tree(
     for s in range(n_splits):
         check_index(splits[s].feature, bins.n_columns)
         column = bins.columns + splits[s].feature
-        if bins.code_size == 1:
+        if column.code_size == 1:
             replay_column(splits + s, sets, column, <const uint8_t*> column.codes, start, n,
                           s + 1, leaves)
         else:
@@ -86,7 +86,7 @@ cdef void walk_tree(
             check_index(~leaves[row], n_splits)
             split = splits + ~leaves[row]
             node = split.children[
-                goes_right(split, sets, code_at(bins, bins.columns + split.feature, start + row))]
+                goes_right(split, sets, code_at(bins.columns + split.feature, start + row))]
             leaves[row] = ~node
             active[kept] = row
             kept += node >= 0

@@ -77,6 +77,9 @@ cdef class Predictor:
         return Column(<const char*> view.buf + self.columns[j] * view.strides[1], view.strides[0],
                       type, self.kinds[j], NULL, NULL)
 
+    cdef inline int64_t code_size_of(self, int64_t j) noexcept:
+        return 1 + (self.binner.offsets[j + 1] - self.binner.offsets[j] > 255)
+
     cdef void predict_row(self, const Py_buffer* view, int64_t type, int64_t row, double* raw) noexcept:
         cdef uint16_t[FEW_ROWS_FEATURES] codes
         cdef const int64_t* offsets = self.binner.offsets
@@ -135,12 +138,13 @@ cdef class Predictor:
         cdef double* scores = doubles(raw, self.n_outputs * n)
         cdef int team = team_for(n * (self.trees.count + width), n_threads)
         cdef int64_t span = min(span_for(n, team), max(SPAN_BYTES // max(width, 1) // BLOCK, 1) * BLOCK)
-        cdef int64_t stride = (span | 64) * self.binner.code_size  # an odd number of cache lines
+        cdef int64_t stride = span * self.binner.code_size | 64  # an odd number of cache lines
         codes, table = np.zeros(team * width * stride + 64, np.uint8), empty(team * width, BIN_COLUMN)
         cdef char* memory = <char*> bytes_of(codes, len(codes))
         cdef BinColumn* binned = <BinColumn*> data_of(table, sizeof(BinColumn), team * width)
         for j in range(team * width):
-            binned[j] = BinColumn(memory + (-<int64_t> memory & 63) + j * stride, NULL, span, 0)
+            binned[j] = BinColumn(memory + (-<int64_t> memory & 63) + j * stride, NULL, span, 0,
+                                  self.code_size_of(j % width))
         for part in prange(blocks_in(n, span), nogil=True, num_threads=team, schedule="dynamic"):
             self.predict_rows(columns, binned + threadid() * width, part * span,
                               min(span, n - part * span), scores, n)
@@ -149,11 +153,13 @@ cdef class Predictor:
         self, const Column* columns, const BinColumn* binned, int64_t start, int64_t n, double* raw,
         int64_t stride,
     ) noexcept nogil:
-        cdef Bins bins = Bins(binned, self.n_features, 64 * blocks_in(n, 64), self.binner.code_size)
+        cdef Bins bins = Bins(binned, self.n_features, 64 * blocks_in(n, 64))
+        cdef Binner binner = self.binner
         cdef int64_t j, at = 0
         while at < n:
             for j in range(self.n_features):
-                bin_block(&self.binner, columns, j, NULL, start + at, min(BLOCK, n - at),
-                          <char*> binned[j].codes + at * self.binner.code_size)
+                binner.code_size = binned[j].code_size
+                bin_block(&binner, columns, j, NULL, start + at, min(BLOCK, n - at),
+                          <char*> binned[j].codes + at * binner.code_size)
             at += BLOCK
         predict_span(&bins, &self.trees, 0, n, raw + start, stride)

@@ -309,12 +309,12 @@ cdef void load_shap_codes(const Bins* bins, int64_t start, int64_t n, uint16_t* 
         column = bins.columns + j
         if column.rows == NULL:
             for i in range(n):
-                codes[i] = stored_code(bins, column, start + i)
+                codes[i] = stored_code(column, start + i)
         else:
             for i in range(n):
                 codes[i] = column.default_bin
             for i in range(first_stored(column, start), first_stored(column, start + n)):
-                codes[column.rows[i] - start] = stored_code(bins, column, i)
+                codes[column.rows[i] - start] = stored_code(column, i)
         codes += SHAP_ROWS
 
 

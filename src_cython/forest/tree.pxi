@@ -54,5 +54,7 @@ cdef inline void flag_right(
         return
     if code_t is uint8_t:
         done = in_set(codes, set_of(split, sets), n, flags)
+    else:
+        done = in_large_set(codes, set_of(split, sets), split.set_blocks, n, flags)
     for i in range(done, n):
         flags[i] = goes_right(split, sets, codes[i])

@@ -15,11 +15,15 @@ cdef void scale_limits(GrowingTree* tree) noexcept nogil:
     cdef const Limits* limits = &tree.fit.limits
     cdef const Quantiser* q = &tree.quantiser
     cdef double weight = weight_of(layout, totals_of(tree, 0))
+    cdef double noise_scale = q.hessian_scale if layout.n_classes else q.gradient_scale
+    cdef LevelLimits levels = LevelLimits(
+        limits.min_level_rows, limits.min_group_rows, limits.level_l2 * q.hessian_scale,
+        tree.noise * noise_scale / q.hessian_scale * noise_scale, limits.one_hot_bins,
+        limits.max_left_levels)
     tree.scorer = Scorer(
         layout, limits.criterion, limits.min_leaf_rows,
         max(limits.min_weight * q.hessian_scale, limits.min_weight_share * weight),
-        limits.l1 * q.gradient_scale, limits.l2 * q.hessian_scale, limits.category_rows,
-        limits.one_hot_bins, limits.max_left_levels, tree.fit.monotone)
+        limits.l1 * q.gradient_scale, limits.l2 * q.hessian_scale, levels, tree.fit.monotone)
     tree.gain_unit = 1 / q.hessian_scale if layout.n_classes else (
         q.hessian_scale / q.gradient_scale / q.gradient_scale)
     tree.min_gain = max(

@@ -29,7 +29,8 @@ cdef struct Limits:
     int64_t max_depth
     int64_t min_leaf_rows
     int64_t min_split_rows
-    int64_t category_rows
+    int64_t min_level_rows
+    int64_t min_group_rows
     int64_t one_hot_bins
     int64_t max_left_levels
     double min_weight  # a leaf's weight is its Hessian, or the weight of its classes
@@ -38,6 +39,7 @@ cdef struct Limits:
     double min_gain_per_weight  # the same limit, for each unit of the root's weight
     double l1
     double l2
+    double level_l2
     double level_share  # each depth samples this share of the tree's columns
     double column_share  # each node samples this share of its depth's columns
     bint split_without_gain  # as CART does, to get past symmetric targets such as XOR
@@ -66,6 +68,7 @@ cdef struct Fit:
     const double* column_weights  # each column's positive odds of being sampled, or NULL
     int64_t set_bytes  # the size of the largest set of bins that a split can have
     bint monotone  # whether any feature has a monotonic constraint
+    bint discounts_chance  # whether any feature has so many levels that their noise matters
     void* shard_link  # a ShardLink, or NULL on one machine
 
 cdef struct Leaf:
@@ -114,7 +117,7 @@ cdef struct Workspace:
 
 # What a worker learns of its rows' statistics. Each pair is for the gradients, then the Hessians.
 cdef struct Sizes:
-    ExactSum[2] sums
+    ExactSum[3] sums  # the third is of the squares of the gradients, or of the classes' weights
     double[2] largest
     double least_hessian
 
@@ -126,6 +129,7 @@ cdef struct Worker:
     void* cells
     void* prefix
     double* scratch
+    double* level_scratch[2]  # for each scan
     int64_t* leaf_sums
 
 cdef struct Team:
@@ -147,6 +151,7 @@ cdef struct GrowingTree:
     Quantiser quantiser
     Scorer scorer
     double[2] bounds  # on the summed sizes of the gradients and Hessians of all rows, sampled or not
+    double noise  # as in LevelLimits, but in the units of the statistics
     double gain_unit
     double min_gain
     # How far it has grown.

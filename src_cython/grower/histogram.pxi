@@ -40,12 +40,13 @@ cdef struct Picks:
 
 cdef inline void add_dense(
     const Tile* tile, const code_t* codes, const float* stats, const uint32_t* rows, int64_t n,
-    const cell_t* values, const int32_t* planes, cell_t* cells, const Picks* picks,
+    const cell_t* values, const int32_t* planes, cell_t* cells, const Picks* picks, int64_t n_wide,
 ) noexcept nogil:
     cdef int64_t i, j, cell, width = tile.width, row_size = tile.row_size
     cdef int64_t lane_cells = LANE_CELLS if code_t is uint8_t else tile.lane_cells
     cdef int64_t n_picks = picks.count if picks != NULL else 0
     cdef const code_t* row
+    cdef uint16_t code
     cdef cell_t* lanes
     cdef cell_t value
     for i in range(n):
@@ -66,6 +67,11 @@ cdef inline void add_dense(
             add_lanes(lanes + 16 * lane_cells, row + 16, width - 16, lane_cells, value)
         else:
             add_lanes(lanes, row, width, lane_cells, value)
+        for j in range(n_wide):
+            memcpy(&code, <const char*> (row + width) + 2 * j, 2)
+            cell = tile.wide_cells[j] + code
+            check_index(cell, tile.n_cells)
+            lanes[cell] = plus(lanes[cell], value)
 
 
 cdef void add_sparse(
@@ -167,8 +173,9 @@ cdef const Picks* pick_lanes(const Accumulator* acc, const Tile* tile, Picks* pi
         return NULL
     for r in range(tile.first_run, tile.stop_run):
         for f in range(layout.runs[r].first, layout.runs[r].stop):
-            if layout.features[f].implied_bin < 0 and not needs(layout, acc.column_mask, f):
-                unused |= <uint64_t> 1 << (layout.features[f].source // tile.lane_cells)
+            lane = layout.features[f].source // tile.lane_cells
+            if lane < tile.width and not needs(layout, acc.column_mask, f):
+                unused |= <uint64_t> 1 << lane
     picks.count = 0
     for lane in range(tile.width):
         picks.lanes[picks.count], picks.cells[picks.count] = lane, lane * tile.lane_cells
@@ -277,11 +284,15 @@ cdef void accumulate(
         if tile.starts != NULL:
             add_sparse(tile, q.stats, rows, n, &values[0], planes, cells)
         elif acc.layout.code_size > 1:
-            add_dense(tile, <const uint16_t*> codes, q.stats, rows, n, &values[0], planes, cells, picks)
+            add_dense(tile, <const uint16_t*> codes, q.stats, rows, n, &values[0], planes, cells,
+                      picks, tile.n_wide)
         elif picks != NULL:
-            add_dense(tile, codes, q.stats, rows, n, &values[0], planes, cells, picks)
+            add_dense(tile, codes, q.stats, rows, n, &values[0], planes, cells, picks, tile.n_wide)
+        elif tile.n_wide:
+            add_dense(tile, codes, q.stats, rows, n, &values[0], planes, cells, <const Picks*> NULL,
+                      tile.n_wide)
         else:  # the usual case gets a loop of its own
-            add_dense(tile, codes, q.stats, rows, n, &values[0], planes, cells, <const Picks*> NULL)
+            add_dense(tile, codes, q.stats, rows, n, &values[0], planes, cells, <const Picks*> NULL, 0)
         at, rows, left, held_rows, held_mass = at + n, rows + n, left - n, held_rows + n, held_mass + mass
     flush(acc, tile, cells, flushed)
 

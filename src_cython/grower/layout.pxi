@@ -16,6 +16,7 @@ cdef enum:
     LANE_CELLS = 260  # at 256, every lane's commonest bin would compete for one cache set
 
 BYTE_LANE_CELLS = LANE_CELLS
+GRADIENT_CHANNEL, FIRST_CLASS_CHANNEL = GRADIENT, FIRST_CLASS
 
 cdef struct Feature:
     int64_t number  # in the table of bins
@@ -26,8 +27,10 @@ cdef struct Feature:
     int64_t implied_bin  # a bin that no row is added to, since the total implies it; or -1
     int64_t categorical
     int64_t monotone
+    int64_t mean_channel  # if it holds levels' means, the channel of their target; else 0
 
-FEATURE = int64_record("number column cell n_bins source implied_bin categorical monotone")
+FEATURE = int64_record(
+    "number column cell n_bins source implied_bin categorical monotone mean_channel")
 
 # Consecutive features of one tile, handled in one loop however few bins each has.
 cdef struct Run:
@@ -44,7 +47,9 @@ RUN = int64_record("first stop cell n_cells output work has_missing")
 cdef struct Tile:
     const void* codes  # dense: rows of row_size codes; sparse: the packed cells of each row
     const int64_t* starts  # where each row's cells start; NULL in a dense tile
-    int64_t width  # its number of lanes
+    int64_t width  # its number of lanes, apart from the wide ones
+    int64_t n_wide  # lanes of two bytes that follow the others, for features of many levels
+    const int64_t* wide_cells  # where the cells of each start
     int64_t row_size
     int64_t lane_cells
     int64_t n_cells
@@ -55,7 +60,8 @@ cdef struct Tile:
     int64_t stop_run
 
 TILE = int64_record(
-    "codes starts width row_size lane_cells n_cells total_cells links n_links first_run stop_run")
+    "codes starts width n_wide wide_cells row_size lane_cells n_cells total_cells links n_links "
+    "first_run stop_run")
 
 cdef struct Layout:
     const Feature* features

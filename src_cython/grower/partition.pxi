@@ -44,7 +44,7 @@ cdef void mark_exceptions(
     cdef bint usual = goes_right(split, sets, column.default_bin)
     cdef int64_t i
     for i in range(first, stop):
-        marks[column.rows[i]] ^= goes_right(split, sets, stored_code(bins, column, i)) != usual
+        marks[column.rows[i]] ^= goes_right(split, sets, stored_code(column, i)) != usual
 
 
 cdef int64_t partition_rows(
@@ -77,8 +77,8 @@ cdef int64_t partition_rows(
                 flags[i] = marks[block[i]] ^ usual
         elif column.rows != NULL:
             for i in range(size):
-                flags[i] = goes_right(split, sets, code_at(bins, column, block[i]))
-        elif bins.code_size == 1:
+                flags[i] = goes_right(split, sets, code_at(column, block[i]))
+        elif column.code_size == 1:
             gather_flags(split, sets, <const uint8_t*> column.codes, block, size, flags)
         else:
             gather_flags(split, sets, <const uint16_t*> column.codes, block, size, flags)

@@ -49,6 +49,12 @@ cdef void measure_rows(const GrowingTree* tree, const uint32_t* rows, int64_t n,
     add_terms(sizes.sums + 1, hessians, n, bits_of(float_at(hessian)))
     sizes.largest[1] = max(sizes.largest[1], float_at(hessian))
     sizes.least_hessian = min(sizes.least_hessian, float_at(least))
+    cdef double* squares = &hessians[0] if tree.fit.layout.n_classes else &gradients[0]
+    cdef double largest = float_at(hessian if tree.fit.layout.n_classes else gradient)
+    if tree.fit.discounts_chance:
+        for i in range(n):
+            squares[i] *= squares[i]
+        add_terms(sizes.sums + 2, squares, n, bits_of(largest * largest))
 
 
 cdef void move_to_table(const GrowingTree* tree, uint32_t* rows, int64_t n) noexcept nogil:
@@ -95,8 +101,9 @@ cdef void measure_task(const GrowingTree* tree, const void* _, int worker) noexc
 cdef void merge_sizes(Sizes* total, const Sizes* part) noexcept nogil:
     cdef int i
     total.least_hessian = min(total.least_hessian, part.least_hessian)
-    for i in range(2):
+    for i in range(3):
         merge_sums(total.sums + i, &part.sums[i])
+    for i in range(2):
         total.largest[i] = max(total.largest[i], part.largest[i])
 
 
@@ -154,12 +161,13 @@ cdef int choose_scales(GrowingTree* tree) noexcept nogil:
     run_task(tree, measure_task, NULL, tree.fit.n_rows)
     for worker in range(1, tree.team.size):
         merge_sizes(sizes, &tree.team.workers[worker].sizes)
-    if sum_words(tree, sizes.sums, 2 * SUM_WORDS) != GROWN:
+    if sum_words(tree, sizes.sums, 3 * SUM_WORDS) != GROWN:
         return SHARDS_FAILED
     for i in range(2):
         tree.bounds[i] = value_of(sizes.sums + i)
     if not tree.bounds[0] + tree.bounds[1] < INFINITY:
         return NOT_FINITE
+    tree.noise = value_of(sizes.sums + 2) / tree.bounds[1]
     if q.sampler.odds != NULL:
         # A row above 1 / odds is always drawn, so each row that was not measured is below that.
         for i in range(2):

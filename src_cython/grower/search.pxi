@@ -1,8 +1,8 @@
 # Building a leaf's histogram and finding its best split, with the work spread over the team.
 # The job of each task here is a Search.
 #
-# Uses base/common, grower/layout, grower/histogram, grower/split, grower/growth, grower/shards,
-# grower/columns.
+# Uses base/common, forest/tree, grower/layout, grower/histogram, grower/split, grower/levels,
+# grower/growth, grower/shards, grower/columns.
 
 
 cdef inline double* partial_of(const GrowingTree* tree, int64_t leaf, int64_t row_group) noexcept nogil:
@@ -60,6 +60,35 @@ cdef inline void merge_run(const GrowingTree* tree, const Search* search, const 
     for group in range(1, search.row_groups):
         combine(&tree.fit.layout, run, totals_of(tree, search.leaf), histogram_of(tree, search.leaf),
                 partial_of(tree, search.leaf, group), 1)
+
+
+cdef void scan_run(Scan* scan, const Run* run, const uint8_t* allowed) noexcept nogil:
+    """`allowed` has a flag for each column, or is NULL to allow all."""
+    cdef const Feature* features = scan.scorer.layout.features
+    cdef int64_t first = run.first, stop
+    while first < run.stop:
+        stop = run.stop
+        if allowed != NULL:
+            stop = first + 1
+            while stop < run.stop and allowed[features[stop].column] == allowed[features[first].column]:
+                stop += 1
+        if allowed == NULL or allowed[features[first].column]:
+            if features[first].categorical:
+                scan_levels(scan, first)
+            else:
+                scan_ordered(scan, first, stop, run.has_missing)
+        first = stop
+
+
+cdef void describe_split(const Scan* scan, Split* split, uint8_t* right_set, double* left) noexcept nogil:
+    """Turn the best candidate into a split, and find the totals of its left side."""
+    cdef const Feature* feature = scan.scorer.layout.features + scan.best.feature
+    memset(split, 0, sizeof(Split))
+    split.feature, split.gain = feature.number, scan.best.gain
+    if feature.categorical:
+        describe_set(scan, split, right_set, left)
+    else:
+        describe_threshold(scan, split, left)
 
 
 cdef void finish_run(
@@ -151,11 +180,14 @@ cdef bint can_split(const GrowingTree* tree, int64_t leaf) noexcept nogil:
         and weight >= 2 * tree.scorer.min_weight and heaviest_class < weight)
 
 
-cdef void start_scan(const GrowingTree* tree, int64_t leaf, double* scratch, Scan* scan) noexcept nogil:
+cdef void start_scan(
+    const GrowingTree* tree, int64_t leaf, double* scratch, double* level_scratch, Scan* scan
+) noexcept nogil:
     """The scan gets no histogram if there is no such leaf, or if it cannot be split."""
     scan.scorer, scan.histogram, scan.best.gain, scan.best.feature = &tree.scorer, NULL, -1, -1
     if leaf >= 0 and can_split(tree, leaf):
         scan.scratch, scan.room = scratch, tree.fit.layout.run_cells
+        start_level_search(scan, level_scratch)
         scan.histogram, scan.totals = histogram_of(tree, leaf), totals_of(tree, leaf)
         scan.low, scan.high = tree.memory.leaves[leaf].low, tree.memory.leaves[leaf].high
         scan.weight = weight_of(&tree.fit.layout, scan.totals)
@@ -167,8 +199,8 @@ cdef void scan_task(const GrowingTree* tree, const void* job, int worker) noexce
     cdef const Layout* layout = &tree.fit.layout
     cdef Worker* me = tree.team.workers + worker
     cdef int64_t r
-    start_scan(tree, search.leaf, me.scratch, me.scans)
-    start_scan(tree, search.sibling, me.scratch, me.scans + 1)
+    start_scan(tree, search.leaf, me.scratch, me.level_scratch[0], me.scans)
+    start_scan(tree, search.sibling, me.scratch, me.level_scratch[1], me.scans + 1)
     if search.scan_builds:
         build_task(tree, search, worker)
         return

@@ -2,8 +2,8 @@
 #
 # One vectorised loop scores a whole run of features: at a feature's last bin the right side is
 # empty, so no boundary needs a test. Missing values are bin 0 and so go left; sending them right,
-# and ordering categories, each rewrite one feature's sums and score them with the same loop.
-# Among equal gains the lowest feature wins, then the lowest threshold.
+# and ordering levels (grower/levels), each rewrite one feature's sums and score them with the same
+# loop. Among equal gains the lowest feature wins, then the lowest threshold.
 #
 # Uses base/common, base/maths, forest/tree, grower/layout.
 
@@ -14,6 +14,14 @@ cpdef enum Criterion:
     GAIN_RATIO
     ERROR
 
+cdef struct LevelLimits:
+    double min_rows  # of a level that is ordered by itself; also the weight of the prior
+    double min_group_rows  # between one cut of the order and the next
+    double l2  # added to the other
+    double noise  # the sum of the squares of the rows' gradients, or weights, over their weight
+    int64_t one_hot_bins  # a feature with no more bins splits one level from the rest
+    int64_t max_left
+
 # In the histogram's integer units.
 cdef struct Scorer:
     const Layout* layout
@@ -22,9 +30,7 @@ cdef struct Scorer:
     double min_weight
     double l1
     double l2
-    double category_rows  # a level with fewer rows is not ordered; also the weight of the prior
-    int64_t one_hot_bins  # a feature with no more bins splits one level from the rest
-    int64_t max_left_levels
+    LevelLimits levels
     bint bounded  # whether leaf values can meet a monotone constraint's bounds
 
 cdef struct Candidate:
@@ -32,7 +38,9 @@ cdef struct Candidate:
     int64_t feature
     int64_t bin
     bint missing_left
-    uint8_t[32] left_set
+    # Of a split on levels, in the memory of the worker that found it.
+    uint8_t* right_set
+    double* left_totals
 
 cdef struct Scan:
     const Scorer* scorer
@@ -43,6 +51,7 @@ cdef struct Scan:
     double low  # bounds on leaf values
     double high
     double* scratch  # (4 + channels) arrays of `room` doubles
+    double* level_scratch
     int64_t room
     Candidate best
 
@@ -157,35 +166,74 @@ cdef inline void class_scores(
         out[i] = score + ((out[i] - score) * weight / wl if wl > 1e-12 * total else 0)
 
 
-cdef int64_t best_cell(
-    Scan* scan, const double* sums, int64_t stride, int64_t n, int64_t monotone, double* gain
+cdef inline const double* left_weights(const Scan* scan, const double* sums, int64_t stride) noexcept nogil:
+    """The weight of the left side at each of the cells that were just scored."""
+    if scan.scorer.criterion == LEAST_SQUARES:
+        return sums + HESSIAN * stride
+    return scan.scratch + scan.room
+
+
+cdef void score_cells(
+    Scan* scan, const double* sums, int64_t stride, int64_t n, int64_t monotone
 ) noexcept nogil:
-    """The first cell of greatest gain, or -1 if none is allowed or matches the best so far."""
+    """Start the scratch with the gain of each cell as a left side, or -1 if it is not allowed."""
     cdef double* gains = scan.scratch
-    cdef double* class_weights = scan.scratch + scan.room
-    cdef const double* weights = class_weights
+    cdef const double* weights = left_weights(scan, sums, stride)
     cdef double rows = scan.scorer.min_rows, weight = scan.scorer.min_weight, score = scan.score
     cdef double most_rows = scan.totals[COUNT] - rows, most_weight = scan.weight - weight
-    cdef int64_t i, best = -1
+    cdef int64_t i
     cdef bint allowed
     check_index(n - 1, scan.room)
     if scan.scorer.criterion == LEAST_SQUARES:
         gradient_scores(scan, sums, stride, n, monotone, gains)
-        weights = sums + HESSIAN * stride
     else:
-        class_scores(scan, sums, stride, n, gains, class_weights)
+        class_scores(scan, sums, stride, n, gains, scan.scratch + scan.room)
     for i in range(n):
         allowed = ((sums[i] >= rows) & (sums[i] <= most_rows) & (weights[i] >= weight)
                    & (weights[i] <= most_weight) & (gains[i] > -INFINITY))
         gains[i] = max(gains[i] - score, 0.) if allowed else -1.
+
+
+cdef void forbid_falling(
+    Scan* scan, const double* sums, int64_t stride, int64_t n, int64_t channel
+) noexcept nogil:
+    """Forbid the cells at which the levels with the greater means would predict less.
+
+    Such a split has found that a row's own target is missing from its mean. That is so where rows
+    compete for a label, and it does not hold at prediction.
+    """
+    cdef double* gains = scan.scratch
+    cdef const double* weights = left_weights(scan, sums, stride)
+    cdef const double* left = sums + channel * stride
+    cdef double total = scan.totals[channel], weight = scan.weight
+    cdef double sign = -1 if scan.scorer.criterion == LEAST_SQUARES else 1  # values oppose gradients
+    cdef int64_t i
+    for i in range(n):
+        gains[i] = -1. if sign * (left[i] * weight - total * weights[i]) > 0 else gains[i]
+
+
+cdef int64_t best_scored(const Scan* scan, int64_t n, double* gain) noexcept nogil:
+    """The first cell of greatest gain, or -1 if none is allowed or matches the best so far."""
+    cdef const double* gains = scan.scratch
+    cdef int64_t i, best = -1, first = n
+    for i in range(n):
         best = max(best, bits_of(gains[i]))  # as integers, which vectorises
     gain[0] = from_bits(best)
     if best < 0 or gain[0] < scan.best.gain:
         return -1
-    cdef int64_t first = n
     for i in range(n):
         first = min(first, i if bits_of(gains[i]) == best else n)
     return first
+
+
+cdef int64_t best_cell(
+    Scan* scan, const double* sums, int64_t stride, int64_t n, const Feature* feature, double* gain
+) noexcept nogil:
+    """`best_scored`, among the cells that the feature's constraints allow."""
+    score_cells(scan, sums, stride, n, feature.monotone)
+    if feature.mean_channel:
+        forbid_falling(scan, sums, stride, n, feature.mean_channel)
+    return best_scored(scan, n, gain)
 
 
 cdef inline bint beats(const Scan* scan, double gain, int64_t feature) noexcept nogil:
@@ -235,7 +283,7 @@ cdef inline bint may_beat(const Scan* scan, int64_t cell, int64_t n, bint missin
 
 
 cdef void scan_ordered(Scan* scan, int64_t first, int64_t stop, bint has_missing) noexcept nogil:
-    """Thresholds on consecutive features, which share one monotone direction."""
+    """Thresholds on consecutive features, which have the same constraints."""
     cdef const Layout* layout = scan.scorer.layout
     cdef const Feature* features = layout.features
     cdef double* shifted = scan.scratch + 4 * scan.room
@@ -244,8 +292,10 @@ cdef void scan_ordered(Scan* scan, int64_t first, int64_t stop, bint has_missing
     cdef int64_t n = features[stop - 1].cell + features[stop - 1].n_bins - start
     cdef double gain
     cdef int64_t cell = -1
+    if not holds(layout, scan.totals, features[f].mean_channel):
+        return
     if may_beat(scan, start, n, True):
-        cell = best_cell(scan, scan.histogram + start, layout.n_cells, n, features[f].monotone, &gain)
+        cell = best_cell(scan, scan.histogram + start, layout.n_cells, n, features + f, &gain)
     if cell >= 0:
         while start + cell >= features[f].cell + features[f].n_bins:
             f += 1
@@ -255,149 +305,32 @@ cdef void scan_ordered(Scan* scan, int64_t first, int64_t stop, bint has_missing
         if scan.histogram[features[f].cell] == 0 or not may_beat(scan, features[f].cell, n, False):
             continue
         if features[f].monotone:  # missing values have no order, so they may be parted off anyway
-            cell = best_cell(scan, scan.histogram + features[f].cell, layout.n_cells, 1, 0, &gain)
+            score_cells(scan, scan.histogram + features[f].cell, layout.n_cells, 1, 0)
+            cell = best_scored(scan, 1, &gain)
             propose(scan, gain, f, cell, True)
         for channel in range(layout.n_channels):
             sums = scan.histogram + channel * layout.n_cells + features[f].cell
             for i in range(n if holds(layout, scan.totals, channel) else 0):
                 shifted[channel * scan.room + i] = sums[i] - sums[0]
         # The last bin has no edge to be a threshold.
-        cell = best_cell(scan, shifted, scan.room, n - 1, features[f].monotone, &gain)
+        cell = best_cell(scan, shifted, scan.room, n - 1, features + f, &gain)
         propose(scan, gain, f, cell, False)
 
 
-cdef int64_t order_levels(
-    const Scan* scan, const Feature* feature, int64_t channel, uint8_t* order
-) noexcept nogil:
-    """Sort the levels that have enough rows by their smoothed mean in a channel."""
-    cdef const Layout* layout = scan.scorer.layout
-    cdef const double* counts = scan.histogram + feature.cell
-    cdef double[256] weights
-    cdef int32_t[256] keys
-    cdef int32_t key, rank
-    cdef int64_t i, j, n = 0
-    cdef double rows = scan.scorer.category_rows, centre = scan.totals[channel] / scan.weight
-    cdef double prior = (rows - 1) * scan.weight / scan.totals[COUNT], excess
-    cdef float mean
-    memcpy(weights, counts + HESSIAN * layout.n_cells, 8 * feature.n_bins if holds(
-        layout, scan.totals, HESSIAN) else 0)
-    if not holds(layout, scan.totals, HESSIAN):
-        memset(weights, 0, 8 * feature.n_bins)
-    for j in range(FIRST_CLASS + 1, FIRST_CLASS + layout.n_classes):
-        for i in range(feature.n_bins if scan.totals[j] > 0 else 0):
-            weights[i] += counts[j * layout.n_cells + i]
-    for i in range(feature.n_bins):
-        excess = in_bin(counts + channel * layout.n_cells, i) - centre * in_bin(weights, i)
-        mean = excess / (in_bin(weights, i) + prior)
-        memcpy(&key, &mean, 4)
-        # An integer that sorts as the mean does, with the level in its low byte.
-        keys[n] = (key ^ (key >> 31 & 0x7FFFFFFF)) & ~255 | i
-        n += in_bin(counts, i) >= rows
-    for i in range(n, (n + 15) & ~15):
-        keys[i] = 0x7FFFFFFF
-    for i in range(n):  # ranking is quadratic, but vectorises and never mispredicts
-        key, rank = keys[i], 0
-        for j in range((n + 15) & ~15):
-            rank += keys[j] < key
-        order[rank] = key & 255
-    return n
-
-
-cdef void scan_order(Scan* scan, int64_t f, const uint8_t* order, int64_t n, int step) noexcept nogil:
-    """Send the first few of n levels left, reading `order` forward or backward."""
-    cdef const Layout* layout = scan.scorer.layout
-    cdef double* ordered = scan.scratch + 4 * scan.room
-    cdef const double* sums
-    cdef int64_t i, channel
-    cdef double running, gain
-    for channel in range(layout.n_channels):
-        sums, running = scan.histogram + channel * layout.n_cells + layout.features[f].cell, 0
-        for i in range(n if holds(layout, scan.totals, channel) else 0):
-            running += in_bin(sums, order[i * step])
-            ordered[channel * scan.room + i] = running
-    cdef int64_t last = best_cell(scan, ordered, scan.room, n, 0, &gain)
-    if propose(scan, gain, f, last, False):
-        memset(scan.best.left_set, 0, 32)
-        for i in range(last + 1):
-            scan.best.left_set[order[i * step] >> 3] |= 1 << (order[i * step] & 7)
-
-
-cdef void scan_categorical(Scan* scan, int64_t f) noexcept nogil:
-    """Subsets of levels: exact for gradients and two classes, else each class against the rest."""
-    cdef const Layout* layout = scan.scorer.layout
-    cdef uint8_t[256] order
-    cdef int64_t i, n, channel, present = 0, most = scan.scorer.max_left_levels
-    for channel in range(FIRST_CLASS, FIRST_CLASS + layout.n_classes):
-        present += scan.totals[channel] > 0
-    for channel in range(FIRST_CLASS if layout.n_classes else GRADIENT, layout.n_channels):
-        if not holds(layout, scan.totals, channel):
-            continue
-        n = order_levels(scan, layout.features + f, channel, order)
-        if n == 0:
-            return
-        if layout.features[f].n_bins <= scan.scorer.one_hot_bins:
-            for i in range(n):
-                scan_order(scan, f, order + i, 1, 1)
-        else:
-            scan_order(scan, f, order, min(n, most), 1)
-            # Rare levels stay right, so with any of them the two directions differ.
-            if n > most or scan.scratch[4 * scan.room + n - 1] < scan.totals[COUNT]:
-                scan_order(scan, f, order + n - 1, min(n, most), -1)
-        if present == 2:
-            return
-
-
-cdef void scan_run(Scan* scan, const Run* run, const uint8_t* allowed) noexcept nogil:
-    """`allowed` has a flag for each column, or is NULL to allow all."""
-    cdef const Feature* features = scan.scorer.layout.features
-    cdef int64_t first = run.first, stop
-    while first < run.stop:
-        stop = run.stop
-        if allowed != NULL:
-            stop = first + 1
-            while stop < run.stop and allowed[features[stop].column] == allowed[features[first].column]:
-                stop += 1
-        if allowed == NULL or allowed[features[first].column]:
-            if features[first].categorical:
-                scan_categorical(scan, first)
-            else:
-                scan_ordered(scan, first, stop, run.has_missing)
-        first = stop
-
-
-cdef void describe_split(
-    const Scan* scan, Split* split, uint8_t* right_set, double* left
-) noexcept nogil:
-    """Turn the best candidate into a split, and find the totals of its left side."""
+cdef void describe_threshold(const Scan* scan, Split* split, double* left) noexcept nogil:
+    """Complete the split from the best candidate, and find the totals of its left side."""
     cdef const Layout* layout = scan.scorer.layout
     cdef const Candidate* best = &scan.best
     cdef const Feature* feature = layout.features + best.feature
     cdef const double* counts = scan.histogram + feature.cell
     cdef const double* sums
-    cdef int64_t b, channel, last = best.bin
+    cdef int64_t channel, last = best.bin
     for channel in range(layout.n_channels):
         sums, left[channel] = counts + channel * layout.n_cells, 0
-        if not holds(layout, scan.totals, channel):
-            continue
-        if not feature.categorical:
+        if holds(layout, scan.totals, channel):
             left[channel] = sums[best.bin] - (0 if best.missing_left else sums[0])
-        for b in range(feature.n_bins if feature.categorical else 0):
-            left[channel] += in_bin(sums, b) * (best.left_set[b >> 3] >> (b & 7) & 1)
-    # Whatever the node has not seen follows most of its rows.
-    cdef bint mostly_left = 2 * left[COUNT] > scan.totals[COUNT]
-    memset(split, 0, sizeof(Split))
-    split.feature, split.gain = feature.number, best.gain
-    if feature.categorical:
-        split.set_blocks = 1
-        memset(right_set, 0, SET_BLOCK)
-        for b in range(256):
-            if b < feature.n_bins and in_bin(counts, b) > 0:
-                right_set[b >> 3] |= ~best.left_set[b >> 3] & 1 << (b & 7)
-            else:
-                right_set[b >> 3] |= (not mostly_left) << (b & 7)
-        split.missing_left = not right_set[0] & 1
-        return
-    split.missing_left = best.missing_left if counts[0] > 0 else mostly_left
+    # If the node has no missing values, they follow most of its rows.
+    split.missing_left = best.missing_left if counts[0] > 0 else 2 * left[COUNT] > scan.totals[COUNT]
     while 0 < last < feature.n_bins - 1 and counts[last + 1] == counts[last]:
         last += 1
     split.threshold = (best.bin + last) // 2  # the middle of a gap that holds none of the rows

@@ -1,7 +1,7 @@
 # The grower's interface to Python. It owns the memory, and shares a stage's trees among threads.
 #
 # Uses base/common, binning/bins, forest/tree, grower/layout, grower/sampling, grower/histogram,
-# grower/growth, grower/shards, grower/labels, grower/grower.
+# grower/levels, grower/growth, grower/shards, grower/labels, grower/grower.
 
 # What a stage's trees are grown from, and where they go. Each tree has room for `capacity` leaves.
 cdef struct StageData:
@@ -120,6 +120,7 @@ cdef class Grower:
         fit.column_weights = doubles(column_weights, fit.n_columns)
         most_bins = table.features["n_bins"][table.features["categorical"] != 0].max(initial=0)
         fit.set_bytes = SET_BLOCK * blocks_in(most_bins, 8 * SET_BLOCK)
+        fit.discounts_chance = most_bins > FREE_LEVELS
         fit.monotone = table.features["monotone"].any()
         if table.interactions is not None:
             group_offsets, columns, column_offsets, groups = table.interactions
@@ -182,11 +183,14 @@ cdef class Grower:
     cdef Worker* allocate_workers(self, int64_t capacity, int n_workers) except NULL:
         cdef const Layout* layout = &self.fit.layout
         cdef Worker* workers = <Worker*> self.reserve(n_workers, sizeof(Worker))
-        cdef int i
+        cdef int i, scan
         for i in range(n_workers):
             workers[i].cells = self.reserve(layout.tile_cells * (layout.n_channels - 1), 8)
             workers[i].prefix = self.reserve(layout.run_cells, sizeof(Pair))
             workers[i].scratch = <double*> self.reserve(layout.run_cells * (4 + layout.n_channels), 8)
+            for scan in range(2):
+                workers[i].level_scratch[scan] = <double*> self.reserve(
+                    level_scratch_size(layout.run_cells, layout.n_channels), 8)
             if self.fit.limits.samples:
                 workers[i].leaf_sums = <int64_t*> self.reserve(capacity * LEAF_COPIES * LEAF_WORDS, 8)
         return workers

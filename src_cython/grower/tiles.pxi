@@ -76,15 +76,15 @@ cdef void place_entries(
     cdef int64_t i, n, implied = feature.implied_bin
     if column.rows != NULL:
         for i in range(first_stored(column, start), first_stored(column, stop)):
-            place(ends, cells, column.rows[i], feature.source + stored_code(bins, column, i))
+            place(ends, cells, column.rows[i], feature.source + stored_code(column, i))
         return
     while start < stop:
         n = 0
         for i in range(start, min(start + BLOCK, stop)):
             rows[n] = i
-            n += stored_code(bins, column, i) != implied
+            n += stored_code(column, i) != implied
         for i in range(n):
-            place(ends, cells, rows[i], feature.source + stored_code(bins, column, rows[i]))
+            place(ends, cells, rows[i], feature.source + stored_code(column, rows[i]))
         start += BLOCK
 
 

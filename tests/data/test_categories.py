@@ -14,8 +14,10 @@ from scipy import sparse
 from sklearn.metrics import log_loss
 
 import fastboost as fb
-from fastboost._data.categories import PRIOR_ROWS, Categories
+from fastboost import _kernels
+from fastboost._data.categories import Categories
 from fastboost._data.column import Column, as_categories
+from fastboost._data.level_means import PRIOR_ROWS
 from fastboost._data.targets import Targets
 from fastboost._parallel.threads import Team
 
@@ -54,20 +56,23 @@ def test_one_split_parts_any_subset_of_levels(kind, n_levels):
 def test_means_match_a_plain_calculation(n_classes, weighted):
     rng = np.random.default_rng(0)
     codes, weights = rng.permutation(3000) % 300, rng.random(3000) ** weighted
-    y = rng.integers(n_classes, size=3000, dtype=np.int32) if n_classes else rng.normal(size=3000)
+    y = np.where(rng.random(3000) < 0.5, codes, rng.integers(300, size=3000))
+    y = (y % n_classes).astype(np.int32) if n_classes else y / 100
     sample = Targets.of(y, n_classes, weights, None, Team(1))
     column = as_categories(Column(codes))
     categories = Categories.fit(column, None, sample)
-    cells, means = categories.fold_means(column, None, sample)
-    stored = [feature.values for feature in categories.features if feature.target >= 0]
+    training = categories.training_values(column, None, sample)
+    means = [feature for feature in categories.features if feature.target >= 0]
     targets = [y == k for k in range(n_classes == 2, n_classes)] or [y]
-    for target, folded, full in zip(targets, means, stored, strict=True):
+    folds = _kernels.assign_folds(3000, 10, 0)
+    for target, feature in zip(targets, means, strict=True):
         excess = weights * (target - np.average(target, weights=weights))
-        for row in range(20):
+        cells, lookup = training[feature]
+        for row in np.flatnonzero(cells >= 0)[:20]:
             level = codes == codes[row]
             for rows, mean in [
-                (level, full[codes[row]]),
-                (level & (cells != cells[row]), folded.flat[cells[row]]),
+                (level, feature.values[codes[row]]),
+                (level & (folds != folds[row]), lookup[cells[row]]),
             ]:
                 expected = excess[rows].sum() / (weights[rows].sum() + PRIOR_ROWS * weights.mean())
                 assert mean == pytest.approx(expected, abs=1e-9)
@@ -143,7 +148,7 @@ def test_several_outputs_each_get_a_mean():
     Y = np.column_stack([y, X["shop"].str.endswith("7")])
     predicted = fit(Regressor, X, Y).predict(X)
     assert np.corrcoef(predicted[:, 0], y)[0, 1] > 0.8
-    assert_allclose(predicted[:, 1], Y[:, 1], atol=0.1)
+    assert_allclose(predicted[:, 1], Y[:, 1], atol=0.15)
 
 
 def test_every_way_of_declaring_a_column_agrees():

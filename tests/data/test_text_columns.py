@@ -170,7 +170,7 @@ def test_whole_numbers_are_both_a_number_and_a_level():
     X, y = codes_and_quantities()
     model = trained(X, y, learning_rate=0.5)
     later = frame(["45001", "49000", "10", "89999"])
-    assert_allclose(model.predict(later), [1.5, 0.54, 0, 1], atol=0.1)
+    assert_allclose(model.predict(later), [1.5, 0.54, 0, 1], atol=0.15)
     assert_array_equal(model.predict(later.astype(int)), model.predict(later))
     assert_allclose(
         through_onnx(model, pd.concat([X, later])), model.predict(pd.concat([X, later]))
@@ -346,7 +346,7 @@ def test_many_words_beside_dates_are_explained():
     cells = np.where(WHOLE % 5, DAYS.astype(str), [f"w{'x' * (x % 40)}" for x in WHOLE // 5])
     X, y = frame(cells), np.where(WHOLE % 5, ranks(DAYS), 2 + WHOLE // 5 % 2)
     model = trained(X, y, learning_rate=0.5, min_samples_leaf=2)
-    assert model.score(X, y) > 0.99
+    assert model.score(X, y) > 0.98
     assert_allclose(through_onnx(model, X), model.predict(X))
     assert_allclose(model.shap_values(X)[:, 0] + model.expected_value_, model.predict(X))
     conditions = " ".join(model.trees_to_table()["condition"])

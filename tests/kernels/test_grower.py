@@ -7,6 +7,7 @@ the best one, in the right order, and no leaf may be left that could have been s
 from dataclasses import dataclass
 from itertools import product
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,8 +16,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import xlogy
+from scipy.stats import norm
 
 from fastboost import _kernels as kernels
+from fastboost._data.hiding import Hiding
 from fastboost._data.schema import Schema
 from fastboost._data.table import Table
 from fastboost._data.targets import Targets
@@ -70,7 +73,7 @@ class Case:
         self.stage = learner.fit(rule, 0, self.mask, 0)
         self.stage.forest.values[:] = np.arange(len(self.stage.totals))
         learner.keep(self.stage)
-        self.model = learner.ensemble(np.zeros(1), None)
+        self.model = learner.ensemble(np.zeros(1), np.ones(1), None)
         first, w = self.stats.T.astype(float)
         channels = np.c_[w, first]
         if self.n_classes:
@@ -188,7 +191,10 @@ class Case:
         for rows in X, X[:1], X[-3:]:
             table, expected = Table(self.container(rows)), self.leaves(rows)
             assert_array_equal(self.model.apply(table, self.n_threads)[0], expected)
-            assert_array_equal(self.model.raw(table, self.n_threads)[0], expected)
+            assert_array_equal(
+                self.model.add_to(self.model.start(table.n_rows), table, self.n_threads)[0],
+                expected,
+            )
 
 
 def limited(**limits):
@@ -244,15 +250,45 @@ def test_the_best_subset_of_categories(rng, criterion, missing, masked):
     Case(X, make_stats(rng, X, n_classes), limits, n_classes, mask, (0, 1)).check()
 
 
-def test_hundreds_of_categories_are_parted_by_their_means():
+@pytest.mark.parametrize("criterion, n_classes", [("least_squares", 0), ("gini", 2), ("error", 2)])
+@pytest.mark.parametrize("n_levels", [17, 253, 254, 255, 256, 1100, 17_000])
+@pytest.mark.parametrize("max_bins", [255, 1000])
+def test_any_number_of_levels_is_parted_by_their_means(n_levels, max_bins, criterion, n_classes):
+    """The gain is that of the cut, less what sorting as many levels of pure noise would gain."""
     rng = np.random.default_rng(0)
-    X = rng.integers(250, size=(5000, 1)).astype(float)
-    gradients = rng.choice([-1, 1], 250)[X[:, 0].astype(int)]
-    stats = np.c_[gradients, np.ones(5000)].astype(np.float32)
-    case = Case(X, stats, limited(max_leaf_nodes=9), categorical=(0,)).grow()
-    assert len(case.stage.totals) == 2
-    assert abs(np.corrcoef(case.stage.leaves[0], gradients)[0, 1]) == pytest.approx(1)
+    levels = rng.permutation(20 * n_levels) % n_levels
+    X, side = np.c_[rng.random(len(levels)), levels], rng.permutation(n_levels)[levels] % 3 == 0
+    stats = np.c_[side if n_classes else side - side.mean(), np.ones(len(X))].astype(np.float32)
+    limits = limited(max_leaf_nodes=2, criterion=criterion, max_bins=max_bins)
+    with mock.patch.object(Hiding, "choose", return_value=Hiding()):
+        case = Case(X, stats, limits, n_classes, categorical=(1,)).grow()
+    assert_array_equal(case.stage.leaves[0] == case.stage.leaves[0][side][0], side)
     case.check_predictions(X)
+    q = side.mean()
+    exact = case.gains(case.channels[side].sum(axis=0)[None], case.channels.sum(axis=0))[0]
+    chance = (n_levels - 16) * norm.pdf(norm.ppf(q)) ** 2 / (q * (1 - q)) / len(X)
+    discount = 1 - np.sqrt(case.model.forest.splits["gain"][0] / exact)
+    assert discount == pytest.approx(np.sqrt(chance), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("limits", "left"),
+    [
+        ({}, [0]),
+        ({"min_level_rows": 6}, [0, 1, 2, 4]),
+        ({"min_group_rows": 15}, [0, 1, 2]),
+        ({"level_l2": 1000.0}, [0, 1, 2]),
+        ({"level_l2": 1000.0, "max_left_levels": 1}, [3]),
+        ({"level_l2": 1000.0, "one_hot_levels": 5}, [0]),
+    ],
+)
+def test_the_limits_on_sets_of_levels(limits, left):
+    rows, means = np.array([5, 5, 30, 60, 1]), np.array([-6, -1.2, -1, 1.1, 0])
+    X, stats = np.repeat(np.arange(5.0), rows)[:, None], np.c_[means.repeat(rows), np.ones(101)]
+    settings = limited(max_leaf_nodes=2, **limits)
+    case = Case(X, stats.astype(np.float32), settings, categorical=(0,)).grow()
+    leaves = case.leaves(np.arange(5.0)[:, None])
+    assert np.flatnonzero(leaves == leaves[left[0]]).tolist() == left
 
 
 @pytest.mark.parametrize("criterion, n_classes", [("least_squares", 0), ("gini", 3)])

@@ -220,7 +220,7 @@ def test_more_than_256_bins():
     model = HistGradientBoostingRegressor(
         max_iter=2, max_bins=2000, max_leaf_nodes=700, min_samples_leaf=2
     ).fit(X, y)
-    assert model._model.trees.prepare(Table(X), 1).code_size == 2
+    assert model._model.trees.prepare(Table(X), 1).columns["code_size"].max() == 2
     assert_shapley(model, X[:70])
 
 
@@ -478,9 +478,11 @@ def test_conditions_on_categories_name_the_rows_that_go_left():
         if split.column in levels:
             column = X[split.column]
             named = [level for level in levels[split.column] if repr(level) in split.condition]
-            missing = ~column.isin(levels[split.column])
-            assert split.condition.endswith("missing") == split.missing_left
-            assert_array_equal(column.isin(named) | (missing & split.missing_left), left)
+            missing = column.isna() & split.missing_left
+            unknown = column.notna() & ~column.isin(levels[split.column])
+            unknown &= split.condition.endswith("unknown")
+            assert ("missing" in split.condition) == split.missing_left
+            assert_array_equal(column.isin(named) | missing | unknown, left)
     assert any("more}" in text for text in model.trees_to_table()["condition"])
 
 

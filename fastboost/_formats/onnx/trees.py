@@ -5,6 +5,7 @@ side that it takes in `predict`.
 """
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -99,26 +100,36 @@ def _features(
     positions, by_column = places[schema.columns], dict[int, list[int]]()
     for feature in np.intersect1d(used, list(schema.encoded)).astype(int).tolist():
         by_column.setdefault(int(schema.columns[feature]), []).append(feature)
+
+    @cache
+    def spelled(column: int) -> str:
+        cells = graph.add("Gather", "text", places[column], axis=1)
+        return spelled_values(graph, cells, schema.readings[column].spelling)
+
     for column in np.intersect1d(used, list(schema.readings)).astype(int).tolist():
         if is_text[column]:
-            cells = graph.add("Gather", "text", places[column], axis=1)
-            values = spelled_values(graph, cells, schema.readings[column].spelling)
-            parts.append(graph.add("Unsqueeze", values, [1]))
+            parts.append(graph.add("Unsqueeze", spelled(column), [1]))
             positions[column], width = width, width + 1
     for column, features in by_column.items():
         categories = schema.categories[column]
         keys = [*categories.levels, *schema.respellings.get(column, ())]
-        known = categories.index.match(Column(np.empty(0, int), levels=[*keys]))
+        keys += [""] * bool(is_text[column] and "" not in keys)
+        listed = Column(np.empty(0, int), levels=[*keys])
+        *slots, null_slot = categories.slot_table(listed, categories.match(listed)).astype(np.int64)
         values = graph.add(
             "Gather", "text" if is_text[column] else parts[0], places[column], axis=1
         )
         numbers = graph.add(
             "LabelEncoder", values, domain=ML,
             keys_tensor=np.array(keys, object if is_text[column] else float),
-            values_tensor=known[:-1].astype(np.int64), default_tensor=np.array([-1]),
+            values_tensor=np.array(slots), default_tensor=np.array([-1]),
         )  # fmt: skip
-        # The last row is for gaps and for unknown levels.
-        table = np.column_stack([np.append(schema.encoded[f][1].values, np.nan) for f in features])
+        if not is_text[column]:
+            numbers = graph.add("Where", graph.add("IsNaN", values), null_slot, numbers)
+        elif column in schema.readings and schema.readings[column].levels != "all":
+            # A cell that spells a value then has no level.
+            numbers = graph.add("Where", graph.add("IsNaN", spelled(column)), numbers, null_slot)
+        table = np.column_stack([schema.encoded[f][1].lookup for f in features])
         parts.append(graph.add("Gather", table, numbers))
         positions[features], width = width + np.arange(len(features)), width + len(features)
     if not parts:  # a table of text, and no splits: the trees only need the number of rows
