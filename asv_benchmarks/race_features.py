@@ -1,9 +1,10 @@
-"""Race each loss and training feature against LightGBM with the same one on.
+"""Race each loss and training feature against LightGBM, or XGBoost, with the same one on.
 
 python asv_benchmarks/race_features.py [--rows N] [CASE ...]
 """
 
 import argparse
+from importlib import import_module
 
 import numpy as np
 from benchmarks.tables import dense
@@ -27,9 +28,31 @@ CASES = {
     "interactions": ({"interaction_cst": HALVES}, {"interaction_constraints": HALVES}),
     "ranking": ({}, {}),
 }
+BAGGING = {"subsample": 0.63, "subsample_freq": 1}
+# An estimator and its options, for both fastboost.compat and the library that it stands in for.
+COMPAT_CASES = {
+    "dart": ("LGBMRegressor", {"boosting_type": "dart"}),
+    "forest": ("LGBMRegressor", {"boosting_type": "rf", **BAGGING}),
+    "xgboost_dart": ("XGBRegressor", {"rate_drop": 0.1}),
+    "xgboost_forest": ("XGBRFRegressor", {}),
+    "parallel_trees": (
+        "XGBRegressor",
+        {"num_parallel_tree": 4, "subsample": 0.8, "n_estimators": 25},
+    ),
+}
+
+
+def run_compat(library, case, n_rows):
+    name, options = COMPAT_CASES[case]
+    peer, quiet = ("lightgbm", {"verbose": -1}) if name.startswith("LGBM") else ("xgboost", {})
+    module = import_module("fastboost.compat" if library == "fastboost" else peer)
+    model = getattr(module, name)(n_jobs=2, **quiet, **options)
+    return timed(model.fit, *dense(n_rows, COLUMNS, classes=0))
 
 
 def run(library, case, n_rows):
+    if case in COMPAT_CASES:
+        return run_compat(library, case, n_rows)
     ranks = case == "ranking"
     X, y = dense(n_rows, COLUMNS, classes=5 * ranks)
     y = np.exp(y / 2) if case in ("poisson", "gamma", "tweedie") else y
@@ -54,13 +77,13 @@ def run(library, case, n_rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("cases", nargs="*", help=f"of {list(CASES)}")
+    parser.add_argument("cases", nargs="*", help=f"of {[*CASES, *COMPAT_CASES]}")
     parser.add_argument("--rows", type=int, default=500_000)
     options = parser.parse_args()
-    print("| Feature | fastboost | LightGBM | Ratio |\n|---|--:|--:|--:|")
-    for case in options.cases or CASES:
+    print("| Feature | fastboost | Peer | Ratio |\n|---|--:|--:|--:|")
+    for case in options.cases or [*CASES, *COMPAT_CASES]:
         ours, theirs = (
-            in_own_process(run, name, case, options.rows) for name in ("fastboost", "lightgbm")
+            in_own_process(run, name, case, options.rows) for name in ("fastboost", "peer")
         )
         print(f"| {case} | {ours:.2f} s | {theirs:.2f} s | {theirs / ours:.1f}x |", flush=True)
 

@@ -93,6 +93,8 @@ def regressors(family, make, losses):
 # The penalties that LightGBM and XGBoost have by default are in the unit of the weights.
 LIGHTGBM = {"min_child_weight": 0, "verbose": -1}
 XGBOOST = {"min_child_weight": 0, "reg_lambda": 0, "max_depth": 3}
+DART = {"drop_rate": 0.2, "learning_rate": 0.3}
+FOREST = {"forest": True, "subsample": 0.7}
 
 REGRESSORS = {
     **regressors(
@@ -114,6 +116,12 @@ REGRESSORS = {
             "tweedie": {"loss": "tweedie"},
             "gamma": {"loss": "gamma"},
         },
+    ),
+    **regressors("dart", partial(fb.HistGradientBoostingRegressor, **DART), {"squared": {}}),
+    **regressors(
+        "forest",
+        partial(fb.HistGradientBoostingRegressor, **FOREST),
+        {"squared": {}, "poisson": {"loss": "poisson"}},
     ),
     **regressors(
         "gradient",
@@ -162,6 +170,7 @@ REGRESSORS = {
 
 CLASSIFIERS = {
     "hist log": Learner(fb.HistGradientBoostingClassifier, log_loss),
+    "forest log": Learner(partial(fb.HistGradientBoostingClassifier, **FOREST), log_loss),
     "gradient log": Learner(fb.GradientBoostingClassifier, log_loss),
     "gradient exponential": Learner(
         partial(fb.GradientBoostingClassifier, loss="exponential"), log_loss

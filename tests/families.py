@@ -9,6 +9,11 @@ FAMILIES = {
     "hist": (fb.HistGradientBoostingRegressor(max_iter=4, subsample=0.7, max_features=0.6), 0),
     "hist quantile": (fb.HistGradientBoostingRegressor("quantile", quantile=0.8, max_iter=3), 0),
     "hist classes": (fb.HistGradientBoostingClassifier(max_iter=2, class_weight="balanced"), 3),
+    "dart": (fb.HistGradientBoostingRegressor(max_iter=5, drop_rate=0.7, skip_drop=0.1), 0),
+    "forest": (
+        fb.HistGradientBoostingClassifier(max_iter=2, forest=True, parallel_trees=2, subsample=0.6),
+        2,
+    ),
     "huber": (fb.GradientBoostingRegressor(loss="huber", n_estimators=3), 0),
     "gradient": (fb.GradientBoostingClassifier(n_estimators=4, n_iter_no_change=2), 2),
     "samme": (fb.AdaBoostClassifier(n_estimators=4, max_depth=4, weight_trimming=0.05), 3),

@@ -97,6 +97,8 @@ def _kinds():
         "hist_binary": (classifier(class_weight={True: 2, False: 1}, **hist), "two"),
         "hist_classes": (classifier(**hist), "objects"),
         "hist_labels": (classifier(**hist), "labels"),
+        "hist_dart": (classifier(drop_rate=0.6, skip_drop=0.0, **hist), "three"),
+        "hist_forest": (regressor(forest=True, parallel_trees=2, subsample=0.7, **hist), "numbers"),
         "ranker": (fb.HistGradientBoostingRanker(label_gain=np.array([0, 1, 4]), **hist), "grades"),
     }
 

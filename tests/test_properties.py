@@ -137,9 +137,9 @@ def stopping_stage(name, y, weights):
     model = build(name, MOST_STAGES, learning_rate=0.5)
     if family not in ("lgbm", "xgb"):
         model.set_params(n_iter_no_change=3, validation_fraction=0.25)
-        model.set_params(**({"early_stopping": True} if family == "hist" else {}))
+        model.set_params(**({"early_stopping": True} if hasattr(model, "max_iter") else {}))
         model.fit(X, y, sample_weight=weights)
-        return model.n_iter_ if family == "hist" else len(model.estimators_)
+        return model.n_iter_ if hasattr(model, "max_iter") else len(model.estimators_)
     train, held = slice(450), slice(450, None)
     rows = {"sample_weight": weights[train], "eval_set": [(X[held], y[held])]}
     if family == "lgbm":

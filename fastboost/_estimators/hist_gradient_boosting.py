@@ -10,16 +10,28 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags, compute_class_weight
 
 from .._data.rows import Inputs, RowSet
-from .._data.table import UserTable
+from .._data.table import UserTable, is_dask
 from .._model.model import Model
-from .._sklearn import Interval, RealNotInt, StrOptions, above_zero, at_least, share
+from .._parallel.shards import Shards
+from .._sklearn import (
+    Interval,
+    RealNotInt,
+    StrOptions,
+    above_zero,
+    at_least,
+    check_parameters,
+    share,
+)
+from .._training.dropout import NORMALIZATIONS, Dropout
 from .._training.history import History
 from .._training.plan import Plan
+from .._training.refit import refit_leaves
 from .._training.stopping import none_improved
 from .._trees.settings import TreeSettings
 from .base import Booster, Callbacks
 from .constraints import interaction_groups, monotone_directions
 from .docs import SECTIONS, shared_docs
+from .inputs import FitInputs
 from .losses import USER_LOSS, objective_of, registered_losses
 from .observers import StoppingSettings
 from .tasks import Classifier, Regressor
@@ -51,6 +63,20 @@ sampling : {"uniform", "gradient"}, default="uniform"
     leaves from all rows. On large tables it is much faster, at almost the same loss.
 max_features, max_features_per_tree : float, default=1.0
     The share of the columns that each node, and each tree, may split on.
+parallel_trees : int, default=1
+    Each stage grows so many trees for each output, each on its own samples, and adds their mean.
+forest : bool, default=False
+    Grow a random forest: each stage starts from the first score, and the model is their mean. It
+    needs some sampling, and has no learning rate.
+drop_rate : float, default=0.0
+    Above 0, this is DART: each stage is grown without this share of the earlier ones, and then
+    shares their place with them.
+skip_drop : float, default=0.5
+max_drop : int or None, default=50
+    Under DART, the chance that a stage drops nothing, and the most stages that it drops.
+drop_normalization : {"equal", "tree", "forest"}, default="equal"
+    With k stages dropped and a learning rate r, those and the new one are multiplied by k/(k+1)
+    and 1/(k+1), by k/(k+r) and 1/(k+r), or both by 1/(1+r).
 monotonic_cst : array-like, dict or None, default=None
     1, -1 or 0 for each column, or by name: whether predictions must rise or fall with it. With
     more than two classes, that holds for each class's `decision_function`, not its probability.
@@ -62,7 +88,8 @@ offset_column : str, int or None, default=None
 warm_start : bool, default=False
     Add stages to the fitted model instead of starting again.
 early_stopping : "auto" or bool, default="auto"
-    "auto" stops early above 10,000 rows, or when `fit` is given `X_val`.
+    "auto" stops early when `fit` is given `X_val`, or above 10,000 rows except in a forest or under
+    DART, whose scores rise too unevenly.
 scoring : str, callable or None, default="loss"
     What early stopping goes by: "loss", a scikit-learn scorer, or None for `score`.
 validation_fraction : float, int or None, default=0.1
@@ -93,6 +120,12 @@ class HistGradientBoosting(Booster):
     sampling: str = "uniform"
     max_features: float = 1.0
     max_features_per_tree: float = 1.0
+    parallel_trees: int = 1
+    forest: bool = False
+    drop_rate: float = 0.0
+    skip_drop: float = 0.5
+    max_drop: int | None = 50
+    drop_normalization: str = "equal"
     monotonic_cst: Any = None
     interaction_cst: Any = None
     offset_column: int | str | None = None
@@ -118,6 +151,12 @@ class HistGradientBoosting(Booster):
         "sampling": [StrOptions({"uniform", "gradient"})],
         "max_features": [Interval(RealNotInt, 0, 1, closed="right")],
         "max_features_per_tree": [share()],
+        "parallel_trees": [at_least(Integral, 1)],
+        "forest": ["boolean"],
+        "drop_rate": [Interval(Real, 0, 1, closed="both")],
+        "skip_drop": [Interval(Real, 0, 1, closed="both")],
+        "max_drop": [at_least(Integral, 1), None],
+        "drop_normalization": [StrOptions(set(NORMALIZATIONS))],
         "monotonic_cst": ["array-like", dict, None],
         "interaction_cst": [list, tuple, StrOptions({"pairwise", "no_interactions"}), None],
         "offset_column": [at_least(Integral, 0), str, None],
@@ -159,6 +198,41 @@ class HistGradientBoosting(Booster):
         validation = Inputs(X_val, y_val, sample_weight_val, offset_val)
         return self._fit(Inputs(X, y, sample_weight, offset), validation, eval_set, callbacks)
 
+    def refit_leaves(
+        self,
+        X: UserTable,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        decay: float = 0.9,
+        offset: ArrayLike | None = None,
+        qid: ArrayLike | None = None,
+    ) -> Self:
+        """A copy of the fitted model, with the same splits and with leaves moved toward these rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            As for `fit`.
+        decay : float, default=0.9
+            The share of its old value that each leaf keeps.
+        qid : array-like of shape (n_samples,), optional
+            Each row's query, for a ranker.
+        """
+        model = self._fitted()
+        check_parameters(self)
+        if not (isinstance(decay, Real) and 0 <= decay <= 1):
+            raise ValueError(f"decay must be a number from 0 to 1, got {decay!r}.")
+        if is_dask(X):
+            raise ValueError("refit_leaves cannot be used with Dask.")
+        if qid is not None and self._task != "ranking":
+            raise ValueError("qid is only for HistGradientBoostingRanker.")
+        train = Inputs(X, y, sample_weight, offset, qid)
+        inputs = FitInputs.of(train, Inputs(None), None, self._task == "ranking")
+        rows = self._read_sets(inputs, model, Shards())[0]
+        model = refit_leaves(self._plan(rows, model, stops_early=False), rows, model, decay)
+        return self._copy()._adopt(model, History(self._history.seed))
+
     def get_metadata_routing(self) -> Any:
         """As scikit-learn's, which asks for the validation set where automatic requests are on."""
         requests = super().get_metadata_routing()
@@ -174,7 +248,7 @@ class HistGradientBoosting(Booster):
             raise ValueError(
                 "X_val and y_val are passed to fit while at the same time early_stopping is False."
             )
-        auto = n_rows > 10_000 or has_validation
+        auto = has_validation or (n_rows > 10_000 and not (self.forest or self.drop_rate))
         if not (auto if self.early_stopping == "auto" else self.early_stopping):
             return None
         patience = self.n_iter_no_change
@@ -184,6 +258,8 @@ class HistGradientBoosting(Booster):
         monotone = monotone_directions(self.monotonic_cst, rows.header)
         if rows.targets.n_classes > 2 and rows.header.offset_column is not None:
             raise ValueError("offset_column cannot shift one of more than two classes.")
+        if self.forest:
+            self._check_forest()
         by_gradient = self.sampling == "gradient"
         trees = TreeSettings(
             self.max_bins,
@@ -204,14 +280,31 @@ class HistGradientBoosting(Booster):
         )
         return Plan(
             "newton",
-            self.learning_rate,
+            1.0 if self.forest else self.learning_rate,
             objective_of(self.loss, self.__dict__, rows),
             tracks_loss=bool(self.verbose) or (stops_early and self.scoring == "loss"),
             trees=trees,
             categorical_features=self.categorical_features,
             max_leaf_value=self.max_leaf_value,
             subsample=1.0 if by_gradient else self.subsample,
+            parallel_trees=int(self.parallel_trees),
+            averages=bool(self.forest),
+            dropout=self._dropout(),
         )
+
+    def _dropout(self) -> Dropout | None:
+        if not self.drop_rate:
+            return None
+        return Dropout(self.drop_rate, self.skip_drop, self.max_drop, self.drop_normalization)
+
+    def _check_forest(self) -> None:
+        if self.drop_rate:
+            raise ValueError("forest=True cannot be combined with drop_rate.")
+        if self.subsample == self.max_features == self.max_features_per_tree == 1:
+            raise ValueError(
+                "forest=True needs subsample, max_features or max_features_per_tree below 1. "
+                "Otherwise all its trees would be the same."
+            )
 
     def _attributes(self, model: Model, history: History) -> dict[str, Any]:
         categorical = np.zeros(model.header.n_columns, bool)

@@ -47,10 +47,10 @@ class TreeView:
 
     @property
     def random_state(self) -> int:
-        """The seed of its stage's learners."""
-        return learner_seed(
-            self._booster._history.seed, self._number // self._whole.trees.trees_per_stage
-        )
+        """The seed of the learners that it was grown with."""
+        trees = self._whole.trees
+        together = min(trees.trees_per_stage, len(trees.baseline) // trees.forest.width)
+        return learner_seed(self._booster._history.seed, self._number // together)
 
     @cached_property
     def tree_(self) -> SimpleNamespace:

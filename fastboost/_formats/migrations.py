@@ -158,6 +158,9 @@ def _trees_from_1(trees: dict[str, Any]) -> dict[str, Any]:
     return {
         **trees,
         "tree_weights": np.ones(len(fields.array("n_splits", np.int64))),
+        "averages": False,
+        **dict.fromkeys(["drop_stages", "drop_sizes", "dropped_trees"], np.empty(0, np.int64)),
+        "drop_factors": np.empty(0),
         "leaf_width": 1,
         "leaf_covers": np.full(len(fields.array("leaf_counts", float)), np.nan),
     }

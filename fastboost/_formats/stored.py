@@ -18,6 +18,7 @@ from .._data.text import LEVELS, Reading
 from .._model.ensemble import Ensemble, TreeEnsemble
 from .._model.foreign import ForeignEnsemble, Member
 from .._model.forest import SET_BLOCK_BINS, Forest
+from .._model.reweighting import Drop, Reweighting
 
 _TIME_DTYPES = ("M8[ns]", "M8[us]", "m8[ns]", "m8[us]")
 _INFINITE_KEY = 0x7FF0000000000000
@@ -68,7 +69,11 @@ def store_ensemble(model: Ensemble) -> dict[str, Any]:
     else:
         assert isinstance(model, TreeEnsemble)
         fields["columns"] = _store_schema(model.schema)
-        fields["trees"] = {"per_stage": model.trees_per_stage, **_store_forest(model.forest)}
+        fields["trees"] = {
+            "per_stage": model.trees_per_stage,
+            **_store_forest(model.grown),
+            **_store_reweighting(model.reweighting),
+        }
     return fields
 
 
@@ -87,11 +92,12 @@ def read_ensemble(fields: Fields, votes_for_classes: bool, trusted: bool) -> Ens
     forest, per_stage = _read_forest(trees, schema), trees.get("per_stage", int)
     width = forest.width
     covered = 1 if votes_for_classes else len(baseline)
-    require(per_stage * width == covered, "per_stage does not fit leaf_width and the outputs")
+    fits = per_stage > 0 and covered % width == 0 and per_stage * width % covered == 0
+    require(fits, "per_stage does not fit leaf_width and the outputs")
     require(len(forest) % per_stage == 0, "the last stage lacks trees")
     require((forest.outputs >= 0) & (forest.outputs < len(baseline)), "a leaf's output is absent")
     if not votes_for_classes:
-        own = forest.outputs == forest.leaf_trees % per_stage * width
+        own = forest.outputs == forest.leaf_trees % (covered // width) * width
         require(own, "a leaf has another tree's output")
     if votes is not None:
         require(len(votes) == len(forest) > 0, "median_votes does not have a vote for each tree")
@@ -99,7 +105,39 @@ def read_ensemble(fields: Fields, votes_for_classes: bool, trusted: bool) -> Ens
         require(width == 1, "a median's leaves must have one value each")
         require(np.isfinite(forest.weighted().values), "a median's leaves must be finite")
     scales = fields.array("stage_scales", float, len(forest) // per_stage)
-    return TreeEnsemble(baseline, scales, votes, schema, forest, per_stage)
+    reweighting = _read_reweighting(trees, len(scales), per_stage)
+    if votes_for_classes or votes is not None:
+        require(per_stage == 1 and not reweighting, "a stage that votes is not one plain tree")
+    return TreeEnsemble(baseline, scales, votes, schema, forest, per_stage, reweighting)
+
+
+def _store_reweighting(reweighting: Reweighting) -> dict[str, Any]:
+    drops = reweighting.drops
+    return {
+        "averages": reweighting.averages,
+        "drop_stages": np.array([drop.stage for drop in drops], np.int64),
+        "drop_factors": np.array([drop.factor for drop in drops], float),
+        "drop_sizes": np.array([len(drop.trees) for drop in drops], np.int64),
+        "dropped_trees": np.concatenate([np.empty(0, np.int64), *(drop.trees for drop in drops)]),
+    }
+
+
+def _read_reweighting(fields: Fields, n_stages: int, per_stage: int) -> Reweighting:
+    stages, averages = fields.array("drop_stages", np.int64), fields.get("averages", bool)
+    require((stages > 0) & (stages < n_stages), "drop_stages names an absent stage")
+    require(np.diff(stages) > 0, "drop_stages is not in order")
+    require(not (averages and len(stages)), "a mean of stages drops trees")
+    factors = fields.array("drop_factors", float, len(stages))
+    require((factors >= 0) & (factors <= 1), "drop_factors must be from 0 to 1")
+    sizes = fields.array("drop_sizes", np.int64, len(stages))
+    require((sizes > 0) & (sizes <= stages * per_stage), "drop_sizes is out of range")
+    parts = np.split(fields.array("dropped_trees", np.int64, int(sizes.sum())), sizes.cumsum())
+    drops = tuple(map(Drop, stages.tolist(), parts, factors.tolist()))
+    for drop in drops:
+        is_earlier = (drop.trees >= 0) & (drop.trees < drop.stage * per_stage)
+        require(is_earlier, "a dropped tree is not an earlier one")
+        require(np.diff(drop.trees) > 0, "dropped_trees is not in order")
+    return Reweighting(drops, averages)
 
 
 _MEMBER_FIELDS = ("estimator", "reading", "output", "scale", "classes")

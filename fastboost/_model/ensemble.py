@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, Self
 
@@ -15,6 +15,7 @@ from .._data.schema import Schema
 from .._data.table import Table
 from .._data.targets import Targets, power_of_two_above
 from .forest import Forest
+from .reweighting import Reweighting, chosen_trees, make_room_in_mean, shrink_part, single_trees
 
 MEDIAN_CELLS = 1 << 18  # predictions held at once while finding medians
 
@@ -47,6 +48,16 @@ class Ensemble(ABC):
 
     @abstractmethod
     def add_stages(self, rows: Any, stages: range, raw: np.ndarray, n_threads: int) -> None: ...
+
+    def replay(self, rows: Any, raw: np.ndarray, n_threads: int) -> Iterator[np.ndarray]:
+        """Turn starting scores into those after each stage in turn, just as training did."""
+        for stage in range(self.n_stages):
+            self.add_stages(rows, range(stage, stage + 1), raw, n_threads)
+            yield raw
+
+    def add_as_trained(self, rows: Any, raw: np.ndarray, n_threads: int) -> None:
+        """Go straight to the last scores of `replay`."""
+        self.add_stages(rows, range(self.n_stages), raw, n_threads)
 
     @abstractmethod
     def stage_matrix(self, rows: Any, start: int, stop: int, n_threads: int) -> np.ndarray:
@@ -87,9 +98,7 @@ class Ensemble(ABC):
     def add_in_stages(self, raw: np.ndarray, table: Table, n_threads: int) -> Iterator[np.ndarray]:
         rows = self.prepare(table, n_threads)
         if self.median_votes is None:
-            for stage in range(self.n_stages):
-                self.add_stages(rows, range(stage, stage + 1), raw, n_threads)
-                yield raw.copy()
+            yield from map(np.copy, self.replay(rows, raw, n_threads))
             return
         medians = kernels.RunningMedians(table.n_rows)
         for stage, votes in enumerate(whole_votes(self.median_votes)):
@@ -127,21 +136,43 @@ class TreeEnsemble(Ensemble):
     schema: Schema
     source: Trees  # whose first trees are the stages
     trees_per_stage: int
+    reweighting: Reweighting = field(default_factory=Reweighting)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name[0] != "_"}
-        return {**state, "source": self.forest, "forest": self.forest}
+        return {**state, "source": self.grown, "grown": self.grown}
+
+    @cached_property
+    def grown(self) -> Forest:
+        """The trees, with the weights that they joined with."""
+        return self.source[: self.n_stages * self.trees_per_stage]
 
     @cached_property
     def forest(self) -> Forest:
-        return self.source[: self.n_stages * self.trees_per_stage]
+        """The trees, with the weights that the last stage leaves them."""
+        if not self.reweighting:
+            return self.grown
+        factors = self.reweighting.factors(self.n_stages, self.trees_per_stage)
+        return replace(self.grown, weights=self.grown.weights * factors)
 
     def stages(self, start: int, stop: int) -> Self:
-        source = self.forest[start * self.trees_per_stage :] if start else self.source
-        return replace(super().stages(start, stop), source=source)
+        """With the weights that they had after the last of them. A mean stays a mean."""
+        first = replace(super().stages(0, stop), reweighting=self.reweighting.until(stop))
+        if not start:
+            return first
+        trees = first.forest[start * self.trees_per_stage :]
+        if self.reweighting.averages and len(trees):
+            trees = replace(trees, weights=trees.weights * (len(first.forest) / len(trees)))
+        return replace(super().stages(start, stop), source=trees, reweighting=Reweighting())
 
     def settled(self) -> Self:
-        return replace(self, source=self.forest)
+        return replace(self, source=self.grown)
+
+    def without_drops(self) -> Self:
+        """The same predictions, but its first stages keep the weights that they have now."""
+        if not self.reweighting.drops:
+            return self
+        return replace(self, source=self.forest, reweighting=Reweighting())
 
     def tree(self, number: int) -> "TreeEnsemble":
         """One tree, as a stage of its own."""
@@ -202,6 +233,39 @@ class TreeEnsemble(Ensemble):
 
     def add_stages(self, rows: Bins, stages: range, raw: np.ndarray, n_threads: int) -> None:
         kernels.add_trees(rows, self._binned_stages(stages), raw, 0, n_threads)
+
+    @cached_property
+    def binned_as_grown(self) -> Forest:
+        """`grown`, weighted, and on the bins that `prepare` gives."""
+        return replace(self._binned[0], values=self.grown.weighted().values)
+
+    def replay(self, rows: Bins, raw: np.ndarray, n_threads: int) -> Iterator[np.ndarray]:
+        if not self.reweighting:
+            yield from super().replay(rows, raw, n_threads)
+            return
+        forest, per_stage, first_raw = self.binned_as_grown, self.trees_per_stage, raw.copy()
+        drops = {drop.stage: drop for drop in self.reweighting.drops}
+        trees, factors = single_trees(forest) if drops else [], np.ones(len(forest))
+        for stage in range(self.n_stages):
+            if self.reweighting.averages:
+                make_room_in_mean(raw, first_raw, stage)
+            elif drop := drops.get(stage):
+                dropped = np.zeros_like(raw)
+                kernels.add_trees(
+                    rows, chosen_trees(trees, factors, drop.trees), dropped, 0, n_threads
+                )
+                shrink_part(raw, dropped, drop.factor)
+                factors[drop.trees] *= drop.factor
+            kernels.add_trees(
+                rows, forest[stage * per_stage : (stage + 1) * per_stage], raw, 0, n_threads
+            )
+            yield raw
+
+    def add_as_trained(self, rows: Bins, raw: np.ndarray, n_threads: int) -> None:
+        if not self.reweighting:
+            return super().add_as_trained(rows, raw, n_threads)
+        for _ in self.replay(rows, raw, n_threads):
+            pass
 
     @cached_property
     def _output_per_tree(self) -> Forest:

@@ -36,6 +36,7 @@ class ForeignLearner:
 
     def __init__(self, plan: Plan, rows: RowSet, earlier: Ensemble | None) -> None:
         self.X, self.estimator = rows.X, plan.base_learner
+        self.training_rows = self.X, None
         self.reading = plan.rule if plan.rule in ("discrete", "real", "gentle") else "mean"
         self.classes = None if rows.labels is None else rows.labels.classes
         self.stages = list(earlier.members) if isinstance(earlier, ForeignEnsemble) else []

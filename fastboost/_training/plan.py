@@ -8,6 +8,7 @@ import numpy as np
 from .._model.model import InitialModel
 from .._objectives import Objective
 from .._trees.settings import TreeSettings
+from .dropout import Dropout
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,11 @@ class Plan:
     subsample: float = 1.0
     stages_per_sample: int = 1
     trimming: float = 0.0  # the share of the weight that the lightest rows, left out, may hold
+
+    # How Newton boosting's trees combine.
+    parallel_trees: int = 1  # for each output in a stage, each with its own samples
+    averages: bool = False  # whether the model is the mean of stages that all start afresh
+    dropout: Dropout | None = None
 
     # The first scores.
     initial: InitialModel | None = None

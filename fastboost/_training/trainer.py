@@ -21,13 +21,18 @@ from .._trees.learner import TreeLearner
 from .foreign import ForeignLearner
 from .history import History
 from .plan import Plan
-from .rules import RULES, Rule
+from .rules import RULES
+from .rules.base import FollowedRows, Rule
 
 
 class Learner(Protocol):
     """Fits the base learners, and keeps those that the rule accepts."""
 
     fingerprint: str  # of the training rows' columns
+
+    @property
+    def training_rows(self) -> tuple[Any, np.ndarray | None]:
+        """Prepared rows, and the positions of the fit's own among them if they are more."""
 
     def fit(self, rule: Rule, number: int, mask: np.ndarray | None, seed: int) -> Stage: ...
 
@@ -107,24 +112,32 @@ class Trainer:
 
     def step(self) -> bool:
         """Add one stage. False if the algorithm can add none."""
-        rule, number, seed = self.rule, self.n_stages, self.history.seed
+        rule, n_parallel = self.rule, self.plan.parallel_trees
         if rule.finished:
             return False
+        rule.open_stage(self.n_stages)
+        for number in range(self.n_stages * n_parallel, (self.n_stages + 1) * n_parallel):
+            if (stage := self._fit_learners(number)) is None:
+                return False
+            rule.advance(stage)
+            self._learner.keep(stage)
+            for watched, prepared in self._watched:
+                watched.add(partial(self._learner.add_stage, stage, prepared), rule.median_votes())
+            scale = stage.scale
+            self.team.end_stage()
+        self._scales.append(scale)
+        return True
+
+    def _fit_learners(self, number: int) -> Stage | None:
+        """One for each output, with their leaves set; or None if the rule refuses them."""
+        rule, seed = self.rule, self.history.seed
         mask = rule.choose_rows(kernels.derive_seed(seed, 2 * number))
         stage = self._learner.fit(rule, number, mask, learner_seed(seed, number))
         accepted = rule.set_leaves(stage)
         if not accepted and rule.fall_back(stage):
             stage = self._learner.fit(rule, number, stage.mask, learner_seed(seed, number))
             accepted = rule.set_leaves(stage)
-        if not accepted:
-            return False
-        rule.advance(stage)
-        self._learner.keep(stage)
-        self._scales.append(stage.scale)
-        for watched, prepared in self._watched:
-            watched.add(partial(self._learner.add_stage, stage, prepared), rule.median_votes())
-        self.team.end_stage()
-        return True
+        return stage if accepted else None
 
     @property
     def n_stages(self) -> int:
@@ -134,13 +147,17 @@ class Trainer:
         """Keep the raw scores of some rows up to date. Call it before the first step."""
         rows, votes = self._with_initial_scores(rows), self.rule.median_votes()
         watched = EvaluationSet(rows, self.first_raw(rows), votes is not None)
-        if (earlier := self._earlier) is not None:
-            n_threads = self.team.n_threads
-            prepared = earlier.prepare(rows.table, n_threads, rows.chosen)
+        earlier, n_threads = self._earlier, self.team.n_threads
+        before = earlier and earlier.prepare(rows.table, n_threads, rows.chosen)
+        if earlier is not None and votes is None:
+            earlier.add_as_trained(before, watched.raw, n_threads)
+        elif earlier is not None and votes is not None:
             for n in range(earlier.n_stages):
-                add = partial(earlier.add_stages, prepared, range(n, n + 1), n_threads=n_threads)
-                watched.add(add, None if votes is None else votes[: n + 1])
-        self._watched.append((watched, self._learner.prepare(rows.table, rows.chosen)))
+                add = partial(earlier.add_stages, before, range(n, n + 1), n_threads=n_threads)
+                watched.add(add, votes[: n + 1])
+        prepared = self._learner.prepare(rows.table, rows.chosen)
+        self.rule.follow(FollowedRows(watched.raw, before, prepared), partial(self.first_raw, rows))
+        self._watched.append((watched, prepared))
         return watched
 
     def fingerprint(self, rows: EvaluationSet) -> str:
@@ -158,6 +175,9 @@ class Trainer:
         """The stages so far. Their trees are not joined until they are used."""
         scales, rows = np.array(self._scales, float), self.train.rows
         ensemble = self._learner.ensemble(self._baseline, scales, self.rule.median_votes())
+        if isinstance(ensemble, TreeEnsemble):
+            ensemble.trees_per_stage *= self.plan.parallel_trees
+            ensemble.reweighting = self.rule.reweighting
         link = self.rule.link.after(scales)
         return Model(rows.header, ensemble, link, rows.labels, self.plan.initial)
 
@@ -190,6 +210,8 @@ class Trainer:
             )
         if isinstance(earlier.ensemble, TreeEnsemble) != (self.plan.base_learner is None):
             raise ValueError("With warm_start, the base learner cannot change to or from a tree.")
+        if isinstance(earlier.ensemble, TreeEnsemble):
+            self.rule.continue_from(earlier.ensemble)
 
     def _make_learner(self, rows: RowSet, held: np.ndarray | None) -> Learner:
         if self.plan.base_learner is not None:
@@ -214,11 +236,15 @@ class Trainer:
     def _start(self, on_new_rows: bool) -> None:
         """Bring the rule to where the earlier stages leave it."""
         rule, earlier, train, n_threads = self.rule, self._earlier, self.train, self.team.n_threads
+        rows = earlier and earlier.prepare(
+            train.rows.table, n_threads, train.rows.chosen, train.targets
+        )
+        first_raw = partial(self.first_raw, train.rows)
+        rule.follow(FollowedRows(train.raw, rows, *self._learner.training_rows), first_raw)
         if earlier is None:
             return rule.start(train.raw)
-        rows = earlier.prepare(train.rows.table, n_threads, train.rows.chosen, train.targets)
         if not rule.replays:
-            earlier.add_stages(rows, range(earlier.n_stages), train.raw, n_threads)
+            earlier.add_as_trained(rows, train.raw, n_threads)
             rule.start(train.raw)
         else:
             self._replay(earlier, rows)

@@ -70,6 +70,7 @@ class TreeLearner:
         )  # fmt: skip
         with training.binned() as binned:
             self.edges, bins = binned.edges, binned.bins
+            self.training_rows = bins, binned.rows
             varies = self.edges.n_bins + binned.has_missing > 2
             if settings.monotone is not None:
                 # A split on the levels of a number could go against its order.
@@ -89,7 +90,7 @@ class TreeLearner:
                 self.team.n_threads,
             )
         self.fingerprint = fingerprint.of_bins(bins, self.edges, targets, binned.rows)
-        self.log = ForestLog(None if earlier is None else earlier.forest, self.edges)
+        self.log = ForestLog(None if earlier is None else earlier.grown, self.edges)
         self.grower = kernels.Grower(
             layout, limits, rule.n_classes, rule.n_trees, apart,
             self.team.shards, self.team.max_threads, POOL_BYTES, settings.column_weights,

@@ -9,13 +9,15 @@ from .lightgbm import (
     record_evaluation,
     reset_parameter,
 )
-from .xgboost import XGBClassifier, XGBRanker, XGBRegressor
+from .xgboost import XGBClassifier, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 
 __all__ = [
     "LGBMClassifier",
     "LGBMRanker",
     "LGBMRegressor",
     "XGBClassifier",
+    "XGBRFClassifier",
+    "XGBRFRegressor",
     "XGBRanker",
     "XGBRegressor",
     "early_stopping",

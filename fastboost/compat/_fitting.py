@@ -1,5 +1,6 @@
 """One fit: another library's settings as a plan, and the loop over its rounds."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -19,6 +20,7 @@ from .._model.links import Identity
 from .._model.model import Model
 from .._parallel.threads import Team, thread_count
 from .._sklearn import check_parameters
+from .._training.dropout import Dropout
 from .._training.history import History
 from .._training.plan import Plan
 from .._training.trainer import Trainer
@@ -51,10 +53,16 @@ class Recipe:
     bag_rounds: int = 1  # for which a uniform sample of rows is kept
     measures: list[Measure] = field(default_factory=list)
     offset_replaces_start: bool = False
+    dropout: Dropout | None = None
+
+    @property
+    def averages(self) -> bool:
+        return self.params.get("forest", False)
 
     def change(self, options: Options) -> None:
         """What a callback may change during training."""
-        self.learning_rate = options.number("learning_rate", self.learning_rate)
+        rate = options.number("learning_rate", self.learning_rate)
+        self.learning_rate = self.learning_rate if self.averages else rate
         options.refuse_rest((), {})
 
     def estimator(self, ranks: bool, n_stages: int) -> HistGradientBoosting:
@@ -69,6 +77,9 @@ class Recipe:
             params[name] /= scale
         for name in ("min_split_gain", "max_leaf_value"):
             params[name] = params[name] and params[name] * scale
+        if (dropout := self.dropout) is not None:
+            params |= {"drop_rate": dropout.rate, "skip_drop": dropout.skip}
+            params |= {"max_drop": dropout.most, "drop_normalization": dropout.normalization}
         classifies = self.goal.task == "classification"
         kind = HistGradientBoostingClassifier if classifies else HistGradientBoostingRegressor
         return (HistGradientBoostingRanker if ranks else kind)(
@@ -84,9 +95,14 @@ class Recipe:
         start = start(objective, rows.targets) if callable(start) else start
         if np.size(start) not in (1, n_outputs):
             raise ValueError(f"base_score must have one value, or {n_outputs}.")
+        if self.averages or (self.n_rounds == 1 and plan.parallel_trees > 1):
+            # The libraries' random forests take one whole Newton step, on which nothing builds.
+            objective = copy(objective)
+            objective.max_step = objective.max_leaf_value = np.inf
         return replace(
             plan,
             objective=objective,
+            dropout=self.dropout,
             trees=replace(plan.trees, **self.settings),
             stages_per_sample=self.bag_rounds,
             baseline=None if start is None else np.ravel(start),
@@ -132,6 +148,8 @@ def train(
             break
 
     model, history = trainer.result(session.rounds_to_keep)
+    # The libraries predict from some of DART's rounds with the weights that those have at the end.
+    model = replace(model, ensemble=model.trees.without_drops())
     labels = reader.labels if goal.task == "classification" else None
     if goal.is_written:
         model = replace(model, link=Identity(), labels=None)

@@ -67,7 +67,6 @@ def test_names_map_onto_our_parameters():
 @pytest.mark.parametrize(
     ("kind", "params"),
     [
-        (LGBMRegressor, {"boosting_type": "dart"}),
         (LGBMRegressor, {"boosting_type": "rf"}),
         (LGBMRegressor, {"device": "gpu"}),
         (LGBMRegressor, {"linear_tree": True}),
@@ -79,12 +78,11 @@ def test_names_map_onto_our_parameters():
         (LGBMRegressor, {"interaction_constraints": [[0, 1]]}),
         (LGBMRegressor, {"metric": "auc_nu"}),
         (XGBRegressor, {"booster": "gblinear"}),
-        (XGBRegressor, {"booster": "dart"}),
         (XGBRegressor, {"device": "cuda"}),
         (XGBRegressor, {"tree_method": "exact"}),
-        (XGBRegressor, {"num_parallel_tree": 4}),
+        (XGBRegressor, {"num_parallel_tree": 0}),
         (XGBRegressor, {"multi_strategy": "multi_output_tree"}),
-        (XGBRegressor, {"rate_drop": 0.1}),
+        (XGBRegressor, {"rate_drop": 1.1}),
         (XGBRegressor, {"objective": "rank:map"}),
         (XGBRegressor, {"eval_metric": "pre@3"}),
         (XGBRegressor, {"feature_weights": [1, 2]}),

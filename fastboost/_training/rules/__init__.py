@@ -1,11 +1,17 @@
 """The algorithms, by the names that plans give them."""
 
+from collections.abc import Callable
+
+from ..._data.targets import Targets
+from ..history import History
+from ..plan import Plan
 from .adaboost import ConfidenceRule, DiscreteRule, MedianRule
 from .base import Rule
-from .gradient import GradientRule, LogitRule, NewtonRule
+from .ensembles import newton_rule
+from .gradient import GradientRule, LogitRule
 
-RULES: dict[str, type[Rule]] = {
-    "newton": NewtonRule,
+RULES: dict[str, Callable[[Plan, Targets, History], Rule]] = {
+    "newton": newton_rule,
     "gradient": GradientRule,
     "logit": LogitRule,
     "discrete": DiscreteRule,

@@ -1,16 +1,31 @@
 """What the trainer asks of an algorithm."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..._data.targets import Targets
 from ..._metrics import Metric
+from ..._model.ensemble import TreeEnsemble
 from ..._model.links import Link
+from ..._model.reweighting import Reweighting
 from ..._model.stage import Stage
 from ..._trees.settings import TreeSettings
 from ..history import History
 from ..plan import Plan
+
+
+@dataclass
+class FollowedRows:
+    """Some rows' raw scores, and what it takes to find the part that some trees have in them."""
+
+    raw: np.ndarray
+    for_earlier_trees: Any  # as the ensemble of an earlier fit has prepared them
+    for_new_trees: Any  # as the learner has
+    positions: np.ndarray | None = None  # among the latter, if those are more
 
 
 class Rule(ABC):
@@ -22,6 +37,7 @@ class Rule(ABC):
     n_classes = 0  # in the statistics; 0 if they are gradients
     gradient_unit = 1.0  # what a gradient of 1 in the statistics stands for
     replays = False  # whether a warm start must go through the earlier stages one by one
+    reweighting = Reweighting()  # what later stages have done to earlier ones
     finished = False  # set when no further stage could help
 
     def __init__(self, plan: Plan, targets: Targets, history: History) -> None:
@@ -43,9 +59,26 @@ class Rule(ABC):
         """The raw score before any stage, apart from the rows' offsets."""
         return np.zeros(self.n_outputs)
 
+    def continue_from(self, earlier: TreeEnsemble) -> None:
+        """Called first, if the stages are added to those of an earlier fit."""
+        if earlier.reweighting.averages != self.reweighting.averages:
+            raise ValueError("A random forest cannot continue a boosted model, nor the reverse.")
+        if earlier.trees_per_stage != self.n_trees * self.plan.parallel_trees:
+            raise ValueError("With warm_start, the number of parallel trees cannot change.")
+        self.reweighting = earlier.reweighting
+
+    def follow(self, rows: FollowedRows, first_raw: Callable[[], np.ndarray]) -> None:  # noqa: B027
+        """Note scores to correct whenever earlier trees change. The training rows' come first.
+
+        `first_raw` makes the same rows' scores from before any stage.
+        """
+
     @abstractmethod
     def start(self, raw: np.ndarray) -> None:
         """Take over the rows' raw scores, and write the first statistics."""
+
+    def open_stage(self, number: int) -> None:  # noqa: B027
+        """Called before any of a stage's learners is fitted."""
 
     def choose_rows(self, seed: int) -> np.ndarray | None:
         """A mask of the rows that the next learners see, or None for all."""

@@ -1,6 +1,7 @@
 """The rules that follow the gradient of a loss."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -83,6 +84,16 @@ class LossRule(Rule):
 class NewtonRule(LossRule):
     """Each leaf takes a Newton step, or a line search if the loss has no curvature."""
 
+    outputs_may_rest = True  # whether early stopping may end one output before the others
+
+    @property
+    def resting(self) -> list[int]:
+        return self.history.resting if self.outputs_may_rest else []
+
+    @property
+    def max_step(self) -> float:
+        return self.loss.max_step
+
     def tree_settings(self) -> TreeSettings:
         settings, targets = self.plan.trees, self.targets
         default = DEFAULT_MIN_HESSIAN * (targets.lightest * targets.weight_unit)
@@ -92,7 +103,7 @@ class NewtonRule(LossRule):
 
     def choose_rows(self, seed: int) -> np.ndarray | None:
         mask = super().choose_rows(seed)
-        for k in self.history.resting:
+        for k in self.resting:
             self.stats[k, :, 0] = 0  # so that its tree finds no split
         return mask
 
@@ -111,11 +122,22 @@ class NewtonRule(LossRule):
             enforce_monotone(stage.forest, values, weights, trees.monotone)
         largest = self.plan.max_leaf_value or self.loss.max_leaf_value
         stage.scale = rate = self.learning_rate
-        step = min(self.loss.max_step, rate * largest)
+        step = min(self.max_step, rate * largest)
         stage.forest.values[:] = np.minimum(np.maximum(rate * values, -step), step)
-        for k in self.history.resting:
+        for k in self.resting:
             stage.forest.values[stage.forest.leaves_of(k)] = 0
         return not takes_newton_steps or self.loss.confirms_step(self.targets, stage, self.raw)
+
+    def sum_by_leaf(self, stage: Stage, stats: np.ndarray) -> None:
+        """Set the Hessians and gradients among the stage's totals from other statistics."""
+        sums = partial(kernels.group_sums, shards=self.team.shards, n_threads=self.team.n_threads)
+        for k, (leaves, pairs) in enumerate(zip(stage.leaves, stats, strict=True)):
+            totals = stage.totals[stage.forest.leaves_of(k)]
+            gradients, hessians = (
+                sums(x.astype(float), None, leaves, stage.mask, len(totals)) for x in pairs.T
+            )
+            totals[:, 1] = np.maximum(hessians, 1e-300)  # since a leaf may have no rows
+            totals[:, 2] = gradients * self.gradient_unit
 
     def fall_back(self, stage: Stage) -> bool:
         """Do without the Hessians for this stage."""
@@ -126,7 +148,11 @@ class NewtonRule(LossRule):
     def advance(self, stage: Stage) -> None:
         # The objective itself gives the score, so that those of all stages can be compared.
         self.newton, self.stage_loss = True, self.loss
-        if sums := self.row_pass(stage, with_loss=self.plan.tracks_loss):
+        self.report(stage, self.row_pass(stage, with_loss=self.plan.tracks_loss))
+
+    def report(self, stage: Stage, sums: list[float]) -> None:
+        """Give the loss, if it was summed, and the stage's gains and covers in the user's units."""
+        if sums:
             self.latest_loss = sums[0] / self.targets.known_weight
         if (curvature := self.plan.curvature) != 1:
             stage.forest.splits["gain"] /= curvature

@@ -176,8 +176,9 @@ class LGBMModel(Facade):
         options.refuse_rest(["verbosity"], {"pred_early_stop": False})
         rounds = range(self.n_iter_)[max(start_iteration, 0) :]
         rounds = rounds[:num_iteration] if num_iteration and num_iteration > 0 else rounds
-        # LightGBM keeps the first score in the first tree.
-        model = self._part(rounds, with_baseline=rounds.start == 0)
+        # LightGBM keeps the first score in the first tree, or in each tree of a forest.
+        averages = self._model.trees.reweighting.averages
+        model = self._part(rounds, with_baseline=rounds.start == 0 or averages)
         if pred_leaf:
             return model.leaves(table, n_jobs)
         if pred_contrib:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._training.dropout import Dropout
 from .._fitting import Recipe
 from .._goals import Goal
 from .._options import Options, alias_table
@@ -20,6 +21,7 @@ ALIASES = alias_table("""
     categorical_feature cat_column cat_feature categorical_column categorical_features;
     data_random_seed data_seed;
     device_type device;
+    drop_rate rate_drop;
     early_stopping_round early_stopping early_stopping_rounds n_iter_no_change;
     enable_bundle bundle is_enable_bundle;
     eval_at map_at map_eval_at ndcg_at ndcg_eval_at;
@@ -59,6 +61,7 @@ HARMLESS = """
     alpha drop_seed eval_at extra_seed fair_c gpu_device_id gpu_platform_id gpu_use_dp is_unbalance
     label_gain lambdarank_truncation_level multi_error_top_k other_rate poisson_max_delta_step
     scale_pos_weight top_rate tweedie_variance_power
+    drop_rate max_drop skip_drop uniform_drop xgboost_dart_mode
 """.split()  # noqa: SIM905
 ONLY_DEFAULTS = {
     "bagging_by_query": False,
@@ -97,6 +100,8 @@ def make_recipe(options: Options, objective: Goal, reader: Reader, categorical: 
     per_tree = max(1, int(options.positive("feature_fraction", 1, 1) * n_columns + 0.5))
     per_node = max(1, int(options.positive("feature_fraction_bynode", 1, 1) * per_tree + 0.5))
     monotone = options.get("monotone_constraints")
+    boosting = options.choice("boosting", "gbdt", "gbrt", "goss", "dart", "rf", "random_forest")
+    dropout = _dropout(options) if boosting == "dart" else None
     params = {
         "max_leaf_nodes": options.integer("num_leaves", 31, 2),
         "max_depth": max(0, options.integer("max_depth", -1, -math.inf)) or None,
@@ -113,7 +118,7 @@ def make_recipe(options: Options, objective: Goal, reader: Reader, categorical: 
         "interaction_cst": _interactions(options, n_columns),
         "categorical_features": _categorical(options, categorical, reader.names),
         "n_jobs": options.integer("num_threads", 0, -math.inf) or None,
-        "random_state": options.seed(*SEEDS),
+        "random_state": options.seed(*SEEDS, *["drop_seed"] * (dropout is not None)),
     }
     settings = {
         "bin_sample_rows": options.integer("bin_construct_sample_cnt", 200_000, 1),
@@ -123,13 +128,30 @@ def make_recipe(options: Options, objective: Goal, reader: Reader, categorical: 
     n_estimators = options.integer("n_estimators", 100, 1)
     n_rounds = options.integer("num_iterations", n_estimators, 1)
     period = max(0, options.integer("bagging_freq", 0, -math.inf))
-    params |= _sampling(options, bags=period > 0)
-    return Recipe(objective, n_rounds, rate, params, settings, bag_rounds=period or 1)
+    params |= _sampling(options, boosting, bags=period > 0)
+    if boosting in ("rf", "random_forest"):
+        if params["subsample"] == params["max_features_per_tree"] == params["max_features"] == 1:
+            problem = "needs subsample below 1 and subsample_freq, or colsample_bytree below 1."
+            raise options.error("boosting", problem)
+        params["forest"], rate = True, 1.0
+    return Recipe(
+        objective, n_rounds, rate, params, settings, bag_rounds=period or 1, dropout=dropout
+    )
 
 
-def _sampling(options: Options, bags: bool) -> dict[str, Any]:
+def _dropout(options: Options) -> Dropout:
+    return Dropout(
+        options.number("drop_rate", 0.1, 0, 1),
+        options.number("skip_drop", 0.5, 0, 1),
+        max(0, options.integer("max_drop", 50, -math.inf)) or None,
+        "tree" if options.flag("xgboost_dart_mode", False) else "equal",
+        by_weight=not options.flag("uniform_drop", False),
+        spares_earlier_fits=True,
+    )
+
+
+def _sampling(options: Options, boosting: str, bags: bool) -> dict[str, Any]:
     share = options.positive("bagging_fraction", 1, 1)
-    boosting = options.choice("boosting", "gbdt", "gbrt", "goss")
     if "goss" not in (options.choice("data_sample_strategy", "bagging", "goss"), boosting):
         return {"subsample": share if bags else 1.0}
     if bags and share < 1:

@@ -32,6 +32,7 @@ class Session:
     ) -> None:
         self._recipe, self.params, self.train_data_name = recipe, params, train_data_name
         self._first = self._round = first_round
+        self.drops_trees = recipe.dropout is not None
         self._end = first_round + recipe.n_rounds
         self.history: dict[str, dict[str, list[float]]] = {}
         self.best_iteration = 0

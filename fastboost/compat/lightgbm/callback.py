@@ -1,5 +1,6 @@
 """Callbacks with LightGBM's names and protocol. LightGBM's own objects work too."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
@@ -73,6 +74,10 @@ class early_stopping:
             raise ValueError(
                 "For early stopping, at least one dataset and eval metric is required."
             )
+        if env.model.drops_trees:
+            warnings.warn("Early stopping is not available in dart mode.", stacklevel=2)
+            self._best: dict[int, BestSoFar] = {}
+            return
         metrics = list(dict.fromkeys(result.metric_name for result in results))
         deltas = np.ravel(self.min_delta).tolist() or [0.0]
         if len(deltas) not in (1, len(metrics)):

@@ -360,6 +360,44 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         return tags
 
 
+class _RandomForest(XGBModel):
+    """One round of `n_estimators` parallel trees."""
+
+    def __init__(
+        self,
+        *,
+        learning_rate: float = 1.0,
+        subsample: float = 0.8,
+        colsample_bynode: float = 0.8,
+        reg_lambda: float = 1e-5,
+        **kwargs: Any,
+    ) -> None:
+        sampling: dict[str, Any] = {"subsample": subsample, "colsample_bynode": colsample_bynode}
+        super().__init__(learning_rate=learning_rate, reg_lambda=reg_lambda, **sampling, **kwargs)
+
+    def _all_params(self) -> dict[str, Any]:
+        params = super()._all_params()
+        if params["early_stopping_rounds"] is not None or params["callbacks"] is not None:
+            raise NotImplementedError(
+                "early_stopping_rounds and callbacks do not apply to a random forest's one round."
+            )
+        return params | {"n_estimators": 1, "num_parallel_tree": super().get_num_boosting_rounds()}
+
+    def get_xgb_params(self) -> dict[str, Any]:
+        return super().get_xgb_params() | {"num_parallel_tree": super().get_num_boosting_rounds()}
+
+    def get_num_boosting_rounds(self) -> int:
+        return 1
+
+
+class XGBRFRegressor(_RandomForest, XGBRegressor):
+    """In place of `xgboost.XGBRFRegressor`: `n_estimators` parallel trees. See `XGBModel`."""
+
+
+class XGBRFClassifier(_RandomForest, XGBClassifier):
+    """In place of `xgboost.XGBRFClassifier`: `n_estimators` parallel trees. See `XGBModel`."""
+
+
 class XGBRanker(XGBModel):
     """In place of `xgboost.XGBRanker`. See `XGBModel`. A frame may hold a column named "qid"."""
 

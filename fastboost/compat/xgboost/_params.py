@@ -8,6 +8,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from ..._training.dropout import Dropout
 from .._fitting import Recipe
 from .._goals import Goal
 from .._options import Options, alias_table
@@ -36,10 +37,9 @@ IMPORTANCES = "gain", "weight", "cover", "total_gain", "total_cover"
 
 
 def make_recipe(options: Options, objective: Goal, reader: Reader, data: Data) -> Recipe:
-    options.choice("booster", "gbtree")
+    options.choice("booster", "gbtree", "dart")
     options.choice("device", "cpu")
     options.choice("tree_method", "auto", "hist")
-    options.choice("num_parallel_tree", 1)
     options.choice("multi_strategy", "one_output_per_tree")
     options.choice("importance_type", *IMPORTANCES)
     counts = [reader.n_columns]
@@ -61,6 +61,7 @@ def make_recipe(options: Options, objective: Goal, reader: Reader, data: Data) -
         "max_leaf_value": options.number("max_delta_step", step) or None,
         "subsample": options.positive("subsample", 1, 1),
         "sampling": "uniform" if uniform else "gradient",
+        "parallel_trees": options.integer("num_parallel_tree", 1, 1),
         "max_features_per_tree": counts[1] / counts[0],
         "max_features": counts[3] / counts[2],
         # With the bin for missing values, 255 is the most that fit in a byte.
@@ -78,7 +79,28 @@ def make_recipe(options: Options, objective: Goal, reader: Reader, data: Data) -
         "max_left_levels": options.integer("max_cat_threshold", 64, 1),
     }
     n_rounds, rate = options.integer("n_estimators", 100, 1), options.positive("learning_rate", 0.3)
-    return Recipe(objective, n_rounds, rate, params, settings, offset_replaces_start=True)
+    return Recipe(
+        objective,
+        n_rounds,
+        rate,
+        params,
+        settings,
+        offset_replaces_start=True,
+        dropout=_dropout(options),
+    )
+
+
+def _dropout(options: Options) -> Dropout | None:
+    """Since XGBoost 3.3, these options also apply under booster="gbtree"."""
+    dropout = Dropout(
+        options.number("rate_drop", 0, 0, 1),
+        options.number("skip_drop", 0, 0, 1),
+        normalization=options.choice("normalize_type", "tree", "forest"),
+        by_weight=options.choice("sample_type", "uniform", "weighted") == "weighted",
+        at_least_one=options.flag("one_drop", False),
+        whole_stages=False,
+    )
+    return dropout if dropout.rate or dropout.at_least_one else None
 
 
 def _parsed(options: Options, name: str) -> Any:
