@@ -1,13 +1,11 @@
 """Features as tables of bin numbers."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from .. import _kernels as kernels
-from .._parallel.threads import Team
-from .edges import EdgeFinder, Edges, Keys, level_edges, rows_to_sample
+from .edges import Edges
 from .features import Features, address, rows_within, sparse_keys
 
 
@@ -157,46 +155,3 @@ class Bins:
         ids = list(features.binned)
         for feature, codes in zip(ids, kernels.map_threads(convert, ids, n_threads), strict=True):
             self.set_dense(feature, codes)
-
-
-def fit_bins(
-    features: Features,
-    native_levels: np.ndarray,
-    finder: EdgeFinder,
-    reread: Callable[[np.ndarray | None], Features],
-    held: np.ndarray | None = None,
-    sample_size: int | None = None,
-) -> tuple[Edges, Bins, np.ndarray]:
-    """The edges, the features' bins, and whether each feature has missing values.
-
-    Edges also see the rows `held` out for validation, so that they do not depend on the split.
-    `reread` gives the same features for other rows of the table.
-    """
-    team: Team = finder.team
-    for j in np.flatnonzero(native_levels):
-        keys = level_edges(native_levels[j])
-        finder.fix(np.array([j]), keys, np.array([len(keys)]))
-    seen = features.rows
-    if held is not None and seen is not None:
-        seen = np.sort(np.concatenate([seen, held]), kind="stable")  # a merge of two runs
-    n_seen = features.n_rows if seen is None else len(seen)
-    picks = rows_to_sample(n_seen, finder.max_bins, team.shards, sample_size)
-    sample = Keys.of(reread(seen if picks is None else picks if seen is None else seen[picks]))
-    finder.find(sample, n_seen)
-    provisional, regions = finder.edges(inspected=True), finder.regions
-    most_bins = provisional.n_bins[native_levels == 0].max(initial=0)
-    most_bins = max(most_bins, 0 if picks is None else finder.max_bins + 1)
-    bins = Bins.empty(features.n_rows, len(native_levels), most_bins)
-    findings = bins.fill(features, provisional, team.n_threads)
-    found = all_found = bins.collect(features, regions, team.n_threads)
-    if held is not None:
-        others, held_features = Bins.empty(len(held), len(native_levels), most_bins), reread(held)
-        findings |= others.fill(held_features, provisional, team.n_threads)
-        all_found = np.append(found, others.collect(held_features, regions, team.n_threads))
-    changed = finder.correct(findings, all_found, lambda: [Keys.of(reread(seen))])
-    edges = finder.edges()
-    bins.revise(edges, regions, found, team.n_threads)
-    if len(changed):
-        bins.fill(features, edges, team.n_threads, changed)
-    missing = team.shards.sum(findings.astype(np.int64) & kernels.Finding.MISSING_VALUE) > 0
-    return edges, bins, missing

@@ -15,10 +15,11 @@ from tqdm.auto import tqdm
 from .. import _kernels as kernels
 from .._parallel.threads import Team
 from .binned_table import BinnedTable
-from .binning import Bins, fit_bins
+from .binning import Bins
 from .column import BOOLEANS, Column, Declaration, Level, as_words
 from .column_types import ColumnTypes, Survey, check_columns
-from .edges import EdgeFinder, Edges, Keys, rows_to_sample
+from .cutting import cut, fit_bins
+from .edges import EdgeFinder, Edges, Keys
 from .features import Features, segment_offsets
 from .reference import ModelReference
 from .schema import Schema
@@ -84,9 +85,7 @@ class BatchReader:
         elif table.sparse is not None:
             table.edges = self._sparse_edges(finder).limited(table.numeric, thresholds)
         else:
-            self._find_edges(finder)
-            findings, found = self._bin(finder.edges(inspected=True), finder.regions)
-            changed = finder.correct(findings, found, self._weighted_keys)
+            changed = cut(self, self._weighted, table.n_rows, finder)
             own = finder.edges()
             table.edges = own.limited(table.numeric, thresholds)
             finer = table.edges.joined(table.numeric, thresholds)
@@ -97,9 +96,9 @@ class BatchReader:
                 assert table.codes is not None
                 for j in np.unique(finder.regions["feature"]).tolist():
                     bins.set_dense(j, table.codes[j])
-                bins.revise(table.edges, finder.regions, found, self.team.n_threads)
+                bins.revise(table.edges, finder.regions, self._found, self.team.n_threads)
                 return
-        self._bin(table.finer_edges or table.edges, finder.regions[:0])
+        self.bin(table.finer_edges or table.edges, finder.regions[:0])
 
     def _survey(self, categorical: Any, max_bins: int, reference: Reference) -> None:
         sizes, targets, weights, offsets = [], [], [], []
@@ -177,23 +176,20 @@ class BatchReader:
         native = np.zeros(len(features.dense), int)
         return fit_bins(features, native, finder, lambda rows: self._features(batch, 0, rows))[0]
 
-    def _find_edges(self, finder: EdgeFinder) -> None:
-        weighted, ids = self._weighted, np.arange(len(self.table.numeric))
-        n_rows = self.table.n_rows if weighted is None else len(weighted)
-        picks = rows_to_sample(n_rows, finder.max_bins, self.team.shards)
-        rows = weighted if picks is None else picks if weighted is None else weighted[picks]
+    def sample(self, rows: np.ndarray | None) -> Keys:
+        ids, n_rows = np.arange(len(self.table.numeric)), self.table.n_rows
         keys, filled = np.empty((len(ids), n_rows if rows is None else len(rows)), np.int64), 0
         for start, batch in self._pass("Sampling"):
             part = self._features(batch, start, rows).dense_keys(ids)
             keys[:, filled : filled + part.shape[1]] = part
             filled += part.shape[1]
-        finder.find(Keys(filled, ids, keys.__getitem__, ids[:0], None), n_rows)
+        return Keys(filled, ids, keys.__getitem__, ids[:0], None)
 
-    def _weighted_keys(self) -> Iterator[Keys]:
+    def all_keys(self) -> Iterator[Keys]:
         for start, batch in self._pass("Counting rare values"):
             yield Keys.of(self._features(batch, start, self._weighted))
 
-    def _bin(self, edges: Edges, regions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def bin(self, edges: Edges, regions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Fill the table's codes.
 
         Returns the kernels.Finding of each numeric column's weighted rows, and the values found in
@@ -228,7 +224,8 @@ class BatchReader:
                 )
             findings |= batch_findings
         table.categorical = {j: coder.column(self.team) for j, coder in coders.items()}
-        return findings, np.concatenate(found)
+        self._found = np.concatenate(found)
+        return findings, self._found
 
 
 class _LevelCoder:

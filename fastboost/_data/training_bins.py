@@ -8,7 +8,8 @@ import numpy as np
 
 from .. import _kernels as kernels
 from .binned_table import BinnedTable
-from .binning import Bins, fit_bins
+from .binning import Bins
+from .cutting import fit_bins
 from .edges import EdgeFinder, Edges
 from .features import Features
 from .fit_cache import FitCache

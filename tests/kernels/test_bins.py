@@ -8,7 +8,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fastboost import _kernels as kernels
-from fastboost._data.binning import Bins, fit_bins
+from fastboost._data.binning import Bins
+from fastboost._data.cutting import fit_bins
 from fastboost._data.edges import SAMPLE_ROWS, EdgeFinder
 from fastboost._data.schema import Schema
 from fastboost._data.table import Table
