@@ -3,7 +3,7 @@
 #
 # Few distinct values get a bin each. Otherwise a column is cut in three steps:
 # 1. at the infinities and at wide gaps, which sets sentinels and separate clusters apart;
-# 2. in a ladder from each end, whose bins start at a few rows and grow geometrically;
+# 2. in a ladder from each end, whose bins after the outermost start at a few rows and grow;
 # 3. evenly in between, where a value that is common enough to fill a bin gets its own.
 #
 # A sample says too little about the thinnest rungs, and nothing about what lies in a gap or beyond
@@ -12,13 +12,16 @@
 # Uses base/common, binning/keys.
 
 cdef enum:
+    # The outermost bin also decides for all values beyond it, such as every later time. A few rows
+    # would be too little evidence for that.
+    END_ROWS = 20
     FIRST_RUNG_ROWS = 3
     BINS_PER_RUNG = 8  # so that each ladder takes at most an eighth of the bins
     BINS_PER_GAP = 32
     MAX_GAPS = 16
     BINS_PER_SPARE_EDGE = 32
     GAP_BLOCK = 16  # a gap is measured against the span of this many values beside it
-    TRUSTED_ROWS = 16  # a rung with fewer rows of the sample is cut again from all rows
+    TRUSTED_ROWS = 24  # a rung with fewer rows of the sample is cut again from all rows
     SPARE_GAP_EDGES = 2  # kept for values in a gap that the sample missed
     SPARE_END_EDGES = 3  # kept for values beyond each end of the sample
 
@@ -148,11 +151,13 @@ cdef void cut_gaps(Values* values, int64_t max_gaps, bint relative) noexcept nog
 
 
 cdef int64_t cut_ladder(
-    Values* values, int64_t step, int64_t n_rungs, double width, double growth, int64_t trusted
+    Values* values, int64_t step, int64_t n_rungs, double end_rows, double width, double growth,
+    int64_t trusted,
 ) noexcept nogil:
     """Cut growing bins from the low end (step 1) or the high one (-1). Returns the values passed.
 
-    A run of ties takes one rung however long it is, so the tail behind it is still cut finely.
+    The first rung reaches at least `end_rows` from the end. A run of ties takes one rung however
+    long it is, so the tail behind it is still cut finely.
     """
     cdef int64_t i, j, before, seen, passed = 0, filled = 0
     for seen in range(1, values.n):
@@ -162,7 +167,7 @@ cdef int64_t cut_ladder(
         before = min(i, i + step)
         filled += values.counts[i]
         if not values.marks[before] & CUT:
-            if filled + values.counts[i + step] / 2. < width:
+            if filled + values.counts[i + step] / 2. < max(width, end_rows):
                 continue
             cut_after(values, before, 0)
             n_rungs -= 1
@@ -170,7 +175,7 @@ cdef int64_t cut_ladder(
         if filled < trusted:
             for j in range(seen - passed):
                 values.marks[i - j * step] |= THIN
-        passed, filled = seen, 0
+        passed, filled, end_rows = seen, 0, end_rows - filled
     return passed
 
 
@@ -261,6 +266,7 @@ cdef void cut_column(Values* values, double sampled_share, int64_t spare_per_end
     cdef LightShare light = light_share(values.counts, values.n, max_bins)
     cdef double width = <double> light.rows / max(light.bins, 1), growth = MIN_GROWTH
     cdef double narrowest = FIRST_RUNG_ROWS * sampled_share
+    cdef double end_rows = min(END_ROWS * sampled_share, width)
     cdef int64_t max_rungs = max_bins // BINS_PER_RUNG if max_bins >= 2 * BINS_PER_RUNG else 0
     while growth < MAX_GROWTH and narrowest * power(growth, max_rungs) < width:
         growth += 1. / 64
@@ -268,14 +274,15 @@ cdef void cut_column(Values* values, double sampled_share, int64_t spare_per_end
         width /= growth
         n_rungs += 1
     cdef int64_t trusted = TRUSTED_ROWS if spare_per_end else 0
-    cdef int64_t below = cut_ladder(values, 1, n_rungs, width, growth, trusted)
-    cdef int64_t above = cut_ladder(values, -1, n_rungs, width, growth, trusted)
+    cdef int64_t below = cut_ladder(values, 1, n_rungs, end_rows, width, growth, trusted)
+    cdef int64_t above = cut_ladder(values, -1, n_rungs, end_rows, width, growth, trusted)
     cut_evenly(values, below, values.n - above)
 
 
 cdef void cut_region(Values* values, const Region* region) noexcept nogil:
     """Mark a region's cuts. The values include its `low` and `high`, which stand for the bins beside it."""
-    cdef int64_t i, rows = 0
+    cdef int64_t outer = region.low if region.step > 0 else region.high
+    cdef int64_t i, rows = 0, end_rows = END_ROWS if outer == MISSING else 0
     cut_infinities(values)
     if region.step == 0:
         cut_gaps(values, values.edges_left, False)
@@ -293,7 +300,7 @@ cdef void cut_region(Values* values, const Region* region) noexcept nogil:
         FIRST_RUNG_ROWS * (power(growth, values.edges_left + 1) - 1) < rows * (growth - 1)
     ):
         growth *= 1 + 1. / 64
-    cut_ladder(values, region.step, values.edges_left, FIRST_RUNG_ROWS, growth, 0)
+    cut_ladder(values, region.step, values.edges_left, end_rows, FIRST_RUNG_ROWS, growth, 0)
 
 
 cdef int64_t write_edges(const Values* values, int64_t* edges) noexcept nogil:

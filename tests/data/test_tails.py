@@ -59,6 +59,12 @@ def test_compat_learns_a_rare_code(kind):
     assert_array_equal(kind(n_estimators=20).fit(X, 1.0 * rule).predict(X) > 0.5, rule)
 
 
+@pytest.mark.parametrize("n", [6000, SAMPLE_ROWS, SAMPLE_ROWS + 1, 120_000, 1_000_000])
+def test_no_handful_of_rows_decides_for_the_times_beyond_them(n):
+    codes = fb.Dataset(np.arange(float(n))[:, None])._table.codes[0, :n]
+    assert (codes == codes[0]).sum() == (codes == codes[-1]).sum() == 20
+
+
 @every_size
 @pytest.mark.parametrize("name", COLUMNS)
 def test_both_tails_are_cut_finely(name, n):

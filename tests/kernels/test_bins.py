@@ -123,6 +123,7 @@ def ladder_widths(n_rows):
 def test_the_ladders_follow_their_formula(n):
     _, codes = binned(np.arange(float(n))[:, None], 255)
     counts, expected = np.bincount(codes[:, 0])[1:], np.ceil(ladder_widths(n) - 0.5)
+    expected[0] = max(expected[0], np.ceil(min(20, n / 255) - 0.5))
     assert_array_equal(counts[: len(expected)], expected)
     assert_array_equal(counts[::-1][: len(expected)], expected)
 
