@@ -358,7 +358,8 @@ def test_monotone_constraints_hold(min_hessian):
 
 def test_data_frames_with_text_and_missing_values():
     frame = pd.DataFrame({"kind": np.array(list("dacb"))[Y], "x": np.where(Y, X[:, 3], np.nan)})
-    model = ranker(max_iter=30).fit(frame, pd.Series(Y), qid=pd.Series(QID).astype(str))
+    # The first trees also split on the noise in x, which leaves the middle grades overlapping.
+    model = ranker(max_iter=40).fit(frame, pd.Series(Y), qid=pd.Series(QID).astype(str))
     assert model.score(frame, Y, QID) == pytest.approx(1)
     assert list(model.feature_names_in_) == ["kind", "x"]
 
