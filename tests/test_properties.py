@@ -210,7 +210,9 @@ def test_held_out_loss_beats_the_best_constant(name, target, weighted):
     assert held_out_loss(name, model, ALL_X[N:], y[N:]) < 0.8 * best_constant_loss(name, y[N:])
 
 
-@pytest.mark.parametrize("name", ["hist poisson", "hist tweedie"])
+@pytest.mark.parametrize(
+    "name", [name for name in REGRESSORS if name.endswith(("poisson", "tweedie"))]
+)
 def test_a_default_fit_beats_the_best_constant_when_zeros_are_partly_chance(name):
     """Under a log link, a run of zeros pulls the raw score down without end."""
     y, n = np.where(SIGNAL > 1, _amounts, 0), 2 * N
@@ -224,9 +226,7 @@ def test_a_default_fit_beats_the_best_constant_when_zeros_are_partly_chance(name
 def test_robust_losses_beat_the_best_constant_despite_outliers(name):
     y = AMOUNTS["plain"]
     corrupted = np.where(np.arange(N) % 100 == 0, 1e9, y[:N])
-    # No loss is robust in a leaf that holds an outlier alone.
-    parameters = {"hist": {"early_stopping": True}, "gradient": {"min_samples_leaf": 20}}
-    parameters["xgb"] = {"min_child_weight": 1, "reg_lambda": 1}
+    parameters = {"hist": {"early_stopping": True}, "xgb": {"min_child_weight": 1, "reg_lambda": 1}}
     model = build(name, 30, **parameters.get(name.split()[0], {})).fit(X, corrupted)
     assert held_out_loss(name, model, ALL_X[N:], y[N:]) < 0.8 * best_constant_loss(name, y[N:])
 

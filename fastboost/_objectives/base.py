@@ -102,6 +102,10 @@ class Objective:
         """When a large table's statistics may be rounded to fit narrow cells."""
         return kernels.Narrowing.NEVER
 
+    def least_leaf_rows(self, targets: Targets) -> int:
+        """The rows that a leaf of Friedman's trees needs, however few the user allows."""
+        return 1
+
     def for_stage(self, targets: Targets, details: np.ndarray) -> "Objective":
         """The loss that the next stage descends. Scores always come from the loss itself."""
         return self
@@ -109,6 +113,10 @@ class Objective:
     def of_output(self, k: int) -> Self:
         """One output's part of a separable loss."""
         return copy(self)
+
+    def lowest_steps(self, targets: Targets, stage: Stage) -> np.ndarray | None:
+        """The least that each leaf may add to its raw scores, if there is such a limit."""
+        return None
 
     def confirms_step(self, targets: Targets, stage: Stage, raw: np.ndarray) -> bool:
         """Whether a stage's Newton steps do what the Hessians promised."""

@@ -1,6 +1,7 @@
 """The objectives for numbers."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,9 @@ from .._model.stage import Stage
 from .base import SAFE_STEP, Objective
 
 CORNER = 2.0**-20  # as a share of the targets' typical deviation from their median
+WILD = 300  # times the deviation that nine in ten targets stay within; more may be a corrupt value
+MIN_WILD_ROWS = 10  # that a leaf needs before it follows them
+MAX_TIED_LEAF_ROWS = 20  # the most that tied targets ask of a leaf
 
 
 def residuals(targets: Targets, n_outputs: int) -> np.ndarray:
@@ -50,28 +54,42 @@ def corner_width(targets: Targets, y: np.ndarray) -> float:
     A loss with a sharp corner stalls on tied targets. Their gradients flip together, so none
     balances the other rows', and every tree looks for a gain that no leaf value can deliver.
     """
+    return CORNER * _deviations(targets, y, 0.5)[0]
+
+
+def _share_of_zeros(targets: Targets, values: np.ndarray) -> float:
+    return targets.mean(1 - np.abs(np.sign(values)))  # which keeps a missing target NaN
+
+
+def _deviations(targets: Targets, y: np.ndarray, *quantiles: float) -> list[float]:
+    """Quantiles of the distance from the median, among the targets that differ from it."""
     deviations = np.abs(y - targets.quantiles(y, 0.5)[0])
-    return CORNER * float(targets.quantiles(deviations, 0.5, mask=deviations > 0)[0])
+    return [float(targets.quantiles(deviations, q, mask=deviations > 0)[0]) for q in quantiles]
 
 
 @dataclass(eq=False)
 class Robust(Objective):
     """A loss that grows only linearly, and whose leaves start from a quantile of the residuals."""
 
-    corners: np.ndarray | None = field(default=None, kw_only=True)
+    # For each output, the deviation that half of the targets stay within, and nine in ten.
+    deviations: np.ndarray | None = field(default=None, kw_only=True)
 
     has_curvature = False
     needs_details = True
+
+    @property
+    def corners(self) -> np.ndarray | None:
+        return None if self.deviations is None else CORNER * self.deviations[:, 0]
 
     def _quantile(self, k: int) -> float:
         return 0.5
 
     def bind(self, targets: Targets) -> Self:
         rows = residuals(targets, self.n_outputs(targets))
-        return replace(self, corners=np.array([corner_width(targets, y) for y in rows]))
+        return replace(self, deviations=np.array([_deviations(targets, y, 0.5, 0.9) for y in rows]))
 
     def of_output(self, k: int) -> Self:
-        return replace(self, corners=None)
+        return replace(self, deviations=None)
 
     def baseline(self, targets: Targets) -> np.ndarray:
         rows = residuals(targets, self.n_outputs(targets))
@@ -80,8 +98,17 @@ class Robust(Objective):
     def _leaf_quantiles(
         self, targets: Targets, stage: Stage, k: int, details: np.ndarray
     ) -> np.ndarray:
-        leaves, n_leaves = stage.leaves[k], stage.n_leaves(k)
-        return targets.quantiles(details[k], self._quantile(k), leaves, n_leaves, stage.mask)
+        """A few wild residuals that share a leaf by chance are left out, or they would set it."""
+        assert self.deviations is not None
+        leaves, n_leaves, limit = stage.leaves[k], stage.n_leaves(k), WILD * self.deviations[k, 1]
+        among = partial(targets.quantiles, details[k], self._quantile(k), leaves, n_leaves)
+        quantiles = among(stage.mask)
+        if not (doubted := np.abs(quantiles) > limit).any():
+            return quantiles
+        seen, wild = True if stage.mask is None else stage.mask, np.abs(details[k]) > limit
+        n_wild = targets.team.shards.sum(np.bincount(leaves[wild & seen], minlength=n_leaves))
+        doubted &= n_wild < MIN_WILD_ROWS
+        return np.where(doubted, among(~wild & seen), quantiles) if doubted.any() else quantiles
 
     def line_search(
         self, targets: Targets, stage: Stage, k: int, raw: np.ndarray, details: np.ndarray
@@ -140,8 +167,21 @@ class Quantile(Robust):
             raise ValueError("Several quantiles need a y with one column.")
         return max(super().n_outputs(targets), len(self.quantile))
 
+    def least_leaf_rows(self, targets: Targets) -> int:
+        """Where most targets tie, a few others in a row are too little evidence to leave the tie.
+
+        The dearer a wrong step is beside the gain of a right one, the more rows it takes.
+        """
+        y, q = residuals(targets, 1)[0], self._quantile(0)
+        tie = targets.quantiles(y, q)
+        below, above = targets.mean(1.0 * (y < tie)), targets.mean(1.0 * (y > tie))
+        if below + above >= 0.5:
+            return 1
+        odds = (1 - q) / q if above > below else q / (1 - q)
+        return min(round(2 * odds) - 1, MAX_TIED_LEAF_ROWS, targets.total_rows // 50)
+
     def of_output(self, k: int) -> Self:
-        return replace(self, quantile=self._quantile(k), corners=None)
+        return replace(self, quantile=self._quantile(k), deviations=None)
 
 
 @dataclass(eq=False)
@@ -150,7 +190,7 @@ class Huber(Robust):
 
     huber_delta: Any = None  # a number, or one for each output
     delta_quantile: float = 0.9
-    follows_residuals: bool = False
+    least_deltas: np.ndarray | None = field(default=None, kw_only=True)  # None if delta is fixed
 
     name = "huber"
     kind = kernels.LossKind.HUBER
@@ -160,24 +200,29 @@ class Huber(Robust):
         return self.huber_delta
 
     def bind(self, targets: Targets) -> Self:
+        bound = super().bind(targets)
         if self.huber_delta is not None:
-            return self
-        bound = replace(super().bind(targets), follows_residuals=True)
-        first = residuals(targets, self.n_outputs(targets)) - self.baseline(targets)[:, None]
+            return bound
+        rows = residuals(targets, self.n_outputs(targets))
+        ties = np.array([_share_of_zeros(targets, y - targets.quantiles(y, 0.5)) for y in rows])
+        # Tied rows are soon fitted exactly. Where they are the majority, they pull the quantile
+        # toward 0, and every other row would count as an outlier.
+        assert bound.deviations is not None
+        bound.least_deltas = np.maximum(2 * ties - 1, CORNER) * bound.deviations[:, 0]
+        first = rows - self.baseline(targets)[:, None]
         return replace(bound, huber_delta=bound.for_stage(targets, first).parameter)
 
     def for_stage(self, targets: Targets, details: np.ndarray) -> Objective:
-        if not self.follows_residuals:
+        if self.least_deltas is None:
             return self
         deltas = [targets.quantiles(r, self.delta_quantile, magnitudes=True)[0] for r in details]
-        # With most targets tied the quantile is 0, and the loss becomes the absolute error.
-        return Huber(np.maximum(deltas, self.corners))
+        return Huber(np.maximum(deltas, self.least_deltas), deviations=self.deviations)
 
     def _delta(self, k: int) -> float:
         return float(np.take(self.huber_delta, k, mode="wrap"))
 
     def of_output(self, k: int) -> Self:
-        return replace(self, huber_delta=self._delta(k), corners=None)
+        return replace(self, huber_delta=self._delta(k), deviations=None, least_deltas=None)
 
     def gradient_unit(self, targets: Targets) -> float:
         return power_of_two_above(min(np.max(self.huber_delta), targets.spread()))
@@ -195,6 +240,9 @@ class Huber(Robust):
 @dataclass(eq=False)
 class LogLinear(Objective):
     """The deviance under a log link, where the variance grows as a power of the mean."""
+
+    # For each output, the least weighted sum of predictions to which a leaf is lowered.
+    least_totals: np.ndarray | None = field(default=None, kw_only=True)
 
     link = Log()
     max_step = SAFE_STEP
@@ -220,7 +268,29 @@ class LogLinear(Objective):
             raise ValueError(f"{name} requires non-negative y and sum(y) > 0.")
         if not 1e-25 < greatest < 1e25:
             raise ValueError(f"{name} requires the largest y to be between 1e-25 and 1e25.")
-        return self
+        if least > 0:
+            return self
+        # The higher the power, the more it costs to predict too little.
+        events = np.array([_small_event(targets, y) for y in np.atleast_2d(targets.y)])
+        return replace(self, least_totals=self.power * self.power * _row_weight(targets) * events)
+
+    def lowest_steps(self, targets: Targets, stage: Stage) -> np.ndarray | None:
+        """Zeros are no evidence against a mean so low that their leaf expects no positive target.
+
+        Yet they would lower it at every stage, until a new positive target costs almost anything.
+        """
+        if self.least_totals is None:
+            return None
+        weights, hessians, gradients = stage.totals.T
+        if targets.weights is not None and self.power != 1:  # at which the weights cancel below
+            known = 1.0 - np.isnan(np.atleast_2d(targets.y))
+            sums_of = partial(targets.group_sums, mask=stage.mask)
+            weights = np.hstack(list(map(sums_of, known, stage.leaves, stage.forest.n_leaves)))
+        powers = hessians + (self.power - 1) * gradients  # the sum of prediction ** (2 - power)
+        sums = np.maximum([weights, powers, self.least_totals[stage.forest.leaf_trees]], 1e-300)
+        log_weights, log_powers, log_least = kernels.log_of(sums)
+        log_means = (log_powers - log_weights) / (2 - self.power)
+        return np.minimum(log_least - log_weights - log_means, 0)
 
     def least(self, targets: Targets) -> float:
         return self.mean(targets, self.link.to_raw(np.maximum(np.atleast_2d(targets.y), 1e-300)))
@@ -245,6 +315,21 @@ class LogLinear(Objective):
         expected[np.isnan(rows)] = np.nan
         pairs = zip(observed, expected, strict=True)
         return self.link.to_raw(np.array([targets.sum(a) / targets.sum(b) for a, b in pairs]))
+
+
+def _small_event(targets: Targets, y: np.ndarray) -> float:
+    """The size of the targets next to 0: the rarer the zeros, the lower among the others."""
+    zeros = _share_of_zeros(targets, y)
+    return float(targets.quantiles(y, min(zeros, 0.9), mask=y > 0)[0]) if zeros else 0.0
+
+
+def _row_weight(targets: Targets) -> float:
+    """The weight of one observation. If many rows share the lightest, the others are repeats."""
+    if targets.weights is None:
+        return 1.0
+    rows = replace(targets, weights=None)
+    light, median = (float(rows.quantiles(targets.weights, share)[0]) for share in (0.1, 0.5))
+    return light if light == targets.lightest else median
 
 
 def _least_mean(targets: Targets) -> float:

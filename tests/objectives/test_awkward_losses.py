@@ -2,8 +2,13 @@
 
 import numpy as np
 import pytest
-from scipy.special import expit
-from sklearn.metrics import log_loss, mean_pinball_loss, mean_poisson_deviance
+from scipy.special import expit, huber
+from sklearn.metrics import (
+    log_loss,
+    mean_pinball_loss,
+    mean_poisson_deviance,
+    mean_tweedie_deviance,
+)
 
 from fastboost import GradientBoostingClassifier, GradientBoostingRegressor, compat
 from fastboost import HistGradientBoostingClassifier as Classifier
@@ -59,6 +64,95 @@ def test_tied_targets_are_learned(name, kind):
         for p in (model.fit(X, y).predict(X_NEW), constant)
     )
     assert ours < 0.3 * flat
+
+
+@pytest.mark.parametrize("cut", [0.8, 1.2, 1.8], ids=["78% zeros", "87% zeros", "95% zeros"])
+def test_huber_takes_no_ordinary_target_for_an_outlier_among_zeros(cut):
+    rng = np.random.default_rng(4)
+    y, truth = ((rng.random(3000) < expit(5 * (rows[:, 0] - cut))) * 1.0 for rows in (X, X_NEW))
+    adaptive, fixed = (
+        huber(
+            1, Regressor("huber", huber_delta=delta, max_depth=2).fit(X, y).predict(X_NEW) - truth
+        )
+        for delta in (None, 1)
+    )
+    assert adaptive.mean() < 1.1 * fixed.mean()
+
+
+@pytest.mark.parametrize(("quantile", "sign"), [(0.1, 1), (0.9, -1)])
+def test_a_quantile_among_ties_does_not_chase_single_rows(quantile, sign):
+    rng = np.random.default_rng(5)
+    y, truth = (sign * (rng.random(3000) < expit(3 * rows[:, 0] - 5)) for rows in (X, X_NEW))
+    model = GradientBoostingRegressor(loss="quantile", alpha=quantile).fit(X[:1000], y[:1000])
+    ours, flat = (
+        mean_pinball_loss(truth, p, alpha=quantile) for p in (model.predict(X_NEW), 0 * truth)
+    )
+    assert ours < 1.1 * flat
+
+
+@pytest.mark.parametrize(("n_ties", "fewest_rows"), [(499, 1), (501, 17)])
+def test_leaves_need_more_rows_only_where_most_targets_tie(n_ties, fewest_rows):
+    x = np.arange(1000)
+    y = np.where(x < n_ties, 0, 1 + x / 1000)
+    flags = np.c_[x < 1, x < 16, x < 17]
+    for column, n_rows in enumerate([1, 16, 17]):
+        model = GradientBoostingRegressor(loss="quantile", alpha=0.1, n_estimators=1)
+        predictions = model.fit(flags[::-1, [column]], y).predict([[False], [True]])
+        assert (predictions[1] > predictions[0]) == (n_rows >= fewest_rows)
+
+
+@pytest.mark.parametrize("kind", [Regressor, GradientBoostingRegressor])
+@pytest.mark.parametrize(
+    ("n_rows", "size", "followed"),
+    [(9, 1e9, False), (10, 1e9, True), (9, 600, False), (9, 400, True)],
+)
+def test_a_leaf_follows_wild_targets_only_if_it_has_enough(kind, n_rows, size, followed):
+    y = X[:, 0].copy()  # nine in ten lie within 1.65 of the median
+    y[:n_rows] = size
+    flag = np.arange(len(y))[:, None] < 20
+    model = kind(loss="quantile", **{"quantile" if kind is Regressor else "alpha": 0.9})
+    assert model.fit(flag, y).predict([[True]]) == pytest.approx(size * followed, rel=0.01, abs=3)
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "huber"])
+def test_one_heavy_outlier_sets_no_leaf(loss):
+    y, weights = np.append(1e9, X[1:, 0]), np.append(100, np.ones(2999))
+    assert Regressor(loss).fit(X, y, weights).score(X_NEW, X_NEW[:, 0]) > 0.9
+
+
+@pytest.mark.parametrize("power", [1, 1.5])
+@pytest.mark.parametrize("weight", [None, 3])
+def test_a_leaf_of_zeros_falls_until_it_expects_about_one_positive_target(power, weight):
+    x = np.arange(400) % 2
+    weights = weight and np.where(np.arange(400) < 200, 1, weight)
+    model = Regressor("tweedie", tweedie_power=power).fit(x[:, None], 7 * x, weights)
+    n_zeros = 200 if weight is None else 400
+    low, high = model.predict([[0], [1]])
+    assert 1 <= low * n_zeros / (7 * power**2) < np.exp(0.2)  # the length of one step
+    assert high == pytest.approx(7, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", ["moderate", "exposures"])
+def test_tweedie_beats_a_constant_on_nearly_all_zeros_under_weights(name):
+    rng = np.random.default_rng(6)
+    y, truth = (
+        rng.gamma(4, 1, 3000) * (rows[:, 0] + rng.logistic(0, 0.3, 3000) > 1.6)
+        for rows in (X, X_NEW)
+    )
+    weights = {"moderate": rng.uniform(0.5, 2, 3000), "exposures": rng.integers(1, 366, 3000)}[name]
+    model = Regressor("tweedie").fit(X, y, weights)
+    ours, flat = (
+        mean_tweedie_deviance(truth, p, power=1.5)
+        for p in (model.predict(X_NEW), np.full(3000, y.mean()))
+    )
+    assert ours < 0.7 * flat
+
+
+def test_stumps_go_on_learning_beside_zeros_that_cannot_be_lowered():
+    X = np.indices((2, 2, 500)).reshape(3, -1).T[:, :2]
+    y = X[:, 0] * (1 + 0.05 * X[:, 1])
+    model = Regressor("tweedie", max_depth=1).fit(X, y)
+    assert model.predict([[1, 0], [1, 1]]) == pytest.approx([1, 1.05], abs=0.005)
 
 
 @pytest.mark.parametrize("n_rows", [49_999, 50_000])

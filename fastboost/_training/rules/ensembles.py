@@ -77,6 +77,9 @@ class AveragingRule(ParallelRule):
     def max_step(self) -> float:
         return np.inf  # since `set_leaves` bounds each of its steps
 
+    def lowest_steps(self, stage: Stage) -> None:
+        """There is no limit, since a mean of trees cannot fall without end."""
+
     def follow(self, rows: FollowedRows, first_raw: Callable[[], np.ndarray]) -> None:
         self._followed.append((rows.raw, first_raw()))
 

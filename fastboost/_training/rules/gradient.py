@@ -20,6 +20,7 @@ from .adaboost import heavy_rows
 from .base import Rule
 
 DEFAULT_MIN_HESSIAN = 1e-3  # for the lightest row, in the objective's unit
+MAX_WASTE = 0.9  # the share of a tree's gain that may lie in leaves that are held back
 
 
 class LossRule(Rule):
@@ -85,6 +86,7 @@ class NewtonRule(LossRule):
     """Each leaf takes a Newton step, or a line search if the loss has no curvature."""
 
     outputs_may_rest = True  # whether early stopping may end one output before the others
+    _held_back: np.ndarray | None = None  # the leaves that spoiled this stage's first trees
 
     @property
     def resting(self) -> list[int]:
@@ -93,6 +95,9 @@ class NewtonRule(LossRule):
     @property
     def max_step(self) -> float:
         return self.loss.max_step
+
+    def lowest_steps(self, stage: Stage) -> np.ndarray | None:
+        return self.loss.lowest_steps(self.targets, stage)
 
     def tree_settings(self) -> TreeSettings:
         settings, targets = self.plan.trees, self.targets
@@ -118,6 +123,11 @@ class NewtonRule(LossRule):
             values = -gradients / np.maximum(weights, 1e-300)
         else:
             values = self.line_search(stage)
+        if (lowest := self.lowest_steps(stage)) is not None:
+            lowest /= self.learning_rate
+            if self._refuses(stage, values * values * weights, values < lowest):
+                return False
+            values = np.maximum(values, lowest)
         if trees.monotone is not None:
             enforce_monotone(stage.forest, values, weights, trees.monotone)
         largest = self.plan.max_leaf_value or self.loss.max_leaf_value
@@ -139,8 +149,22 @@ class NewtonRule(LossRule):
             totals[:, 1] = np.maximum(hessians, 1e-300)  # since a leaf may have no rows
             totals[:, 2] = gradients * self.gradient_unit
 
+    def _refuses(self, stage: Stage, gains: np.ndarray, held_back: np.ndarray) -> bool:
+        """True, once a stage, if a tree was grown mostly for steps that it may not take.
+
+        Every later stage would grow that same tree.
+        """
+        trees = stage.forest.leaf_trees
+        wasted = np.bincount(trees, gains * held_back) > MAX_WASTE * np.bincount(trees, gains)
+        self._held_back = held_back if self._held_back is None and wasted.any() else None
+        return self._held_back is not None
+
     def fall_back(self, stage: Stage) -> bool:
-        """Do without the Hessians for this stage."""
+        """Do without the rows that cannot be lowered, or else the Hessians, for this stage."""
+        if self._held_back is not None:
+            for k, leaves in enumerate(stage.leaves):
+                self.stats[k, self._held_back[stage.forest.leaves_of(k)][leaves], 0] = 0
+            return True
         self.newton = False
         self.row_pass(None)
         return True
@@ -168,6 +192,12 @@ class GradientRule(LossRule):
     @property
     def metric(self) -> Metric:
         return loss_of(self.loss, self.loss.reported_scale)
+
+    def tree_settings(self) -> TreeSettings:
+        settings, least = self.plan.trees, self.loss.least_leaf_rows(self.targets)
+        rows = settings.min_samples_leaf
+        rows *= self.targets.total_rows if isinstance(rows, float) else 1
+        return settings if rows >= least else replace(settings, min_samples_leaf=least)
 
     def set_leaves(self, stage: Stage) -> bool:
         stage.scale = self.learning_rate
