@@ -6,15 +6,16 @@ These may change the model, so the held-out loss must be about the same on both 
 |---|---|
 | 8,192 rows | The odds of sampling by gradient are estimated from some of the rows |
 | 10,000 rows | Early stopping starts, and a scorer sees only some of the training rows |
-| 20,000 rows | A level needs 20 rows in a node, and not 10, to be ordered |
 | 50,000 rows | Histogram cells are narrow |
 | A weight of 1/16 of the mean; a row of about 4,000 times the average | They are wide again |
 | A Hessian of about 1/128 of the mean; 1% of gradients that round to 0 | Likewise |
 | 100,000 rows, or 64 for each bin | Edges are found from a sample |
 | 255 values in a column | Values share bins |
-| 32 levels | A level with one row is dropped |
-| 255 levels | Levels are encoded by their counts and means |
-| 10 and 1,000 rows in a level | It is ordered in a node; it is split on by name beside its mean |
+| 16 levels | Some rows have their level hidden, and a gain is discounted for chance |
+| 32 levels | A level with one row is dropped, and levels may have counts and means |
+| 253 levels; 20 rows in a level | Rarer levels share a bin |
+| 3 rows in a level | It is ordered by itself in a node |
+| 5% of the rows in levels of under 200 rows | Levels have counts and means |
 | 33 numbers, or 3 words, in a column of text | It is read as numbers or as levels |
 
 These change only the speed, so the result must be exact on both sides:
@@ -213,7 +214,7 @@ def losses_by_levels(name, threshold, n_rows, signal_of):
     return [loss_of(name, with_levels(X, codes), y, n_rows) for codes in (levels, one_more)]
 
 
-@pytest.mark.parametrize("threshold", [32, 255])
+@pytest.mark.parametrize("threshold", [16, 32, 253, 255])
 @pytest.mark.parametrize("name", FAMILIES)
 def test_levels_with_effects_of_their_own(name, threshold):
     losses = losses_by_levels(name, threshold, 10_000, lambda X, effect: X[:, 0] + effect)
@@ -252,7 +253,7 @@ def test_levels_at_which_single_rows_are_dropped(name):
 
 
 @pytest.mark.parametrize("level_rows", [15, 100])
-def test_rows_at_which_a_level_needs_more_of_them(level_rows):
+def test_a_larger_table_asks_no_more_rows_of_a_level(level_rows):
     """A common level fills the table, beside 200 levels that each have an effect."""
     X, _, rng = table(20_000)
     levels = np.minimum(np.arange(len(X)) % (20_000 // level_rows), 200)
@@ -261,16 +262,18 @@ def test_rows_at_which_a_level_needs_more_of_them(level_rows):
     assert_no_jump([loss_of("hist squared", columns, y, n, **settings) for n in both_sides(19_999)])
 
 
-def test_rows_in_a_level_at_which_it_is_ordered():
-    X, _, rng = table(2000)
-    levels = np.arange(len(X)) % 200
-    y = target_for("hist squared", X[:, 0] + rng.normal(size=200)[levels], rng)
+@pytest.mark.parametrize(("n_levels", "rows"), [(300, 2), (200, 9), (300, 19), (40, 199)])
+def test_rows_in_each_level(n_levels, rows):
+    X, _, rng = table(n_levels * (rows + 1))
+    levels = np.arange(len(X)) % n_levels
+    y = target_for("hist squared", X[:, 0] + rng.normal(size=n_levels)[levels], rng)
     columns = with_levels(X, levels)
-    assert_no_jump([loss_of("hist squared", columns, y, 200 * n) for n in both_sides(9)], 0.2)
+    losses = [loss_of("hist squared", columns, y, n_levels * n) for n in both_sides(rows)]
+    assert_no_jump(losses, 0.1 + 0.5 / rows)  # one more row does tell more
 
 
 @pytest.mark.parametrize("slopes", [False, True])
-def test_rows_in_a_level_at_which_it_is_split_by_name(slopes):
+def test_common_levels_beside_rare_ones(slopes):
     """Ten common levels have 999 or 1,000 rows, beside 300 rare ones."""
     X, _, rng = table(10_900)
     levels = np.append(10 + np.arange(900) % 300, np.arange(len(X) - 900) % 10)

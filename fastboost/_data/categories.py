@@ -64,6 +64,7 @@ class Categories:
     features: list[Encoded]
     hiding: Hiding = Hiding()  # noqa: RUF009
     ordered: bool = False  # if so, the one feature is each level's place in the declared order
+    of_gradients: bool = False  # whether the means come from the first gradients, and not from y
 
     @classmethod
     def fit(cls, column: Column, rows: np.ndarray | None, targets: Targets) -> "Categories":
@@ -87,7 +88,8 @@ class Categories:
         )
         if np.isnan(sizes).all():
             return fitted
-        means = FoldMeans(fitted._slots(column, rows), len(levels) + 1, targets)
+        fitted.of_gradients = targets.first_gradients is not None
+        means = fitted._fold_means(fitted._slots(column, rows), targets)
         fitted.hiding = Hiding.choose(n_seen, means.explained_share)
         vars(fitted)["_first_means"] = means  # until the fit asks for them
         if n_seen > MANY_LEVELS and _are_worth_features(means, sizes[sizes > 0]):
@@ -132,6 +134,9 @@ class Categories:
         table[np.isnan(self.features[0].lookup[table])] = -1
         return table.take(column.values if rows is None else column.values[rows])
 
+    def _fold_means(self, slots: np.ndarray, targets: Targets) -> FoldMeans:
+        return FoldMeans(slots, len(self.levels) + 1, targets, self.of_gradients)
+
     def training_values(
         self, column: Column, rows: np.ndarray | None, targets: Targets
     ) -> dict[Encoded, tuple[np.ndarray, np.ndarray]]:
@@ -142,7 +147,7 @@ class Categories:
         else:
             slots = self._slots(column, rows)
             refolds = self.n_means and self._may_hold_first_rows(slots, targets)
-            means = FoldMeans(slots, n_slots, targets) if refolds else None
+            means = self._fold_means(slots, targets) if refolds else None
         hidden = self.hiding.rows(slots, n_slots, targets)
         # Where they are not hidden, the levels that have a single row share one more slot.
         slots = np.where(slots < 0, np.int32(n_slots), slots)

@@ -1,6 +1,6 @@
 """Targets, weights, offsets and queries: reading them, and summing over their rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +34,10 @@ class Targets:
     qid: np.ndarray | None = None  # the number of each row's query
     name: str = "y"  # what the user calls them
     has_gaps: bool = False  # whether a target may be NaN, on any shard
+
+    # While columns are encoded: for each output and row, the gradient and Hessian at its first
+    # score. The levels' means then come from these, where y is not what is left to explain.
+    first_gradients: np.ndarray | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         self.n_rows = self.y.shape[-1]

@@ -56,6 +56,13 @@ min_hessian : float or None, default=None
 max_leaf_value : float or None, default=None
     The largest size of a leaf's value, before the learning rate. None is 10 under log loss, whose
     Newton step for a rare class is about 1 / its share, and otherwise no limit.
+min_samples_category : int or None, default=None
+    In a node, levels with fewer rows stay together, and the others' means are smoothed by about as
+    many rows. None is 3, or `min_samples_leaf` if that is less.
+min_samples_category_group : int, default=1
+    The least rows on each side of a split on levels, and between two cuts that are tried.
+category_l2 : float, default=0.0
+    Is added to `l2_regularization` in the gain of a split on levels.
 subsample : float, default=1.0
     The share of the rows that each tree is grown on.
 sampling : {"uniform", "gradient"}, default="uniform"
@@ -116,6 +123,9 @@ class HistGradientBoosting(Booster):
     min_split_gain: float = 0.0
     min_hessian: float | None = None
     max_leaf_value: float | None = None
+    min_samples_category: int | None = None
+    min_samples_category_group: int = 1
+    category_l2: float = 0.0
     subsample: float = 1.0
     sampling: str = "uniform"
     max_features: float = 1.0
@@ -147,6 +157,9 @@ class HistGradientBoosting(Booster):
         "min_split_gain": [at_least(Real, 0)],
         "min_hessian": [at_least(Real, 0), None],
         "max_leaf_value": [above_zero(), None],
+        "min_samples_category": [at_least(Integral, 1), None],
+        "min_samples_category_group": [at_least(Integral, 1)],
+        "category_l2": [at_least(Real, 0)],
         "subsample": [share()],
         "sampling": [StrOptions({"uniform", "gradient"})],
         "max_features": [Interval(RealNotInt, 0, 1, closed="right")],
@@ -271,6 +284,9 @@ class HistGradientBoosting(Booster):
             min_gain=self.min_split_gain,
             l1=self.l1_regularization,
             l2=self.l2_regularization,
+            min_level_rows=self.min_samples_category,
+            min_group_rows=self.min_samples_category_group,
+            level_l2=self.category_l2,
             gradient_share=self.subsample if by_gradient else 1.0,
             node_column_share=self.max_features,
             tree_column_share=self.max_features_per_tree,

@@ -147,6 +147,7 @@ def _categories_from_1(fields: Fields) -> dict[str, Any]:
         **fields.values,
         "features": [{**feature.values, "null": np.nan} for feature in fields.parts("features")],
         "ordered": False,
+        "means_of_gradients": False,
         "hidden_share": 0.0,
         "hidden_single_share": 1.0,
     }

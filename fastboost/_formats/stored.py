@@ -170,6 +170,7 @@ def _store_schema(schema: Schema) -> dict[str, Any]:
                     for f in categories.features
                 ],
                 "ordered": categories.ordered,
+                "means_of_gradients": categories.of_gradients,
                 "hidden_share": categories.hiding.share,
                 "hidden_single_share": categories.hiding.single_share,
             }
@@ -246,7 +247,7 @@ def _read_categories(fields: Fields, n_outputs: int) -> Categories:
     ordered = fields.get("ordered", bool)
     is_one_number = len(features) == 1 and not features[0].native
     require(not ordered or is_one_number, "an ordered column is not one number")
-    return Categories(levels, features, hiding, ordered)
+    return Categories(levels, features, hiding, ordered, fields.get("means_of_gradients", bool))
 
 
 def _store_forest(forest: Forest) -> dict[str, Any]:

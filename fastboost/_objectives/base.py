@@ -47,6 +47,7 @@ class Objective:
     has_curvature = True  # otherwise its leaves are set by `line_search`
     needs_details = False  # whether `line_search` reads the rows' residuals or Hessians
     separable = True  # whether it is a sum of one loss for each output
+    follows_y = True  # whether a greater y always calls for a greater raw score
     max_step = np.inf  # that one tree may add to a raw score
     max_leaf_value = np.inf  # the default bound on a Newton step, before the learning rate
     checks_steps = False  # whether its line search is one Newton step, which may overshoot

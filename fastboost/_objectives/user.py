@@ -38,6 +38,8 @@ class UserLoss(SearchedLoss):
     classifies: bool
     softmax: bool = False
 
+    follows_y = False
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if type(self.user).__module__.startswith("sklearn."):

@@ -94,8 +94,10 @@ class Trainer:
         check_offset(rows.targets.offset, self.rule.n_outputs)
         if earlier is not None:
             self._check_earlier(earlier)
-        self._learner = self._make_learner(rows, held)
         self._baseline = self._first_score(rows)
+        if self._encodes_gradients():
+            rows.targets.first_gradients = self.rule.gradients_at(self.first_raw(rows))
+        self._learner = self._make_learner(rows, held)
         self._scales = [] if self._earlier is None else self._earlier.scales.tolist()
         self._watched: list[tuple[EvaluationSet, Any]] = []
         self.train = EvaluationSet(rows, self.first_raw(rows))
@@ -108,6 +110,7 @@ class Trainer:
             history.fingerprints = found
             history.restart_stopping()
         self._start(is_new)
+        rows.targets.first_gradients = None
         self.team.start_window()
 
     def step(self) -> bool:
@@ -212,6 +215,12 @@ class Trainer:
             raise ValueError("With warm_start, the base learner cannot change to or from a tree.")
         if isinstance(earlier.ensemble, TreeEnsemble):
             self.rule.continue_from(earlier.ensemble)
+
+    def _encodes_gradients(self) -> bool:
+        """Whether the means of levels come from the first gradients, as an earlier fit's did."""
+        if isinstance(self._earlier, TreeEnsemble):
+            return any(column.of_gradients for column in self._earlier.schema.categories.values())
+        return not self.rule.follows_y
 
     def _make_learner(self, rows: RowSet, held: np.ndarray | None) -> Learner:
         if self.plan.base_learner is not None:

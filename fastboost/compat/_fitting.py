@@ -73,7 +73,7 @@ class Recipe:
         params, scale = {**self.params, **self.goal.params}, self.goal.curvature
         # Multiplying every Hessian by a constant is the same as rescaling these parameters.
         params["learning_rate"] = self.learning_rate / scale
-        for name in ("l2_regularization", "min_hessian"):
+        for name in params.keys() & {"l2_regularization", "category_l2", "min_hessian"}:
             params[name] /= scale
         for name in ("min_split_gain", "max_leaf_value"):
             params[name] = params[name] and params[name] * scale

@@ -70,7 +70,7 @@ def test_names_map_onto_our_parameters():
         (LGBMRegressor, {"boosting_type": "rf"}),
         (LGBMRegressor, {"device": "gpu"}),
         (LGBMRegressor, {"linear_tree": True}),
-        (LGBMRegressor, {"cat_smooth": 3}),
+        (LGBMRegressor, {"cat_smooth": -3}),
         (LGBMRegressor, {"num_leafs": 3}),
         (LGBMRegressor, {"num_leaves": 1}),
         (LGBMRegressor, {"colsample_bytree": 1.5}),
@@ -157,10 +157,27 @@ def test_a_level_shares_its_columns():
     [({}, 4), ({"max_cat_to_onehot": 9}, 1), ({"max_cat_threshold": 2}, 2)],
 )
 def test_limits_on_categorical_splits(kind, params, smaller_side):
-    levels = np.arange(400) % 8
+    levels = np.arange(800) % 8
     table = pd.DataFrame({"level": pd.Categorical(levels)})
     predictions = kind(n_estimators=1, max_depth=1, **params).fit(table, levels % 2).predict(table)
     assert np.unique(predictions[:8], return_counts=True)[1].min() == smaller_side
+
+
+@pytest.mark.parametrize(
+    ("params", "alone"),
+    [
+        ({}, False),
+        ({"min_data_per_group": 30, "cat_l2": 0}, True),
+        ({"min_data_per_group": 31, "cat_l2": 0}, False),
+        ({"min_data_per_group": 30, "cat_l2": 1000}, False),
+        ({"min_data_per_group": 30, "cat_l2": 0, "cat_smooth": 31}, False),
+    ],
+)
+def test_lightgbms_controls_keep_a_small_level_from_standing_alone(params, alone):
+    levels = np.repeat(np.arange(6), [30, 30, 200, 200, 200, 200])
+    table, y = pd.DataFrame({"level": pd.Categorical(levels)}), np.array([6, 1, 1, 1, 0, 0])[levels]
+    predictions = LGBMRegressor(n_estimators=1, max_depth=1, **params).fit(table, y).predict(table)
+    assert (np.count_nonzero(predictions == predictions[0]) == 30) == alone
 
 
 def test_ways_to_declare_categories():

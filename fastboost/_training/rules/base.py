@@ -73,6 +73,15 @@ class Rule(ABC):
         `first_raw` makes the same rows' scores from before any stage.
         """
 
+    @property
+    def follows_y(self) -> bool:
+        """Whether rows with a greater y need greater scores, however they differ otherwise."""
+        return True
+
+    def gradients_at(self, raw: np.ndarray) -> np.ndarray:
+        """A new array like `stats`, at these scores."""
+        raise ValueError("With warm_start, the algorithm cannot change to one without a loss.")
+
     @abstractmethod
     def start(self, raw: np.ndarray) -> None:
         """Take over the rows' raw scores, and write the first statistics."""

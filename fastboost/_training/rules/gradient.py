@@ -48,6 +48,17 @@ class LossRule(Rule):
     def baseline(self, targets: Targets) -> np.ndarray:
         return self.loss.baseline(targets)
 
+    @property
+    def follows_y(self) -> bool:
+        return self.loss.follows_y and self.targets.offset is None and self.targets.qid is None
+
+    def gradients_at(self, raw: np.ndarray) -> np.ndarray:
+        stats = np.empty_like(self.stats)
+        self.loss.row_pass(
+            self.targets, raw, stats=stats, newton=self.newton, gradient_unit=self.gradient_unit
+        )
+        return stats * np.array([self.gradient_unit, 1])
+
     def start(self, raw: np.ndarray) -> None:
         self.raw = raw
         self.row_pass(None)
