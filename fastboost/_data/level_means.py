@@ -65,7 +65,8 @@ class FoldMeans:
                 excess, unit = y - targets.mean(y), targets.spread()
                 # In this unit the squares neither overflow nor vanish.
                 deviation = unit * math.sqrt(targets.mean(np.square(excess / unit)))
-                yield _Sums(sums(excess), weights, row_weight, deviation)
+                known = sums(ones, ~np.isnan(y)) if targets.has_gaps else weights
+                yield _Sums(sums(excess), known, row_weight, deviation)
 
     def _sum_gradients(self, groups: np.ndarray) -> Iterator[_Sums]:
         targets, n_groups = self.targets, (self._n_slots + 1) * FOLDS

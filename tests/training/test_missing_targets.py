@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import reference
+from fastboost._data.level_means import PRIOR_ROWS
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 from sklearn.base import clone
@@ -151,3 +152,14 @@ def test_what_cannot_be_learned_is_refused():
         Regressor(Pinball()).fit(X, Y)
     with pytest.raises(ValueError, match="non-negative"):
         Regressor("poisson").fit(X, Y - 1)
+
+
+def test_the_means_of_levels_skip_the_gaps():
+    rng = np.random.default_rng(0)
+    levels = np.arange(4000) % 100
+    y = rng.normal(size=100)[levels] + rng.normal(size=4000)
+    Y = np.c_[y, np.where(rng.random(4000) < 0.6, np.nan, y)]
+    model = Regressor(max_iter=1).fit(pd.DataFrame({"c": pd.Categorical(levels)}), Y)
+    excess = pd.Series(Y[:, 1] - np.nanmean(Y[:, 1])).groupby(levels)
+    means = model._model.trees.schema.categories[0].features[-1].values
+    assert_allclose(means, excess.sum() / (excess.count() + PRIOR_ROWS), atol=1e-9)
