@@ -35,6 +35,9 @@ COMPAT_CASES = {
     "forest": ("LGBMRegressor", {"boosting_type": "rf", **BAGGING}),
     "xgboost_dart": ("XGBRegressor", {"rate_drop": 0.1}),
     "xgboost_forest": ("XGBRFRegressor", {}),
+    "monotone_classes": ("LGBMClassifier", {"monotone_constraints": RISING}),
+    "vector_classes": ("XGBClassifier", {"multi_strategy": "multi_output_tree"}),
+    "vector_targets": ("XGBRegressor", {"multi_strategy": "multi_output_tree"}),
     "parallel_trees": (
         "XGBRegressor",
         {"num_parallel_tree": 4, "subsample": 0.8, "n_estimators": 25},
@@ -47,7 +50,8 @@ def run_compat(library, case, n_rows):
     peer, quiet = ("lightgbm", {"verbose": -1}) if name.startswith("LGBM") else ("xgboost", {})
     module = import_module("fastboost.compat" if library == "fastboost" else peer)
     model = getattr(module, name)(n_jobs=2, **quiet, **options)
-    return timed(model.fit, *dense(n_rows, COLUMNS, classes=0))
+    X, y = dense(n_rows, COLUMNS, classes=5 * name.endswith("Classifier"))
+    return timed(model.fit, X, y[:, None] + np.sin(2 * X[:, :5]) if case == "vector_targets" else y)
 
 
 def run(library, case, n_rows):

@@ -171,6 +171,9 @@ REGRESSORS = {
 CLASSIFIERS = {
     "hist log": Learner(fb.HistGradientBoostingClassifier, log_loss),
     "forest log": Learner(partial(fb.HistGradientBoostingClassifier, **FOREST), log_loss),
+    "hist vectors": Learner(
+        partial(fb.HistGradientBoostingClassifier, vector_leaves=True), log_loss
+    ),
     "gradient log": Learner(fb.GradientBoostingClassifier, log_loss),
     "gradient exponential": Learner(
         partial(fb.GradientBoostingClassifier, loss="exponential"), log_loss

@@ -49,6 +49,8 @@ MODELS = {
     "hist quantiles": hist("real", loss="quantile", quantile=[0.1, 0.9], grow_policy="depthwise"),
     "hist tweedie": hist("positive", loss="tweedie", l1_regularization=1, l2_regularization=1),
     "hist gaps": hist("gaps", loss="huber", subsample=0.8),
+    "hist vector classes": hist(4, vector_leaves=True, max_features_per_tree=0.8),
+    "hist vector gaps": hist("gaps", vector_leaves=True, monotonic_cst=[1, 0, 0, 0, 0, 0]),
     "discrete": staged(fb.AdaBoostClassifier, 2, weight_trimming=0.1),
     "samme": staged(fb.AdaBoostClassifier, 4, max_depth=5, criterion="entropy"),
     "real": staged(fb.AdaBoostClassifier, 2, algorithm="real", criterion="gain_ratio"),

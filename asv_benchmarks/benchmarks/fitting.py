@@ -14,6 +14,7 @@ from .common import COLUMNS, HELD_OUT, SIZES, dense, estimator
 ESTIMATORS = {
     "hist binary": ("HistGradientBoostingClassifier", 2, {}),
     "hist multiclass": ("HistGradientBoostingClassifier", 5, {}),
+    "hist vector leaves": ("HistGradientBoostingClassifier", 5, {"vector_leaves": True}),
     "hist regression": ("HistGradientBoostingRegressor", 0, {}),
     "gradient binary": ("GradientBoostingClassifier", 2, {}),
     "gradient exponential": ("GradientBoostingClassifier", 2, {"loss": "exponential"}),

@@ -106,6 +106,10 @@ n_iter_no_change : int, default=10
 tol : float, default=1e-7
     The least improvement that counts. For a regression loss it is a share of the loss that is
     left, or of its fall so far if that is less."""
+SECTIONS["vectors"] = """\
+vector_leaves : bool, default=False
+    Grow one tree a stage, whose leaves hold a value for each output, instead of a tree for each.
+    A split's gain is then the sum over the outputs, and `min_hessian` limits their mean."""
 
 
 @dataclass(eq=False, repr=False)
@@ -290,6 +294,7 @@ class HistGradientBoosting(Booster):
             gradient_share=self.subsample if by_gradient else 1.0,
             node_column_share=self.max_features,
             tree_column_share=self.max_features_per_tree,
+            vector_leaves=getattr(self, "vector_leaves", False),
             split_without_gain=False,
             monotone=monotone,
             interactions=interaction_groups(self.interaction_cst, rows.header),
@@ -350,6 +355,7 @@ class HistGradientBoostingRegressor(HistGradientBoosting, Regressor):
         For "huber". None is the 0.9 quantile of the absolute residuals at each stage.
     tweedie_power : float, default=1.5
         For "tweedie": from 1 (Poisson) to 2 (gamma).
+    {vectors}
     {hist}
     {common}
 
@@ -368,6 +374,7 @@ class HistGradientBoostingRegressor(HistGradientBoosting, Regressor):
     quantile: Any = None
     huber_delta: float | None = None
     tweedie_power: float = 1.5
+    vector_leaves: bool = False
 
     _parameter_constraints = {
         **HistGradientBoosting._parameter_constraints,
@@ -375,6 +382,7 @@ class HistGradientBoostingRegressor(HistGradientBoosting, Regressor):
         "quantile": [Interval(Real, 0, 1, closed="neither"), "array-like", None],
         "huber_delta": [above_zero(), None],
         "tweedie_power": [Interval(Real, 1, 2, closed="both")],
+        "vector_leaves": ["boolean"],
     }
     _several_targets = True
 
@@ -402,6 +410,7 @@ class HistGradientBoostingClassifier(HistGradientBoosting, Classifier):
     loss : {"log_loss", "one_against_all", "hinge"} or fastboost.Loss, default="log_loss"
     class_weight : dict, "balanced" or None, default=None
         Multiplies the weights of each class's rows.
+    {vectors}
     {hist}
     {common}
 
@@ -420,11 +429,13 @@ class HistGradientBoostingClassifier(HistGradientBoosting, Classifier):
     loss: Any = "log_loss"
     _: KW_ONLY
     class_weight: Any = None
+    vector_leaves: bool = False
 
     _parameter_constraints = {
         **HistGradientBoosting._parameter_constraints,
         "loss": [registered_losses("classification", "exponential"), USER_LOSS],
         "class_weight": [dict, StrOptions({"balanced"}), None],
+        "vector_leaves": ["boolean"],
     }
     _several_targets = True
 

@@ -59,7 +59,7 @@ class TreeView:
         A split on categories or times has a `threshold` of NaN.
         """
         tree, schema = self._model.forest, self._model.schema
-        splits, n_leaves = tree.splits, len(tree.values)
+        splits, n_leaves = tree.splits, len(tree.counts)
         children = np.where(
             splits["children"] < 0, len(splits) + ~splits["children"], splits["children"]
         )
@@ -95,7 +95,9 @@ class TreeView:
     @property
     def _leaf_predictions(self) -> np.ndarray:
         tree, labels = self._model.forest, self._whole.labels
-        values = tree.values / (self._model.scales[0] or 1)
+        values = (tree.values if tree.width == 1 else tree.value_rows) / (
+            self._model.scales[0] or 1
+        )
         if labels is None or not isinstance(self._whole.link, Votes):
             return values
         return labels.decode(tree.outputs if labels.n_outputs > 1 else (values > 0).astype(int))
@@ -106,7 +108,7 @@ class TreeView:
         return alone.leaves(self._booster._read(X), self._booster.n_jobs)[:, 0]
 
     def predict(self, X: UserTable) -> np.ndarray:
-        """Each row's class under Discrete AdaBoost, and otherwise its leaf's value."""
+        """Each row's class under Discrete AdaBoost, and otherwise its leaf's value or values."""
         return self._leaf_predictions[self.apply(X)]
 
     @property
@@ -115,7 +117,7 @@ class TreeView:
         return self._model.importances(None)
 
     def get_n_leaves(self) -> int:
-        return len(self._model.forest.values)
+        return len(self._model.forest.counts)
 
     def get_depth(self) -> int:
         depths = [0]
@@ -136,8 +138,8 @@ class TreeView:
             if node is None:
                 text = "else:"
             elif node < 0:
-                value = predictions[~node]
-                shown = f"{value:z.6g}" if isinstance(value, float) else repr(value)
+                values = predictions[~node] if tree.width > 1 else [predictions[~node]]
+                shown = ", ".join(f"{x:z.6g}" if isinstance(x, float) else repr(x) for x in values)
                 text = f"{shown}  ({tree.counts[~node]:.0f} rows)"
             else:
                 text = f"if {condition(tree, tree.splits[node], self._model.schema, names)}:"

@@ -343,6 +343,7 @@ class Grower:
         max_threads: int,
         pool_bytes: int,
         column_weights: ndarray | None = None,
+        leaf_width: int = 1,
     ) -> None: ...
     def grow(
         self,

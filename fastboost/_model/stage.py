@@ -1,6 +1,6 @@
 """One round's learners, between being fitted and joining the model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,10 @@ from .forest import Forest
 
 @dataclass
 class Stage:
-    """The learners of one round. A rule fills in the forest's leaf values."""
+    """The learners of one round. A rule fills in the forest's leaf values.
+
+    A tree with vector leaves is held as a copy for each output, so rules need not know of it.
+    """
 
     number: int
     forest: Forest
@@ -17,6 +20,17 @@ class Stage:
     leaves: np.ndarray  # each row's leaf in each tree; valid until the next stage is fitted
     mask: np.ndarray | None  # the rows that it was fitted to, if not all
     scale: float = 1.0  # by which the rule multiplied the learners' own outputs
+    leaf_width: int = 1  # how many copies of one tree the forest holds, if it has vector leaves
+
+    @property
+    def trees(self) -> Forest:
+        """As the model keeps them."""
+        if (width := self.leaf_width) == 1:
+            return self.forest
+        first, copies = self.forest[:1], self.forest
+        values = copies.values.reshape(width, -1).T.ravel()
+        covers = copies.covers.reshape(width, -1).sum(axis=0)
+        return replace(first, splits=first.splits.copy(), values=values, covers=covers, width=width)
 
     def class_shares(self) -> np.ndarray:
         """For each leaf, each class's share of the weight in its tree."""

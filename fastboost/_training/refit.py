@@ -35,19 +35,22 @@ def refit_leaves(plan: Plan, rows: RowSet, model: Model, decay: float) -> Model:
     rule.start(raw)
 
     refitted = replace(trees.grown, values=trees.grown.values.copy())
-    for first in range(0, len(refitted), rule.n_trees):
+    width = refitted.width
+    for first in range(0, len(refitted), rule.n_trees // width):
         number, position = divmod(first, trees.trees_per_stage)
         if position == 0:
             rule.open_stage(number)
         rule.share = trees.scales[number] / rule.learning_rate
-        together = slice(first, first + rule.n_trees)
+        together = slice(first, first + rule.n_trees // width)
         kept, binned = refitted[together], trees.binned_as_grown[together]
-        forest = replace(binned, values=np.zeros_like(binned.values))
+        forest = replace(binned, values=np.zeros_like(binned.values)).with_single_values()
         leaves = kernels.apply_trees(bins, forest, n_threads)
-        stage = Stage(number, forest, np.zeros((len(forest.counts), 3)), leaves, None)
+        stage = Stage(
+            number, forest, np.zeros((len(forest.counts), 3)), leaves, None, leaf_width=width
+        )
         _set_leaves(rule, stage)
-        kept.values[:] = decay * kept.values + (1 - decay) * forest.values
-        forest.values[:] = kept.weighted().values
+        kept.values[:] = decay * kept.values + (1 - decay) * stage.trees.values
+        forest.values[:] = kept.weighted().value_rows.T.ravel()
         rule.advance(stage)
     return replace(model, ensemble=replace(trees, source=refitted))
 

@@ -60,7 +60,10 @@ class TreeLearner:
     ) -> None:
         targets = rule.targets
         self.schema, self.settings, self.team = schema, settings, targets.team
-        self.n_trees = rule.n_trees
+        self.leaf_width = settings.leaf_width(rule.n_trees)
+        self.n_trees = rule.n_trees // self.leaf_width
+        if self.leaf_width > 1 and settings.gradient_share < 1:
+            raise ValueError("Vector leaves cannot be combined with sampling by gradient.")
         limits = settings.limits(targets, rule.gradient_unit)
         apart = self._trees_apart(table.n_cells)
         n_workers = 1 if apart else self.team.max_threads
@@ -92,8 +95,9 @@ class TreeLearner:
         self.fingerprint = fingerprint.of_bins(bins, self.edges, targets, binned.rows)
         self.log = ForestLog(None if earlier is None else earlier.grown, self.edges)
         self.grower = kernels.Grower(
-            layout, limits, rule.n_classes, rule.n_trees, apart,
+            layout, limits, rule.n_classes, self.n_trees, apart,
             self.team.shards, self.team.max_threads, POOL_BYTES, settings.column_weights,
+            self.leaf_width,
         )  # fmt: skip
 
     def _trees_apart(self, n_cells: int) -> int:
@@ -127,8 +131,10 @@ class TreeLearner:
                 channels[feature] = kernels.FIRST_CLASS_CHANNEL + (
                     encoded.target if one_of_many else 1
                 )
-            elif n_means == self.n_trees or not rule.targets.n_classes:
-                channels[feature] = kernels.GRADIENT_CHANNEL
+            elif n_means == rule.n_trees or not rule.targets.n_classes:
+                # Several quantiles have one mean, which goes by the middle one.
+                output = encoded.target if n_means == self.leaf_width else self.leaf_width // 2
+                channels[feature] = kernels.GRADIENT_CHANNEL + 2 * output
         return FeatureInfo(
             self.edges.n_bins,
             schema.columns,
@@ -156,12 +162,16 @@ class TreeLearner:
         share = self.settings.gradient_share
         odds = sampling_odds(rule.stats, rule.targets, share, seed) if share < 1 else None
         # A row without a target has no statistics, so sampling by gradient never draws it.
-        known = rule.targets.known if odds is None else None
+        known = rule.targets.known if odds is None and self.leaf_width == 1 else None
         masks = mask if known is None else known if mask is None else known & mask
         splits, sets, offsets, totals = self.grower.grow(
             rule.stats, masks, odds, self._choose_columns(seed), seed, self.team.n_threads
         )
         leaves = self.grower.row_leaves
+        if (width := self.leaf_width) > 1:
+            splits, offsets = np.tile(splits, width), np.arange(width + 1) * len(splits)
+            totals = np.vstack([totals[:, [0, 2 * k + 1, 2 * k + 2]] for k in range(width)])
+            leaves = leaves.repeat(width, axis=0)
         if self.settings.ccp_alpha:
             cost = self.settings.impurity(self.settings.ccp_alpha, rule.gradient_unit)
             splits, offsets, totals = prune(splits, offsets, totals, leaves, cost, rule.n_classes)
@@ -171,10 +181,10 @@ class TreeLearner:
         splits["gain"] *= rule.gradient_unit**2 * weight_unit
         weights = totals[:, 1:].sum(axis=1) if rule.n_classes else totals[:, 1]
         forest = Forest.grown(splits, sets, offsets, totals[:, 0], weights * weight_unit)
-        return Stage(number, forest, totals, leaves, mask)
+        return Stage(number, forest, totals, leaves, mask, leaf_width=width)
 
     def keep(self, stage: Stage) -> None:
-        self.log.pending.append(stage.forest)
+        self.log.pending.append(stage.trees)
 
     def ensemble(
         self, baseline: np.ndarray, scales: np.ndarray, median_votes: np.ndarray | None
@@ -188,4 +198,4 @@ class TreeLearner:
         return fingerprint.of_bins(rows, self.edges, targets)
 
     def add_stage(self, stage: Stage, rows: Bins, raw: np.ndarray) -> None:
-        kernels.add_trees(rows, stage.forest, raw, 0, self.team.n_threads)
+        kernels.add_trees(rows, stage.trees, raw, 0, self.team.n_threads)

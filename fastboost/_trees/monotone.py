@@ -8,7 +8,10 @@ from .._model.forest import Forest
 def enforce_monotone(
     forest: Forest, values: np.ndarray, weights: np.ndarray, directions: np.ndarray
 ) -> None:
-    """Clip values so that, below each constrained split, none crosses the middle of its sides."""
+    """Clip values so that, below each constrained split, none crosses the middle of its sides.
+
+    Sides that go against the constraint meet at their weighted mean instead.
+    """
     for tree in range(len(forest)):
         splits = forest.splits[forest.splits_of(tree)]
         leaves = forest.leaves_of(tree)
@@ -17,15 +20,17 @@ def enforce_monotone(
         sums, sizes = (values[leaves] * weights[leaves]).tolist(), weights[leaves].tolist()
         sides = []
         for right, left in reversed(list(enumerate(sources, 1))):
-            sides.append((sums[left] / sizes[left], sums[right] / sizes[right]))
+            means = sums[left] / sizes[left], sums[right] / sizes[right]
             sums[left] += sums[right]
             sizes[left] += sizes[right]
+            sides.append((*means, sums[left] / sizes[left]))
         low, high = [-np.inf], [np.inf]
         # Features past the last column encode categories, which are never constrained.
         signs = np.append(directions, 0).take(splits["feature"], mode="clip")
         signs *= splits["threshold"] > 0  # nor is a split of the missing values from the rest
         for left, direction in zip(sources, signs.tolist(), strict=True):
-            middle = sum(min(max(side, low[left]), high[left]) for side in sides.pop()) / 2
+            a, b, both = (min(max(mean, low[left]), high[left]) for mean in sides.pop())
+            middle = both if direction * (b - a) < 0 else (a + b) / 2
             low.append(middle if direction > 0 else low[left])
             high.append(middle if direction < 0 else high[left])
             if direction:

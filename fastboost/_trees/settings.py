@@ -44,11 +44,15 @@ class TreeSettings:
     min_level_rows: int | None = None
     min_group_rows: int = 1  # between two neighbouring cuts of the sorted levels
     level_l2: float = 0.0  # added to l2 in the gain of such a cut
+    vector_leaves: bool = False  # whether all outputs share one tree in each stage
     split_without_gain: bool = True
     narrowing: kernels.Narrowing = kernels.Narrowing.NEVER  # as the loss allows on a large table
     unused_column: int | None = None  # which holds the offsets
     monotone: np.ndarray | None = None
     interactions: list[set[int]] | None = None
+
+    def leaf_width(self, n_outputs: int) -> int:
+        return n_outputs if self.vector_leaves else 1
 
     def limits(self, targets: Targets, gradient_unit: float) -> dict[str, float]:
         """For the grower, in the units of the statistics."""

@@ -5,8 +5,8 @@
 # Functions that return an int return an Outcome.
 #
 # Uses base/common, forest/tree, grower/layout, grower/quantiser, grower/histogram, grower/split,
-# grower/partition, grower/growth, grower/shards, grower/root, grower/labels, grower/search,
-# grower/queue.
+# grower/partition, grower/growth, grower/shards, grower/root, grower/outputs, grower/labels,
+# grower/search, grower/queue.
 
 
 cdef void scale_limits(GrowingTree* tree) noexcept nogil:
@@ -19,7 +19,7 @@ cdef void scale_limits(GrowingTree* tree) noexcept nogil:
     cdef LevelLimits levels = LevelLimits(
         limits.min_level_rows, limits.min_group_rows, limits.level_l2 * q.hessian_scale,
         tree.noise * noise_scale / q.hessian_scale * noise_scale, limits.one_hot_bins,
-        limits.max_left_levels)
+        limits.max_left_levels, tree.memory.noises)
     tree.scorer = Scorer(
         layout, limits.criterion, limits.min_leaf_rows,
         max(limits.min_weight * q.hessian_scale, limits.min_weight_share * weight),
@@ -37,6 +37,7 @@ cdef int plant_root(GrowingTree* tree) noexcept nogil:
     cdef int64_t channel
     root.parent, root.side, root.depth, root.best_feature = -1, 0, 0, -1
     root.low, root.high = -INFINITY, INFINITY
+    unbound_outputs(tree)
     for channel in range(layout.n_channels):
         totals[channel] = 1  # until the histogram is built, any class may be present
     free_all_slots(tree)
@@ -91,7 +92,9 @@ cdef int64_t record_split(GrowingTree* tree, int64_t left) noexcept nogil:
     for i in range(n_channels):
         totals_of(tree, right)[i] = totals[i] - totals[n_channels + i]
         totals[i] = totals[n_channels + i]
-    if feature.monotone and split.threshold > 0:
+    if tree.fit.layout.leaf_width > 1:
+        bound_outputs(tree, left, right, feature.monotone if split.threshold > 0 else 0)
+    elif feature.monotone and split.threshold > 0:
         bound_children(tree, left, right, feature.monotone)
     return right
 
@@ -168,7 +171,7 @@ cdef void write_totals(const GrowingTree* tree, double* leaf_totals) noexcept no
     for channel in range(n_channels):
         if channel == COUNT:
             scale = 1
-        elif channel == GRADIENT and tree.fit.layout.n_classes == 0:
+        elif (channel - GRADIENT) % 2 == 0 and tree.fit.layout.n_classes == 0:
             scale = tree.quantiser.gradient_scale
         else:
             scale = tree.quantiser.hessian_scale
@@ -177,7 +180,7 @@ cdef void write_totals(const GrowingTree* tree, double* leaf_totals) noexcept no
 
 
 cdef int grow_tree(GrowingTree* tree, double* leaf_totals) noexcept nogil:
-    cdef int outcome = choose_scales(tree)
+    cdef int outcome = choose_output_scales(tree) if tree.fit.layout.leaf_width > 1 else choose_scales(tree)
     if outcome == GROWN:
         outcome = plant_root(tree)
     while outcome == GROWN and tree.n_queued and tree.n_splits + 1 < tree.fit.limits.max_leaves:

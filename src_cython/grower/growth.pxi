@@ -114,6 +114,10 @@ cdef struct Workspace:
     int64_t n_partials
     uint8_t* allowed  # for a search's leaf and then its sibling, whether each column may be split
     int64_t* column_list
+    # For each output of a tree with vector leaves.
+    Quantiser* quantisers
+    double* noises
+    Bounds* bounds  # in each leaf
 
 # What a worker learns of its rows' statistics. Each pair is for the gradients, then the Hessians.
 cdef struct Sizes:
@@ -192,6 +196,11 @@ cdef void run_task(const GrowingTree* tree, Task task, const void* job, int64_t 
 cdef inline double* totals_of(const GrowingTree* tree, int64_t leaf) noexcept nogil:
     check_index(leaf, tree.memory.capacity)
     return tree.memory.totals + 2 * leaf * tree.fit.layout.n_channels
+
+
+cdef inline Bounds* bounds_of(const GrowingTree* tree, int64_t leaf) noexcept nogil:
+    check_index(leaf, tree.memory.capacity)
+    return tree.memory.bounds + leaf * tree.fit.layout.leaf_width
 
 
 cdef inline Segment* segments_of(const GrowingTree* tree, int64_t leaf) noexcept nogil:

@@ -69,6 +69,7 @@ cdef struct Layout:
     const Tile* tiles
     int64_t n_runs, n_tiles, n_cells, n_channels, code_size
     int64_t n_classes  # 0 for gradients
+    int64_t leaf_width  # a tree's outputs, each with a HESSIAN and a GRADIENT after those of the last
     int64_t root_feature  # every tree builds this one, and reads the root's totals from it
     int64_t run_cells  # enough for the longest run
     int64_t tile_cells  # the packed cells of the largest tile

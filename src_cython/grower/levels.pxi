@@ -1,7 +1,8 @@
 # The best split of a feature's levels into two sets.
 #
 # The levels are sorted by their smoothed means, and the order is cut like any feature's bins. That
-# is exact for gradients and for two classes. More classes each give an order of their own.
+# is exact for gradients and for two classes. More classes each give an order of their own, and so
+# do those outputs of a vector leaf in which the levels differ most.
 #
 # Sorting finds a gain even in pure noise. Take L levels, whose sums vary by `noise` for each unit
 # of weight. Cutting off a share q of them, at the normal quantile z, gains about
@@ -14,6 +15,7 @@
 
 cdef enum:
     FREE_LEVELS = 16  # that do not count toward L, so that a few levels are split by their exact gain
+    ORDERING_OUTPUTS = 4  # the most that give an order, since each order is scored in all outputs
     RANKED_LEVELS = 256  # up to which counting the smaller keys is the quickest sort
 
 # The levels that have enough rows in a node, and then one entry for all the others, if any.
@@ -114,16 +116,49 @@ cdef void radix_sort(const int32_t* keys, int64_t n, uint32_t* order, uint32_t* 
         source, target = target, source
 
 
+cdef inline const double* level_weights(
+    const Scan* scan, const Levels* levels, int64_t channel
+) noexcept nogil:
+    if scan.scorer.layout.leaf_width == 1:
+        return levels.weights
+    return weights_for(scan, levels.sums, scan.room, channel)
+
+
+cdef inline double prior_weight(const Scan* scan, int64_t channel) noexcept nogil:
+    return (scan.scorer.levels.min_rows - 1) * weight_for(scan, channel) / scan.totals[COUNT]
+
+
+cdef int64_t choose_outputs(const Scan* scan, const Levels* levels, int64_t* channels) noexcept nogil:
+    """List the gradients that would gain most from a leaf for each level. Returns how many."""
+    cdef double[ORDERING_OUTPUTS + 1] gains
+    cdef const double* weights
+    cdef double gain, centre, prior, excess
+    cdef int64_t i, channel, n = 0
+    for channel in range(GRADIENT, scan.scorer.layout.n_channels, 2):
+        gain, centre = 0, scan.totals[channel] / weight_for(scan, channel)
+        weights, prior = level_weights(scan, levels, channel), prior_weight(scan, channel) + scan.scorer.l2
+        for i in range(levels.n):
+            excess = levels.sums[channel * scan.room + i] - centre * weights[i]
+            gain += excess * excess / (weights[i] + prior)
+        i = n
+        while i and gains[i - 1] < gain:
+            gains[i], channels[i] = gains[i - 1], channels[i - 1]
+            i -= 1
+        gains[i], channels[i], n = gain, channel, min(n + 1, ORDERING_OUTPUTS)
+    return n
+
+
 cdef void sort_levels(const Scan* scan, Levels* levels, int64_t channel) noexcept nogil:
     """Set their order by their smoothed mean in a channel."""
     cdef const double* sums = levels.sums + channel * scan.room
-    cdef double centre = scan.totals[channel] / scan.weight
-    cdef double prior = (scan.scorer.levels.min_rows - 1) * scan.weight / scan.totals[COUNT]
+    cdef const double* weights = level_weights(scan, levels, channel)
+    cdef double centre = scan.totals[channel] / weight_for(scan, channel)
+    cdef double prior = prior_weight(scan, channel)
     cdef float mean
     cdef int32_t key
     cdef int64_t i
     for i in range(levels.n):
-        mean = (sums[i] - centre * levels.weights[i]) / (levels.weights[i] + prior)
+        mean = (sums[i] - centre * weights[i]) / (weights[i] + prior)
         memcpy(&key, &mean, 4)
         levels.keys[i] = (key ^ (key >> 31 & INT32_MAX)) & ~255  # sorts as the mean does
     if levels.n <= RANKED_LEVELS:
@@ -137,14 +172,17 @@ cdef void discount_chance(
 ) noexcept nogil:
     """Scale each cut's gain, under any criterion, as chance scales its least-squares gain."""
     cdef double* gains = scan.scratch
-    cdef const double* weights = left_weights(scan, sums, scan.room)
+    cdef const double* weights = weights_for(scan, sums, scan.room, channel)
     cdef const double* left = sums + channel * scan.room
-    cdef double weight = scan.weight, centre = scan.totals[channel] / weight, step = 1. / n_levels
+    cdef double weight = weight_for(scan, channel), centre = scan.totals[channel] / weight
+    cdef double step = 1. / n_levels
     cdef double middle = 0.637 * scan.scorer.levels.noise * (n_levels - FREE_LEVELS)  # at q = 1/2
     cdef float q, root, kept, excess
     cdef int32_t i
     if scan.scorer.criterion != LEAST_SQUARES:
         middle *= centre * (1 - centre)
+    elif scan.scorer.layout.leaf_width > 1:
+        middle *= scan.scorer.levels.output_noises[(channel - GRADIENT) // 2]
     cdef double scale = sqrt(weight / middle)
     for i in range(<int32_t> n):
         q = (i + 1) * step
@@ -230,6 +268,13 @@ cdef void scan_one_hot(Scan* scan, int64_t f) noexcept nogil:
         keep_set(scan, &levels, levels.sums + best, levels.order, 1, 1)
 
 
+cdef void scan_sorted(Scan* scan, Levels* levels, int64_t channel) noexcept nogil:
+    sort_levels(scan, levels, channel)
+    scan_order(scan, levels, channel, 1)
+    if levels.n - 1 > scan.scorer.levels.max_left or scan.scorer.levels.min_group_rows > 1:
+        scan_order(scan, levels, channel, -1)  # which these limits give other cuts
+
+
 cdef void scan_levels(Scan* scan, int64_t f) noexcept nogil:
     cdef const Scorer* usual = scan.scorer
     cdef const Layout* layout = usual.layout
@@ -239,21 +284,23 @@ cdef void scan_levels(Scan* scan, int64_t f) noexcept nogil:
     cdef Levels levels = list_levels(scan, f, usual.levels.min_rows)
     if levels.n < 2:
         return
-    cdef int64_t channel, n_present = 0
+    cdef int64_t i, channel, n_present = 0
     for channel in range(FIRST_CLASS, FIRST_CLASS + layout.n_classes):
         n_present += scan.totals[channel] > 0
     cdef Scorer penalised = usual[0]
     penalised.l2 += usual.levels.l2
     scan.scorer = &penalised
-    for channel in range(FIRST_CLASS if layout.n_classes else GRADIENT, layout.n_channels):
-        if not holds(layout, scan.totals, channel):
-            continue
-        sort_levels(scan, &levels, channel)
-        scan_order(scan, &levels, channel, 1)
-        if levels.n - 1 > usual.levels.max_left or usual.levels.min_group_rows > 1:
-            scan_order(scan, &levels, channel, -1)  # which these limits give other cuts
-        if n_present == 2:  # the other class gives the same order, reversed
-            break
+    cdef int64_t[ORDERING_OUTPUTS + 1] channels
+    if layout.leaf_width > 1:
+        for i in range(choose_outputs(scan, &levels, channels)):
+            scan_sorted(scan, &levels, channels[i])
+    elif layout.n_classes == 0:
+        scan_sorted(scan, &levels, GRADIENT)
+    for channel in range(FIRST_CLASS, FIRST_CLASS + layout.n_classes):
+        if holds(layout, scan.totals, channel):
+            scan_sorted(scan, &levels, channel)
+            if n_present == 2:  # the other class gives the same order, reversed
+                break
     scan.scorer = usual
 
 

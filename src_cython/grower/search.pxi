@@ -2,7 +2,7 @@
 # The job of each task here is a Search.
 #
 # Uses base/common, forest/tree, grower/layout, grower/histogram, grower/split, grower/levels,
-# grower/growth, grower/shards, grower/columns.
+# grower/growth, grower/shards, grower/outputs, grower/columns.
 
 
 cdef inline double* partial_of(const GrowingTree* tree, int64_t leaf, int64_t row_group) noexcept nogil:
@@ -130,7 +130,10 @@ cdef void build_task(const GrowingTree* tree, const void* job, int worker) noexc
         if not in_use(tree, layout.runs + tile.first_run):
             continue
         if seen % search.tile_groups == tile_group:
-            accumulate_tile(&acc, tile, &node)
+            if layout.leaf_width > 1:
+                accumulate_outputs(tree, &acc, tile, &node)
+            else:
+                accumulate_tile(&acc, tile, &node)
             if search.scan_builds:
                 for r in range(tile.first_run, tile.stop_run):
                     finish_run(tree, search, me.scans, layout.runs + r)
@@ -159,7 +162,7 @@ cdef Search build_histogram(const GrowingTree* tree, int64_t leaf, int64_t sibli
     arrange_workers(tree, &search, n)
     search.scan_builds = search.tile_groups == tree.team.size and not finish_now
     if not search.scan_builds:
-        work = n * layout.row_work + 2 * layout.n_cells
+        work = (n * layout.row_work + 2 * layout.n_cells) * layout.leaf_width
         run_task(tree, build_task, &search, work if search.row_groups * search.tile_groups > 1 else 0)
     if finish_now:
         run_task(tree, merge_task, &search, (search.row_groups - 1) * layout.n_cells)
@@ -191,7 +194,11 @@ cdef void start_scan(
         scan.histogram, scan.totals = histogram_of(tree, leaf), totals_of(tree, leaf)
         scan.low, scan.high = tree.memory.leaves[leaf].low, tree.memory.leaves[leaf].high
         scan.weight = weight_of(&tree.fit.layout, scan.totals)
-        scan.score = node_score(&tree.scorer, scan.totals, scan.low, scan.high)
+        if tree.fit.layout.leaf_width > 1:
+            scan.output_bounds = bounds_of(tree, leaf)
+            scan.score = vector_score(scan)
+        else:
+            scan.score = node_score(&tree.scorer, scan.totals, scan.low, scan.high)
 
 
 cdef void scan_task(const GrowingTree* tree, const void* job, int worker) noexcept nogil:
@@ -245,7 +252,7 @@ cdef void find_splits(const GrowingTree* tree, const Search* search) noexcept no
     cdef const Workspace* memory = tree.memory
     cdef int64_t work = layout.scan_work * layout.n_channels * search.row_groups
     if search.scan_builds:
-        work += local_rows(tree, search.leaf) * layout.row_work
+        work += local_rows(tree, search.leaf) * layout.row_work * layout.leaf_width
     if restricts_columns(tree):
         allow_columns(tree, memory.leaves + search.leaf, memory.allowed)
         if search.sibling >= 0:

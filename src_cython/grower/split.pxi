@@ -21,6 +21,7 @@ cdef struct LevelLimits:
     double noise  # the sum of the squares of the rows' gradients, or weights, over their weight
     int64_t one_hot_bins  # a feature with no more bins splits one level from the rest
     int64_t max_left
+    const double* output_noises  # with vector leaves, each output's multiple of `noise`
 
 # In the histogram's integer units.
 cdef struct Scorer:
@@ -42,6 +43,14 @@ cdef struct Candidate:
     uint8_t* right_set
     double* left_totals
 
+cdef struct Bounds:
+    double low
+    double high
+
+cdef struct Sides:
+    double left
+    double right
+
 cdef struct Scan:
     const Scorer* scorer
     const double* histogram
@@ -50,6 +59,7 @@ cdef struct Scan:
     double score  # of the node unsplit
     double low  # bounds on leaf values
     double high
+    const Bounds* output_bounds  # in their place, with vector leaves
     double* scratch  # (4 + channels) arrays of `room` doubles
     double* level_scratch
     int64_t room
@@ -77,7 +87,11 @@ cdef double weight_of(const Layout* layout, const double* totals) noexcept nogil
     cdef int64_t channel
     for channel in range(FIRST_CLASS + 1, FIRST_CLASS + layout.n_classes):
         weight += totals[channel]
-    return weight
+    if layout.leaf_width == 1:
+        return weight
+    for channel in range(HESSIAN + 2, layout.n_channels, 2):
+        weight += totals[channel]
+    return weight * (1. / layout.leaf_width)
 
 
 cdef double node_score(const Scorer* s, const double* totals, double low, double high) noexcept nogil:
@@ -119,6 +133,63 @@ cdef inline void gradient_scores(
         vl, vr = leaf_value(gl, hl, l1, low, high), leaf_value(gr, hr, l1, low, high)
         score = value_score(gl, hl, l1, vl) + value_score(gr, hr, l1, vr)
         out[i] = -INFINITY if sign * (vr - vl) < 0 else score
+
+
+cdef double vector_score(const Scan* scan) noexcept nogil:
+    """The score of a node with a vector leaf, which is the sum of its outputs' scores."""
+    cdef const double* totals
+    cdef double h, value, score = 0, l1 = scan.scorer.l1
+    cdef int64_t k
+    for k in range(scan.scorer.layout.leaf_width):
+        totals = scan.totals + 2 * k
+        h = totals[HESSIAN] + scan.scorer.l2
+        value = leaf_value(totals[GRADIENT], h, l1, scan.output_bounds[k].low, scan.output_bounds[k].high)
+        score += value_score(totals[GRADIENT], h, l1, value)
+    return score
+
+
+cdef inline Sides ordered_values(Sides g, Sides h, double l1, Bounds bounds, double sign) noexcept nogil:
+    """One output's values. If they would go against the sign, both sides share the best one."""
+    cdef double left = leaf_value(g.left, h.left, l1, bounds.low, bounds.high)
+    cdef double right = leaf_value(g.right, h.right, l1, bounds.low, bounds.high)
+    cdef double shared = leaf_value(g.left + g.right, h.left + h.right, 2 * l1, bounds.low, bounds.high)
+    cdef bint against = sign * (right - left) < 0
+    return Sides(shared if against else left, shared if against else right)
+
+
+cdef void vector_scores(
+    const Scan* scan, const double* sums, int64_t stride, int64_t n, int64_t monotone, double* out,
+    double* weights,
+) noexcept nogil:
+    """The sum of the outputs' scores. The weight of a side is the mean of their Hessians."""
+    cdef const double* hessians
+    cdef const double* gradients
+    cdef double total_g, total_h, l1 = scan.scorer.l1, l2 = scan.scorer.l2
+    cdef int64_t i, k, width = scan.scorer.layout.leaf_width
+    cdef Sides g, h, values
+    cdef Bounds bounds
+    for i in range(n):
+        out[i], weights[i] = 0, 0
+    for k in range(width):
+        hessians, gradients = sums + (HESSIAN + 2 * k) * stride, sums + (GRADIENT + 2 * k) * stride
+        total_h, total_g = scan.totals[HESSIAN + 2 * k], scan.totals[GRADIENT + 2 * k]
+        bounds = scan.output_bounds[k]
+        for i in range(n):
+            weights[i] += hessians[i]
+        if scan.scorer.bounded:
+            for i in range(n):
+                g = Sides(gradients[i], total_g - gradients[i])
+                h = Sides(hessians[i] + l2, total_h - hessians[i] + l2)
+                values = ordered_values(g, h, l1, bounds, monotone)
+                out[i] += (value_score(g.left, h.left, l1, values.left)
+                           + value_score(g.right, h.right, l1, values.right))
+        else:
+            for i in range(n):
+                g = Sides(shrink(gradients[i], l1), shrink(total_g - gradients[i], l1))
+                h = Sides(hessians[i] + l2, total_h - hessians[i] + l2)
+                out[i] += (g.left * g.left * h.right + g.right * g.right * h.left) / (h.left * h.right)
+    for i in range(n):
+        weights[i] *= 1. / width
 
 
 cdef inline void class_scores(
@@ -168,9 +239,23 @@ cdef inline void class_scores(
 
 cdef inline const double* left_weights(const Scan* scan, const double* sums, int64_t stride) noexcept nogil:
     """The weight of the left side at each of the cells that were just scored."""
-    if scan.scorer.criterion == LEAST_SQUARES:
+    if scan.scorer.criterion == LEAST_SQUARES and scan.scorer.layout.leaf_width == 1:
         return sums + HESSIAN * stride
     return scan.scratch + scan.room
+
+
+cdef inline const double* weights_for(
+    const Scan* scan, const double* sums, int64_t stride, int64_t channel
+) noexcept nogil:
+    """Like `left_weights`, to divide a channel by. A gradient has its own output's Hessian."""
+    if scan.scorer.criterion == LEAST_SQUARES:
+        return sums + (channel - 1) * stride
+    return left_weights(scan, sums, stride)
+
+
+cdef inline double weight_for(const Scan* scan, int64_t channel) noexcept nogil:
+    """The same for the whole node."""
+    return scan.totals[channel - 1] if scan.scorer.criterion == LEAST_SQUARES else scan.weight
 
 
 cdef void score_cells(
@@ -184,7 +269,9 @@ cdef void score_cells(
     cdef int64_t i
     cdef bint allowed
     check_index(n - 1, scan.room)
-    if scan.scorer.criterion == LEAST_SQUARES:
+    if scan.scorer.layout.leaf_width > 1:
+        vector_scores(scan, sums, stride, n, monotone, gains, scan.scratch + scan.room)
+    elif scan.scorer.criterion == LEAST_SQUARES:
         gradient_scores(scan, sums, stride, n, monotone, gains)
     else:
         class_scores(scan, sums, stride, n, gains, scan.scratch + scan.room)
@@ -203,9 +290,9 @@ cdef void forbid_falling(
     compete for a label, and it does not hold at prediction.
     """
     cdef double* gains = scan.scratch
-    cdef const double* weights = left_weights(scan, sums, stride)
+    cdef const double* weights = weights_for(scan, sums, stride, channel)
     cdef const double* left = sums + channel * stride
-    cdef double total = scan.totals[channel], weight = scan.weight
+    cdef double total = scan.totals[channel], weight = weight_for(scan, channel)
     cdef double sign = -1 if scan.scorer.criterion == LEAST_SQUARES else 1  # values oppose gradients
     cdef int64_t i
     for i in range(n):
@@ -261,7 +348,7 @@ cdef inline bint may_beat(const Scan* scan, int64_t cell, int64_t n, bint missin
 
     Penalties on values and bounds only lower a score, so they can be left out.
     """
-    if scan.scorer.criterion != LEAST_SQUARES or scan.best.gain < 0:
+    if scan.scorer.criterion != LEAST_SQUARES or scan.best.gain < 0 or scan.scorer.layout.leaf_width > 1:
         return True
     cdef const double* counts = scan.histogram + cell
     cdef const double* hessians = counts + HESSIAN * scan.scorer.layout.n_cells

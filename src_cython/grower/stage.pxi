@@ -1,7 +1,8 @@
 # The grower's interface to Python. It owns the memory, and shares a stage's trees among threads.
 #
-# Uses base/common, binning/bins, forest/tree, grower/layout, grower/sampling, grower/histogram,
-# grower/levels, grower/growth, grower/shards, grower/labels, grower/grower.
+# Uses base/common, binning/bins, forest/tree, grower/layout, grower/sampling, grower/quantiser,
+# grower/histogram, grower/split, grower/levels, grower/growth, grower/shards, grower/labels,
+# grower/grower.
 
 # What a stage's trees are grown from, and where they go. Each tree has room for `capacity` leaves.
 cdef struct StageData:
@@ -73,13 +74,14 @@ cdef void close_gaps(
                 stage.totals + tree * stage.capacity * n_channels, (n_splits + 1) * n_channels * 8)
 
 
-cdef Layout layout_of(table, int64_t n_classes) except *:
+cdef Layout layout_of(table, int64_t n_classes, int64_t leaf_width) except *:
     return Layout(
         features=<const Feature*> data_of(table.features, sizeof(Feature), len(table.features)),
         runs=<const Run*> data_of(table.runs, sizeof(Run), len(table.runs)),
         tiles=<const Tile*> data_of(table.tiles, sizeof(Tile), len(table.tiles)),
         n_runs=len(table.runs), n_tiles=len(table.tiles), n_cells=table.n_cells,
-        n_channels=1 + (n_classes or 2), code_size=table.bins.code_size, n_classes=n_classes,
+        n_channels=1 + (n_classes or 2 * leaf_width), code_size=table.bins.code_size,
+        n_classes=n_classes, leaf_width=leaf_width,
         run_cells=8 * blocks_in(table.runs["n_cells"].max(), 8), tile_cells=table.tiles["n_cells"].max(),
         root_feature=table.root_feature, row_work=table.row_work, scan_work=table.scan_work)
 
@@ -89,6 +91,8 @@ cdef class Grower:
 
     The first n_apart go to one thread each, in a workspace of its own. The team shares each of the
     others, in the first workspace. The histogram pools stay within about pool_bytes in all.
+
+    With a leaf_width above 1, a stage has one tree, which takes so many rows of statistics.
     """
 
     cdef Fit fit
@@ -103,13 +107,15 @@ cdef class Grower:
 
     def __init__(
         self, table, dict limits, int64_t n_classes, int64_t n_trees, int64_t n_apart, shards,
-        int max_threads, int64_t pool_bytes, column_weights=None,
+        int max_threads, int64_t pool_bytes, column_weights=None, int64_t leaf_width=1,
     ):
         cdef Fit* fit = &self.fit
         self.table, self.column_weights, self.shard_link = table, column_weights, ShardLink(shards)
-        fit.layout = layout_of(table, n_classes)
+        fit.layout = layout_of(table, n_classes, leaf_width)
         fit.bins = bins_of(table.bins)
         fit.limits = limits
+        if leaf_width > 1 and (n_classes or n_trees > 1 or fit.limits.samples):
+            raise ValueError("Vector leaves are for one tree a stage, on gradients that are not sampled.")
         fit.n_rows = fit.bins.n_rows if table.rows is None else len(table.rows)
         fit.table_rows = <const uint32_t*> int32s(table.rows, fit.n_rows)
         if table.rows is not None:
@@ -159,6 +165,7 @@ cdef class Grower:
     cdef allocate_workspace(self, Workspace* memory, int64_t capacity, int n_workers):
         cdef const Fit* fit = &self.fit
         cdef int64_t histogram_bytes = 8 * histogram_size(&fit.layout)
+        cdef int64_t width = fit.layout.leaf_width
         cdef int64_t affordable = self.pool_bytes // (histogram_bytes * self.n_workspaces)
         memory.capacity = capacity
         memory.n_slots = max(2, min(capacity, affordable))
@@ -173,12 +180,15 @@ cdef class Grower:
         memory.rows = <uint32_t*> self.reserve(fit.n_rows, 4)
         memory.marks = <uint8_t*> self.reserve(fit.bins.n_rows, 1)
         if fit.table_rows != NULL:
-            memory.table_stats = <float*> self.reserve(fit.bins.n_rows, 8)
+            memory.table_stats = <float*> self.reserve(fit.bins.n_rows * width, 8)
         memory.pool = <double*> self.reserve(memory.n_slots, histogram_bytes)
         memory.free_slots = <int64_t*> self.reserve(memory.n_slots, 8)
         memory.partials = <double*> self.reserve(memory.n_partials, histogram_bytes)
         memory.allowed = <uint8_t*> self.reserve(2 * fit.n_columns, 1)
         memory.column_list = <int64_t*> self.reserve(fit.n_columns, 8)
+        memory.quantisers = <Quantiser*> self.reserve(width, sizeof(Quantiser))
+        memory.noises = <double*> self.reserve(width, 8)
+        memory.bounds = <Bounds*> self.reserve(capacity * width, sizeof(Bounds))
 
     cdef Worker* allocate_workers(self, int64_t capacity, int n_workers) except NULL:
         cdef const Layout* layout = &self.fit.layout
@@ -226,7 +236,7 @@ cdef class Grower:
             raise ValueError("Odds are for a grower that samples gradients, and replace a mask.")
         cdef int64_t mask_stride = n if row_mask is not None and row_mask.ndim == 2 else 0
         cdef StageData stage = StageData(
-            floats(stats, 2 * n * n_trees), floats(odds, 2 * n_trees),
+            floats(stats, 2 * n * n_trees * fit.layout.leaf_width), floats(odds, 2 * n_trees),
             bytes_of(row_mask, n + mask_stride * (n_trees - 1)), mask_stride,
             bytes_of(column_mask, n_trees * fit.n_columns), seed, capacity,
             <Split*> data_of(self.splits, sizeof(Split), n_trees * capacity),

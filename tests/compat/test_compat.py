@@ -81,7 +81,7 @@ def test_names_map_onto_our_parameters():
         (XGBRegressor, {"device": "cuda"}),
         (XGBRegressor, {"tree_method": "exact"}),
         (XGBRegressor, {"num_parallel_tree": 0}),
-        (XGBRegressor, {"multi_strategy": "multi_output_tree"}),
+        (XGBRegressor, {"multi_strategy": "some_outputs"}),
         (XGBRegressor, {"rate_drop": 1.1}),
         (XGBRegressor, {"objective": "rank:map"}),
         (XGBRegressor, {"eval_metric": "pre@3"}),

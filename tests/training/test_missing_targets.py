@@ -6,13 +6,14 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import reference
-from fastboost._data.level_means import PRIOR_ROWS
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 from sklearn.base import clone
 from test_reproducibility import Pinball
 
 import fastboost as fb
+from fastboost._data.level_means import PRIOR_ROWS
+from fastboost._objectives import OBJECTIVES
 
 Regressor, Classifier = fb.HistGradientBoostingRegressor, fb.HistGradientBoostingClassifier
 
@@ -54,6 +55,15 @@ def test_baselines_are_those_of_the_known_rows(loss, with_offset):
 
     alone = [baseline(~np.isnan(y), y)[0] for y in Y.T]
     assert_allclose(baseline(slice(None), Y), alone, atol=1e-6)
+
+
+@pytest.mark.parametrize("loss", [n for n, kind in OBJECTIVES.items() if kind.task == "regression"])
+def test_every_loss_fits_an_output_as_it_would_alone(loss):
+    X, Y, w = table()
+    Y, known = Y / np.nanmax(Y), ~np.isnan(Y[:, 2])
+    model = Regressor(loss, quantile=0.7, max_iter=3, max_depth=2)
+    alone = clone(model).fit(X[known], Y[known, 2], w[known]).predict(X[known])
+    assert_allclose(model.fit(X, Y, w).predict(X[known])[:, 2], alone, atol=1e-6)
 
 
 @pytest.mark.parametrize("sampling", ["uniform", "gradient"])

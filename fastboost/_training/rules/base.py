@@ -52,6 +52,11 @@ class Rule(ABC):
     def metric(self) -> Metric:
         """What users know as this algorithm's loss."""
 
+    @property
+    def trees_per_stage(self) -> int:
+        """In the model, where a tree with vector leaves counts once."""
+        return self.n_trees // self.plan.trees.leaf_width(self.n_trees) * self.plan.parallel_trees
+
     def tree_settings(self) -> TreeSettings:
         return self.plan.trees
 
@@ -63,7 +68,9 @@ class Rule(ABC):
         """Called first, if the stages are added to those of an earlier fit."""
         if earlier.reweighting.averages != self.reweighting.averages:
             raise ValueError("A random forest cannot continue a boosted model, nor the reverse.")
-        if earlier.trees_per_stage != self.n_trees * self.plan.parallel_trees:
+        if earlier.grown.width != self.plan.trees.leaf_width(self.n_trees):
+            raise ValueError("A model cannot be continued with vector leaves turned on or off.")
+        if earlier.trees_per_stage != self.trees_per_stage:
             raise ValueError("With warm_start, the number of parallel trees cannot change.")
         self.reweighting = earlier.reweighting
 

@@ -140,7 +140,7 @@ class DartRule(ParallelRule):
     def _draw(self, number: int) -> tuple[np.ndarray, int]:
         """The trees to drop, and as how many they count."""
         dropout, plan = self.dropout, self.plan
-        size = self.n_trees * plan.parallel_trees if dropout.whole_stages else 1
+        size = self.trees_per_stage if dropout.whole_stages else 1
         first = self._n_earlier if dropout.spares_earlier_fits else 0
         weights = (plan.curvature * self._first_weights * self._factors)[first::size]
         drawn = dropout.draw(weights, np.random.default_rng([self.history.seed, number]))
@@ -183,6 +183,7 @@ class DartRule(ParallelRule):
 
     def advance(self, stage: Stage) -> None:
         super().advance(stage)
-        self._trees += single_trees(stage.forest)
-        self._first_weights = np.append(self._first_weights, [stage.scale] * self.n_trees)
-        self._factors = np.append(self._factors, np.ones(self.n_trees))
+        trees = single_trees(stage.trees)
+        self._trees += trees
+        self._first_weights = np.append(self._first_weights, [stage.scale] * len(trees))
+        self._factors = np.append(self._factors, np.ones(len(trees)))

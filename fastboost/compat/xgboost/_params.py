@@ -40,7 +40,7 @@ def make_recipe(options: Options, objective: Goal, reader: Reader, data: Data) -
     options.choice("booster", "gbtree", "dart")
     options.choice("device", "cpu")
     options.choice("tree_method", "auto", "hist")
-    options.choice("multi_strategy", "one_output_per_tree")
+    strategy = options.choice("multi_strategy", "one_output_per_tree", "multi_output_tree")
     options.choice("importance_type", *IMPORTANCES)
     counts = [reader.n_columns]
     for name in ("colsample_bytree", "colsample_bylevel", "colsample_bynode"):
@@ -72,6 +72,8 @@ def make_recipe(options: Options, objective: Goal, reader: Reader, data: Data) -
         "n_jobs": options.integer("n_jobs", 0, -math.inf) or None,
         "random_state": options.seed("random_state"),
     }
+    if strategy == "multi_output_tree" and data.group is None:  # a ranker has one output
+        params["vector_leaves"] = True
     settings = {
         "level_column_share": counts[2] / counts[1],
         "column_weights": _column_weights(options, reader),
