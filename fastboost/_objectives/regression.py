@@ -1,5 +1,6 @@
 """The objectives for numbers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -54,42 +55,66 @@ def corner_width(targets: Targets, y: np.ndarray) -> float:
     A loss with a sharp corner stalls on tied targets. Their gradients flip together, so none
     balances the other rows', and every tree looks for a gain that no leaf value can deliver.
     """
-    return CORNER * _deviations(targets, y, 0.5)[0]
+    return CORNER * _deviation(targets, y, 0.5)
 
 
 def _share_of_zeros(targets: Targets, values: np.ndarray) -> float:
     return targets.mean(1 - np.abs(np.sign(values)))  # which keeps a missing target NaN
 
 
-def _deviations(targets: Targets, y: np.ndarray, *quantiles: float) -> list[float]:
-    """Quantiles of the distance from the median, among the targets that differ from it."""
+def _deviation(targets: Targets, y: np.ndarray, quantile: float) -> float:
+    """A quantile of the distance from the median, among the targets that differ from it."""
     deviations = np.abs(y - targets.quantiles(y, 0.5)[0])
-    return [float(targets.quantiles(deviations, q, mask=deviations > 0)[0]) for q in quantiles]
+    return float(targets.quantiles(deviations, quantile, mask=deviations > 0)[0])
+
+
+def wild_residuals(targets: Targets, n_outputs: int) -> np.ndarray:
+    return WILD * np.array([_deviation(targets, y, 0.9) for y in residuals(targets, n_outputs)])
+
+
+def tamed_steps(
+    search: Callable[[np.ndarray | None], np.ndarray],
+    targets: Targets,
+    stage: Stage,
+    k: int,
+    errors: np.ndarray,
+    limit: float,
+) -> np.ndarray:
+    """The leaves' steps, which `search` finds from a mask of rows.
+
+    A few errors beyond the limit may share a leaf by chance. Where they would set it, they are
+    left out.
+    """
+    steps = search(stage.mask)
+    if not (doubted := np.abs(steps) > limit).any():
+        return steps
+    seen, wild = True if stage.mask is None else stage.mask, np.abs(errors) > limit
+    n_wild = np.bincount(stage.leaves[k][wild & seen], minlength=len(steps))
+    doubted &= targets.team.shards.sum(n_wild) < MIN_WILD_ROWS
+    return np.where(doubted, search(~wild & seen), steps) if doubted.any() else steps
 
 
 @dataclass(eq=False)
 class Robust(Objective):
     """A loss that grows only linearly, and whose leaves start from a quantile of the residuals."""
 
-    # For each output, the deviation that half of the targets stay within, and nine in ten.
-    deviations: np.ndarray | None = field(default=None, kw_only=True)
+    # For each output.
+    corners: np.ndarray | None = field(default=None, kw_only=True)
+    wild_residuals: np.ndarray | None = field(default=None, kw_only=True)
 
     has_curvature = False
     needs_details = True
-
-    @property
-    def corners(self) -> np.ndarray | None:
-        return None if self.deviations is None else CORNER * self.deviations[:, 0]
 
     def _quantile(self, k: int) -> float:
         return 0.5
 
     def bind(self, targets: Targets) -> Self:
         rows = residuals(targets, self.n_outputs(targets))
-        return replace(self, deviations=np.array([_deviations(targets, y, 0.5, 0.9) for y in rows]))
+        corners = np.array([corner_width(targets, y) for y in rows])
+        return replace(self, corners=corners, wild_residuals=wild_residuals(targets, len(rows)))
 
     def of_output(self, k: int) -> Self:
-        return replace(self, deviations=None)
+        return replace(self, corners=None)
 
     def baseline(self, targets: Targets) -> np.ndarray:
         rows = residuals(targets, self.n_outputs(targets))
@@ -98,17 +123,10 @@ class Robust(Objective):
     def _leaf_quantiles(
         self, targets: Targets, stage: Stage, k: int, details: np.ndarray
     ) -> np.ndarray:
-        """A few wild residuals that share a leaf by chance are left out, or they would set it."""
-        assert self.deviations is not None
-        leaves, n_leaves, limit = stage.leaves[k], stage.n_leaves(k), WILD * self.deviations[k, 1]
+        assert self.wild_residuals is not None
+        leaves, n_leaves = stage.leaves[k], stage.n_leaves(k)
         among = partial(targets.quantiles, details[k], self._quantile(k), leaves, n_leaves)
-        quantiles = among(stage.mask)
-        if not (doubted := np.abs(quantiles) > limit).any():
-            return quantiles
-        seen, wild = True if stage.mask is None else stage.mask, np.abs(details[k]) > limit
-        n_wild = targets.team.shards.sum(np.bincount(leaves[wild & seen], minlength=n_leaves))
-        doubted &= n_wild < MIN_WILD_ROWS
-        return np.where(doubted, among(~wild & seen), quantiles) if doubted.any() else quantiles
+        return tamed_steps(among, targets, stage, k, details[k], self.wild_residuals[k])
 
     def line_search(
         self, targets: Targets, stage: Stage, k: int, raw: np.ndarray, details: np.ndarray
@@ -181,7 +199,7 @@ class Quantile(Robust):
         return min(round(2 * odds) - 1, MAX_TIED_LEAF_ROWS, targets.total_rows // 50)
 
     def of_output(self, k: int) -> Self:
-        return replace(self, quantile=self._quantile(k), deviations=None)
+        return replace(self, quantile=self._quantile(k), corners=None)
 
 
 @dataclass(eq=False)
@@ -207,8 +225,7 @@ class Huber(Robust):
         ties = np.array([_share_of_zeros(targets, y - targets.quantiles(y, 0.5)) for y in rows])
         # Tied rows are soon fitted exactly. Where they are the majority, they pull the quantile
         # toward 0, and every other row would count as an outlier.
-        assert bound.deviations is not None
-        bound.least_deltas = np.maximum(2 * ties - 1, CORNER) * bound.deviations[:, 0]
+        bound.least_deltas = np.maximum((2 * ties - 1) / CORNER, 1) * bound.corners
         first = rows - self.baseline(targets)[:, None]
         return replace(bound, huber_delta=bound.for_stage(targets, first).parameter)
 
@@ -216,13 +233,13 @@ class Huber(Robust):
         if self.least_deltas is None:
             return self
         deltas = [targets.quantiles(r, self.delta_quantile, magnitudes=True)[0] for r in details]
-        return Huber(np.maximum(deltas, self.least_deltas), deviations=self.deviations)
+        return Huber(np.maximum(deltas, self.least_deltas), wild_residuals=self.wild_residuals)
 
     def _delta(self, k: int) -> float:
         return float(np.take(self.huber_delta, k, mode="wrap"))
 
     def of_output(self, k: int) -> Self:
-        return replace(self, huber_delta=self._delta(k), deviations=None, least_deltas=None)
+        return replace(self, huber_delta=self._delta(k), corners=None, least_deltas=None)
 
     def gradient_unit(self, targets: Targets) -> float:
         return power_of_two_above(min(np.max(self.huber_delta), targets.spread()))

@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -11,7 +12,7 @@ from .._data.targets import Targets, power_of_two_above
 from .._model.links import Link
 from .._model.stage import Stage
 from .base import Objective, RowOutputs
-from .regression import CORNER, Quantile, corner_width, residuals
+from .regression import CORNER, Quantile, corner_width, residuals, tamed_steps, wild_residuals
 from .searched import MAX_REBOUND, SearchedLoss
 
 WILD_RESIDUAL = 1000  # typical deviations, beyond which an outlier does not widen a rounded corner
@@ -72,6 +73,19 @@ class BoundedPull(SmoothLoss):
     """The squared error near 0, and about the absolute error beyond delta."""
 
     huber_delta: float | None = None
+    _wild_residuals: tuple[float, ...] = field(default=(), kw_only=True)  # for each output
+
+    def bind(self, targets: Targets) -> Self:
+        bound = super().bind(targets)
+        bound._wild_residuals = tuple(wild_residuals(targets, self.n_outputs(targets)))
+        return bound
+
+    def line_search(
+        self, targets: Targets, stage: Stage, k: int, raw: np.ndarray, details: np.ndarray
+    ) -> np.ndarray:
+        among = partial(self._minimise, targets, raw, k, stage.leaves[k], stage.n_leaves(k))
+        errors = np.atleast_2d(targets.y)[k] - raw[k]
+        return tamed_steps(among, targets, stage, k, errors, self._wild_residuals[k])
 
     @property
     def parameter(self) -> float:

@@ -120,6 +120,12 @@ def test_one_heavy_outlier_sets_no_leaf(loss):
     assert Regressor(loss).fit(X, y, weights).score(X_NEW, X_NEW[:, 0]) > 0.9
 
 
+def test_nor_does_it_set_a_leaf_that_is_found_by_a_search():
+    y, weights = np.append(1e9, 100 * X[1:, 0]), np.append(100, np.ones(2999))
+    model = compat.XGBRegressor(objective="reg:pseudohubererror", n_estimators=30)
+    assert model.fit(X, y, sample_weight=weights).score(X_NEW, 100 * X_NEW[:, 0]) > 0.9
+
+
 @pytest.mark.parametrize("power", [1, 1.5])
 @pytest.mark.parametrize("weight", [None, 3])
 def test_a_leaf_of_zeros_falls_until_it_expects_about_one_positive_target(power, weight):
