@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.utils import _safe_indexing as take_rows
 from sklearn.utils._param_validation import (
     HasMethods,
@@ -22,6 +25,28 @@ def check_parameters(estimator: Any, parameters: Mapping[str, object] | None = N
     validate_parameter_constraints(
         estimator._parameter_constraints, given, type(estimator).__name__
     )
+
+
+def plant_tree(
+    tree: Any,
+    n_columns: int,
+    y: np.ndarray,
+    nodes: Mapping[str, ArrayLike],
+    values: np.ndarray,
+    depth: int,
+) -> None:
+    """Make a decision tree seem fitted to targets like y, with the given fields of its nodes."""
+    # Trees have no public constructor, and their fields vary with the release. So a stump is
+    # fitted, whose split and leaf serve as templates.
+    X = sparse.eye_array(len(y), n_columns, format="csc", dtype=np.float32)
+    tree.set_params(max_depth=1).fit(X, y).set_params(max_depth=None)
+    kind, arguments, state = tree.tree_.__reduce__()
+    records = state["nodes"][np.where(np.asarray(nodes["left_child"]) >= 0, 0, -1)]
+    for name, field in nodes.items():
+        records[name] = field
+    sizes = {"node_count": len(records), "max_depth": depth}
+    tree.tree_ = kind(*arguments)  # as in unpickling, since only a new one makes room for its nodes
+    tree.tree_.__setstate__(state | sizes | {"nodes": records, "values": values})
 
 
 def at_least(kind: type, low: float) -> Interval:

@@ -181,6 +181,7 @@ CLASSIFIERS = {
     "adaboost discrete": Learner(fb.AdaBoostClassifier, error_rate),
     "adaboost real": Learner(partial(fb.AdaBoostClassifier, algorithm="real"), log_loss),
     "adaboost gentle": Learner(partial(fb.AdaBoostClassifier, algorithm="gentle"), log_loss),
+    "adaboost samme.r": Learner(partial(fb.AdaBoostClassifier, algorithm="SAMME.R"), error_rate),
     "logitboost": Learner(fb.LogitBoostClassifier, log_loss),
     "lgbm log": Learner(partial(compat.LGBMClassifier, **LIGHTGBM), log_loss),
     "xgb log": Learner(partial(compat.XGBClassifier, **XGBOOST), log_loss),

@@ -77,6 +77,7 @@ def _kinds():
         ),
         "adaboost_real": (fb.AdaBoostClassifier(algorithm="real", **few), "objects"),
         "adaboost_gentle": (fb.AdaBoostClassifier(algorithm="gentle", **few), "two"),
+        "adaboost_samme_r": (fb.AdaBoostClassifier(algorithm="SAMME.R", **few), "three"),
         "adaboost_median": (fb.AdaBoostRegressor(**few), "number"),
         "logitboost": (fb.LogitBoostClassifier(n_iter_no_change=9, **few), "grades"),
         "gradient_huber": (

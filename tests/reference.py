@@ -141,6 +141,21 @@ def confidence_rated(X, y, w, n_stages, algorithm, rate=1, depth=1, criterion="g
         yield Stage(2 * F, rate, error)
 
 
+def samme_r(X, y, w, n_stages, rate=1, depth=1):
+    """The output is the mean over the stages of a score for each class."""
+    K, F = y.max() + 1, 0
+    coding = np.where(np.eye(K)[y], 1, -1 / (K - 1))
+    for n in range(1, n_stages + 1):
+        w = w / w.sum()
+        stats = np.eye(K)[y] * w[:, None]
+        leaves = grow(X, stats, CRITERIA["gini"], depth)
+        shares = np.maximum(per_leaf(leaves, lambda r, s=stats: s[r].sum(axis=0)), 1e-6)
+        logs = np.log(shares / shares.sum(axis=1, keepdims=True))
+        F = F + (K - 1) * (logs - logs.mean(axis=1, keepdims=True))
+        yield Stage(F / n, 1, w[logs.argmax(axis=1) != y].sum())
+        w = w * np.exp(-rate * (K - 1) / K * (coding * logs).sum(axis=1))
+
+
 def logitboost(X, y, w, n_stages, rate=1, depth=1, trimming=0):
     K = y.max() + 1
     t = np.eye(K)[y] if K > 2 else y[:, None]

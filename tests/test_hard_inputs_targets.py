@@ -198,7 +198,7 @@ def test_gradient_boosting_keeps_the_newton_step_where_it_helps():
     assert_allclose(model.decision_function([[0], [1]]), [-1.6, 1.6], rtol=1e-6)
 
 
-@pytest.mark.parametrize("algorithm", ["discrete", "real", "gentle"])
+@pytest.mark.parametrize("algorithm", ["discrete", "real", "gentle", "SAMME.R"])
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("settings", [{"learning_rate": 3}, {"stages": 2000, "max_depth": 5}])
 def test_adaboost_stays_finite(algorithm, n_classes, settings):

@@ -203,3 +203,36 @@ def test_partial_dependence_on_levels_and_times():
         ax = plot.partial_dependence(model, rows, column, output=0)
         assert ax.lines[0].get_xdata()[-1] == last
         ax.figure.canvas.draw()
+
+
+def test_margins_after_some_stages():
+    labels = y > 0
+    model = AdaBoostClassifier(n_estimators=9).fit(X, labels)
+    ax = plot.margins(model, X, labels, stages=[1, 9])
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["1 stage", "9 stages"]
+    assert set(ax.lines[0].get_xdata()) == {-1, 1}
+    assert_array_equal(ax.lines[1].get_xdata()[1:], np.sort(model.margins(X, labels)))
+    assert_array_equal(plot.margins(model, X, labels).lines[0].get_data(), ax.lines[1].get_data())
+    with pytest.raises(ValueError, match="stages == 10"):
+        plot.margins(model, X, labels, stages=[10])
+
+
+@pytest.mark.parametrize("algorithm", ["discrete", "gentle"])
+def test_the_heaviest_rows_have_the_wrong_labels(algorithm, model):
+    labels = pd.Series(np.array(NAMES)[np.digitize(X["_a"], [-0.5, 0.5]) + 1], X.index + 5)
+    wrong = X["_a"].to_numpy().argsort()[[40, 70]]
+    labels.iloc[wrong] = NAMES[3]
+    booster = AdaBoostClassifier(algorithm=algorithm, n_estimators=12).fit(X, labels)
+    ax = plot.heaviest_rows(booster, X, labels, max_rows=2)
+    texts = {label.get_text() for label in ax.get_yticklabels()}
+    assert texts == {f"row {i}: {NAMES[3]}, predicted _a" for i in wrong}
+    ax.figure.canvas.draw()
+    for draw in plot.heaviest_rows, plot.margins:
+        with pytest.raises(TypeError, match="not a HistGradientBoostingRegressor"):
+            draw(model, X, y)
+
+
+def test_a_leaf_of_many_values_has_short_lines():
+    model = AdaBoostClassifier(algorithm="SAMME.R", n_estimators=1).fit(X, np.arange(300) % 7)
+    leaf = next(t.get_text() for t in plot.tree(model).texts if t.get_text()[0] in "+-")
+    assert leaf.count(",") == 6 and max(map(len, leaf.splitlines())) <= 24

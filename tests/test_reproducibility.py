@@ -55,6 +55,7 @@ MODELS = {
     "samme": staged(fb.AdaBoostClassifier, 4, max_depth=5, criterion="entropy"),
     "real": staged(fb.AdaBoostClassifier, 2, algorithm="real", criterion="gain_ratio"),
     "gentle": staged(fb.AdaBoostClassifier, 4, algorithm="gentle", max_depth=2),
+    "samme.r": staged(fb.AdaBoostClassifier, 4, algorithm="SAMME.R", max_depth=3),
     "logitboost": staged(fb.LogitBoostClassifier, 4, weight_trimming=0.05),
     "r2": staged(fb.AdaBoostRegressor, "real", loss="exponential", target_error=0),
     "gradient absolute": staged(fb.GradientBoostingRegressor, "real", loss="absolute_error"),

@@ -13,7 +13,9 @@ from sklearn.utils import Tags, get_tags
 
 from .._data.rows import Inputs, RowSet
 from .._data.table import UserTable
+from .._data.targets import read_weights
 from .._model.foreign import ForeignEnsemble
+from .._model.margins import adaboost_weights
 from .._model.model import Model
 from .._sklearn import HasMethods, Interval, StrOptions, above_zero, at_least
 from .._training.history import History
@@ -21,6 +23,7 @@ from .._training.plan import Plan
 from .base import Booster, Callbacks
 from .cart import CART_CONSTRAINTS, cart_settings, tree_criterion
 from .docs import shared_docs
+from .stage_list import ListsStages
 from .tasks import Classifier, Regressor
 from .tree_view import tree_views
 
@@ -28,7 +31,7 @@ _TRIMMING = [Interval(Real, 0, 1, closed="left")]
 
 
 @dataclass(eq=False, repr=False)
-class WeakLearners(Booster):
+class WeakLearners(ListsStages):
     """The boosters that take any base learner."""
 
     estimator: Any = None
@@ -146,14 +149,15 @@ class WeakLearners(Booster):
 @shared_docs
 @dataclass(kw_only=True, eq=False, repr=False)
 class AdaBoostClassifier(WeakLearners, Classifier):
-    """Discrete, Real or Gentle AdaBoost.
+    """Discrete, Real or Gentle AdaBoost, or SAMME.R.
 
     Parameters
     ----------
     {base_learner}
-    algorithm : {"discrete", "real", "gentle"}, default="discrete"
-        With more than two classes, "discrete" is SAMME, and the others fit each class against the
-        rest. Only they give probabilities that estimate the true ones.
+    algorithm : {"discrete", "real", "gentle", "SAMME", "SAMME.R"}, default="discrete"
+        With more than two classes, "discrete" is SAMME, and "real" and "gentle" fit each class
+        against the rest. Only those two give probabilities that estimate the true ones. "SAMME" is
+        another name of "discrete". "SAMME.R" was scikit-learn's default before version 1.6.
     criterion : {"gini", "entropy", "gain_ratio", "error"}, default="gini"
         The score of a split.
     worse_than_chance : {"stop", "negate"}, default="stop"
@@ -168,7 +172,8 @@ class AdaBoostClassifier(WeakLearners, Classifier):
     classes_ : ndarray
     estimators_ : list
     estimator_weights_ : ndarray of shape (n_estimators,)
-        Each stage's vote; for Real and Gentle, the learning rate. 0 after the last stage.
+        Each stage's vote; for Real and Gentle, the learning rate; for SAMME.R, 1. It is 0 after
+        the last stage.
     estimator_errors_ : ndarray of shape (n_estimators,)
         The weighted error rate of each stage's learner alone. 1 after the last stage.
     train_score_ : ndarray
@@ -182,7 +187,7 @@ class AdaBoostClassifier(WeakLearners, Classifier):
 
     _parameter_constraints = {
         **WeakLearners._parameter_constraints,
-        "algorithm": [StrOptions({"discrete", "real", "gentle", "SAMME"})],
+        "algorithm": [StrOptions({"discrete", "real", "gentle", "SAMME", "SAMME.R"})],
         "criterion": [StrOptions({"gini", "entropy", "gain_ratio", "error"})],
         "worse_than_chance": [StrOptions({"stop", "negate"})],
         "weight_trimming": _TRIMMING,
@@ -190,7 +195,7 @@ class AdaBoostClassifier(WeakLearners, Classifier):
     _by_class = True
 
     def _plan(self, rows: RowSet, earlier: Model | None, stops_early: bool) -> Plan:
-        rule = "discrete" if self.algorithm == "SAMME" else self.algorithm
+        rule = "discrete" if self.algorithm == "SAMME" else self.algorithm.lower()
         negates = self.worse_than_chance == "negate"
         if negates and not (rule == "discrete" and rows.targets.n_classes == 2):
             raise ValueError(
@@ -199,12 +204,30 @@ class AdaBoostClassifier(WeakLearners, Classifier):
         if self._is_foreign:
             tagged = hasattr(self.estimator, "__sklearn_tags__")
             classifies = not (tagged and is_regressor(self.estimator))
-            if rule == "discrete" and not classifies:
-                raise ValueError("algorithm='discrete' needs a classifier as its estimator.")
+            needs = f"algorithm={self.algorithm!r} needs"
+            if rule in ("discrete", "samme.r") and not classifies:
+                raise ValueError(f"{needs} a classifier as its estimator.")
             if rule != "discrete" and classifies and not hasattr(self.estimator, "predict_proba"):
-                raise ValueError(f"algorithm={rule!r} needs an estimator with predict_proba.")
+                raise ValueError(f"{needs} an estimator with predict_proba.")
         plan = self._learner_plan(rule, rows)
         return replace(plan, trimming=self.weight_trimming, negates=negates)
+
+    def row_weights(
+        self, X: UserTable, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> np.ndarray:
+        """The weights that the stages leave these rows, which sum to 1.
+
+        Among the training rows, the heaviest are the likeliest to have wrong labels. For Real and
+        Gentle AdaBoost with more than two classes, there is a column of weights for each class.
+        """
+        return self._row_weights(self._fitted(), X, y, sample_weight)
+
+    def _row_weights(
+        self, model: Model, X: UserTable, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> np.ndarray:
+        raw = model.raw(self._read(X), None, self.n_jobs)
+        weights = read_weights(sample_weight, "sample_weight", raw.shape[1])
+        return adaboost_weights(model, raw, self._encode(y, raw.shape[1], weights), weights)
 
 
 @shared_docs

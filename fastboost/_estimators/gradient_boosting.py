@@ -23,6 +23,7 @@ from .cart import CART_CONSTRAINTS, cart_settings, feature_count
 from .docs import SECTIONS, shared_docs
 from .losses import USER_LOSS, objective_of, registered_losses
 from .progress import Progress
+from .stage_list import ListsStages
 from .tasks import Classifier, Regressor
 
 Monitor = Callable[[int, Booster, dict[str, np.ndarray]], bool | None]
@@ -50,7 +51,7 @@ warm_start : bool, default=False
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class GradientBoosting(Booster):
+class GradientBoosting(ListsStages):
     loss: Any = None
     learning_rate: float = 0.1
     n_estimators: int = 100

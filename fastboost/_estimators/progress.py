@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from .._model.model import Model
+import numpy as np
+
+from .._model.model import Model, by_row
+from .._training.history import History
 from .._training.trainer import Trainer
 
 
@@ -37,6 +40,37 @@ class Progress:
     def estimator(self) -> Any:
         """A copy of the estimator with the stages so far, which later stages leave alone."""
         return self._as_estimator(self._trainer.model())
+
+    @property
+    def error(self) -> float:
+        """In AdaBoost and LogitBoost, the latest stage's entry of `estimator_errors_`."""
+        return self._reweighting_history("error").errors[-1]
+
+    @property
+    def vote(self) -> float:
+        """In AdaBoost and LogitBoost, the latest stage's entry of `estimator_weights_`."""
+        return self._reweighting_history("vote").votes[-1]
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        """In AdaBoost and LogitBoost, the rows' shares of the weight for the next stage.
+
+        It is a new array with an entry for each row of X, which is 0 for rows that are not trained
+        on. If a stage has a learner for each class, each has a column. It is not for Dask.
+        """
+        self._reweighting_history("row_weights")
+        trainer, rows = self._trainer, self._trainer.train.rows
+        if not trainer.team.shards.alone:
+            raise ValueError("row_weights needs all rows in one place, so it cannot use Dask.")
+        own = trainer.rule.row_weights()
+        weights = np.zeros((len(own), rows.table.n_rows))
+        weights[:, slice(None) if rows.chosen is None else rows.chosen] = own
+        return by_row(weights / weights.sum(axis=1, keepdims=True))
+
+    def _reweighting_history(self, name: str) -> History:
+        if not self._trainer.history.votes:
+            raise AttributeError(f"Only AdaBoost and LogitBoost have a stage's {name}.")
+        return self._trainer.history
 
 
 @dataclass

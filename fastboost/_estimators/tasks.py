@@ -11,9 +11,11 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, d2_pinball_score, r2_score
 
 from .._dask.collections import targets_and_predictions
+from .._data.rows import read_labels
 from .._data.table import UserTable, is_dask
 from .._data.targets import read_vector, read_weights
 from .._model.links import SortedQuantiles
+from .._model.margins import margins
 from .._model.model import Model
 from .base import Booster
 
@@ -59,6 +61,24 @@ class Classifier(ClassifierMixin, Booster):
     ) -> Iterator[float]:
         """The accuracy after each stage."""
         return (_accuracy(_read_y(y, p), p, sample_weight) for p in self.staged_predict(X))
+
+    def margins(self, X: UserTable, y: ArrayLike) -> np.ndarray:
+        """How far each row's own class leads the best other in `decision_function`.
+
+        A row with a negative margin is misclassified. Under Discrete AdaBoost the lead is a share
+        of all votes, from -1 to 1. With several labels, each has a column.
+        """
+        return self._margins(self._fitted(), X, y)
+
+    def _margins(self, model: Model, X: UserTable, y: ArrayLike) -> np.ndarray:
+        raw = model.raw(self._read(X), None, self.n_jobs)
+        return margins(model, raw, self._encode(y, raw.shape[1]))
+
+    def _encode(self, y: ArrayLike, n_rows: int, weights: np.ndarray | None = None) -> np.ndarray:
+        labels = self._fitted().labels
+        assert labels is not None
+        given = read_labels(y, "y", n_rows, labels.multilabel, gaps=True)
+        return labels.encode(given, "y", weights)
 
 
 class Regressor(RegressorMixin, Booster):

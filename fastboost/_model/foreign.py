@@ -12,6 +12,7 @@ from .._data.targets import Targets
 from .._sklearn import take_rows
 from .ensemble import Ensemble
 from .forest import Forest
+from .links import NUMPY
 
 # Added to each class's share of the weight, it keeps pure leaves finite and in order of size.
 SMOOTHING = 1e-6
@@ -22,6 +23,13 @@ def confidence(algorithm: str, negative: np.ndarray, positive: np.ndarray) -> np
     if algorithm == "real":
         return kernels.log_of((positive + SMOOTHING) / (negative + SMOOTHING)) / 2
     return (positive - negative) / np.maximum(positive + negative, 1e-300)
+
+
+def class_scores(shares: np.ndarray) -> np.ndarray:
+    """SAMME.R's values for each output and leaf, from each class's share of all weight there."""
+    # Unlike a sum, the floor changes no leaf that has a fair weight of every class.
+    logs = kernels.log_of(np.ascontiguousarray(np.maximum(shares, SMOOTHING)))
+    return logs[1:] - logs[:1] if len(logs) == 2 else (len(logs) - 1) * (logs - NUMPY.mean(logs))
 
 
 def predict_numbers(estimator: Any, X: UserTable) -> np.ndarray:
@@ -43,18 +51,30 @@ class Member:
     """One fitted estimator, and how its predictions add to the raw score."""
 
     estimator: Any
-    reading: str  # "discrete", "real", "gentle" or "mean"
+    reading: str  # "discrete", "real", "gentle", "samme.r" or "mean"
     output: int
     scale: float = 1.0
-    classes: np.ndarray | None = None  # for "discrete"
+    classes: np.ndarray | None = None  # for "discrete" and "samme.r"
 
     def predict_classes(self, X: UserTable) -> np.ndarray:
         assert self.classes is not None
         return np.searchsorted(self.classes, self.estimator.predict(X)).astype(np.int32)
 
+    def predict_shares(self, X: UserTable) -> np.ndarray:
+        """A row of probabilities for each class, also for those that it was not fitted to."""
+        assert self.classes is not None
+        known = np.asarray(self.estimator.predict_proba(X), float).T
+        if not np.isfinite(known).all():
+            raise ValueError(f"The base estimator {self.estimator!r} predicted NaN or infinity.")
+        shares = np.zeros((max(len(self.classes), 2), known.shape[1]))
+        shares[np.searchsorted(self.classes, self.estimator.classes_)] = known
+        return shares
+
     def add(self, X: UserTable, raw: np.ndarray) -> None:
         if self.reading == "mean":
             raw[self.output] += self.scale * predict_numbers(self.estimator, X)
+        elif self.reading == "samme.r":
+            raw += self.scale * class_scores(self.predict_shares(X))
         elif self.reading != "discrete":
             share = positive_share(self.estimator, X)
             raw[self.output] += self.scale * confidence(self.reading, 1 - share, share)
@@ -91,10 +111,13 @@ class ForeignEnsemble(Ensemble):
         self.add_stages(rows, range(stage, stage + 1), raw, n_threads)
         ones = np.ones(len(members) * n_rows)
         forest = Forest.of_leaves([n_rows] * len(members), ones, ones)
+        leaves = np.tile(np.arange(n_rows, dtype=np.int32), (len(members), 1))
+        if members[0].reading == "samme.r":
+            return replace(forest, values=raw.T.ravel(), width=len(raw)), leaves
         if len(members) < len(raw):  # one learner votes for a class
             forest.outputs, raw = raw.argmax(axis=0).astype(np.int32), raw.max(axis=0)
         forest.values[:] = raw.ravel()
-        return forest, np.tile(np.arange(n_rows, dtype=np.int32), (len(members), 1))
+        return forest, leaves
 
     def add_stages(self, rows: UserTable, stages: range, raw: np.ndarray, n_threads: int) -> None:
         for stage in stages:

@@ -197,19 +197,29 @@ class OneAgainstRest(Link):
 
 
 @dataclass(frozen=True)
-class Votes(Link):
-    """Discrete AdaBoost's sums of votes, scaled as scikit-learn scales them."""
+class MeanScores(Link):
+    """The stages' weighted mean, as in SAMME.R. Its logits are scaled as in scikit-learn."""
 
-    name = "votes"
-    total: float = 1.0  # the sum of the votes' sizes
+    name = "mean_scores"
+    total: float = 1.0  # the sum of the sizes of the stages' votes or learning rates
 
     def decision(self, raw: Tensor, ops: Arithmetic = NUMPY) -> Tensor:
-        share, n = raw / self.total, len(raw)
-        scores = share * 2 if n == 1 else (share * n - 1) / (n - 1)
-        return ops.round(scores * 1e14) / 1e14  # so that votes which tie do so exactly
+        return raw / self.total
 
     def logits(self, raw: Tensor, ops: Arithmetic = NUMPY) -> Tensor:
         return self.decision(raw, ops) / max(len(raw) - 1, 1)
 
     def after(self, scales: ArrayLike) -> Link:
-        return Votes(float(np.abs(scales).sum()) or 1.0)
+        return type(self)(float(np.abs(scales).sum()) or 1.0)
+
+
+@dataclass(frozen=True)
+class Votes(MeanScores):
+    """Discrete AdaBoost's mean of votes, scaled as scikit-learn scales it."""
+
+    name = "votes"
+
+    def decision(self, raw: Tensor, ops: Arithmetic = NUMPY) -> Tensor:
+        share, n = raw / self.total, len(raw)
+        scores = share * 2 if n == 1 else (share * n - 1) / (n - 1)
+        return ops.round(scores * 1e14) / 1e14  # so that votes which tie do so exactly

@@ -37,7 +37,7 @@ class ForeignLearner:
     def __init__(self, plan: Plan, rows: RowSet, earlier: Ensemble | None) -> None:
         self.X, self.estimator = rows.X, plan.base_learner
         self.training_rows = self.X, None
-        self.reading = plan.rule if plan.rule in ("discrete", "real", "gentle") else "mean"
+        self.reading = "mean" if plan.rule in ("logit", "median") else plan.rule
         self.classes = None if rows.labels is None else rows.labels.classes
         self.stages = list(earlier.members) if isinstance(earlier, ForeignEnsemble) else []
 
@@ -59,7 +59,7 @@ class ForeignLearner:
         else:
             weights = rule.weights[k] / rule.weights[k].sum()
             targets = first.astype(int) if is_classifier(estimator) else 2 * first - 1
-            if self.reading == "discrete" and self.classes is not None:
+            if self.reading in ("discrete", "samme.r") and self.classes is not None:
                 targets = self.classes[y]
         chosen = slice(None) if rows is None else rows
         X = self.X if rows is None else take_rows(self.X, rows)
@@ -70,13 +70,15 @@ class ForeignLearner:
         """Each row's leaf, and totals that give each leaf the member's prediction."""
         if self.reading == "discrete":
             return member.predict_classes(self.X), np.c_[np.ones(n_classes), np.eye(n_classes)]
-        if self.reading == "mean":
-            last = -predict_numbers(member.estimator, self.X)
-            middle = np.ones(len(last))
+        if self.reading == "samme.r":
+            sums = member.predict_shares(self.X).T
+        elif self.reading == "mean":
+            predictions = predict_numbers(member.estimator, self.X)
+            sums = np.c_[np.ones(len(predictions)), -predictions]
         else:
-            last = positive_share(member.estimator, self.X)
-            middle = 1 - last
-        return np.arange(len(last), dtype=np.int32), np.c_[np.ones(len(last)), middle, last]
+            positive = positive_share(member.estimator, self.X)
+            sums = np.c_[1 - positive, positive]
+        return np.arange(len(sums), dtype=np.int32), np.c_[np.ones(len(sums)), sums]
 
     def fit(self, rule: Rule, number: int, mask: np.ndarray | None, seed: int) -> Stage:
         members = [self._fit_member(rule, k, mask, seed) for k in range(rule.n_trees)]

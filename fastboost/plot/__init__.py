@@ -6,6 +6,15 @@ Each function draws on `ax`, or else on a new pyplot figure, and returns the axe
 from ._columns import importances, shap_summary
 from ._curves import learning_curves
 from ._dependence import partial_dependence
+from ._margins import heaviest_rows, margins
 from ._tree import tree
 
-__all__ = ["importances", "learning_curves", "partial_dependence", "shap_summary", "tree"]
+__all__ = [
+    "heaviest_rows",
+    "importances",
+    "learning_curves",
+    "margins",
+    "partial_dependence",
+    "shap_summary",
+    "tree",
+]

@@ -63,9 +63,9 @@ def tree(
 def _box_lines(nodes: dict[str, np.ndarray], node: int, opened: bool, n_outputs: int) -> list[str]:
     rows = f"{nodes['rows'][node]:,.0f} row{'s' * int(nodes['rows'][node] != 1)}"
     if nodes["leaf"][node] >= 0:
-        where = f" to output {nodes['output'][node]}" * (n_outputs > 1)
         values = [f"{value:+.4g}" for value in np.atleast_1d(nodes["value"][node])]
-        return [", ".join(values) + where + " on" * (len(values) > 1), rows]
+        where = f" to output {nodes['output'][node]}{' on' * (len(values) > 1)}"
+        return [*textwrap.wrap(", ".join(values) + where * (n_outputs > len(values)), 24), rows]
     lines = textwrap.wrap(nodes["condition"][node], 24, break_on_hyphens=False)
     return [*lines, rows if opened else f"{rows}, split further"]
 

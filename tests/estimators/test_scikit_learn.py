@@ -44,7 +44,7 @@ def expected_failures(estimator):
 
 @parametrize_with_checks(
     [kind() for kind in [*CLASSIFIERS, *REGRESSORS, OneQueryRanker]]
-    + [fb.AdaBoostClassifier(algorithm=name) for name in ("real", "gentle")],
+    + [fb.AdaBoostClassifier(algorithm=name) for name in ("real", "gentle", "SAMME.R")],
     expected_failed_checks=expected_failures,
 )
 def test_contract(estimator, check):

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import table
+from scipy.special import softmax
 from sklearn.base import clone, is_classifier
 
 import fastboost as fb
@@ -17,6 +18,7 @@ MODELS = [
             fb.AdaBoostClassifier(max_depth=2),
             fb.AdaBoostClassifier(max_depth=2, algorithm="real"),
             fb.AdaBoostClassifier(max_depth=2, algorithm="gentle"),
+            fb.AdaBoostClassifier(max_depth=2, algorithm="SAMME.R", learning_rate=0.5),
             fb.LogitBoostClassifier(max_depth=2),
             fb.GradientBoostingClassifier(subsample=0.8, max_features=3),
             fb.HistGradientBoostingClassifier(),
@@ -81,6 +83,9 @@ def test_views_agree_with_apply_and_add_up_to_the_model(model, task):
     elif getattr(model, "algorithm", None) == "discrete":
         votes = [model.estimator_weights_ @ (outputs[:, 0] == k) for k in range(task)]
         assert_array_equal(np.argmax(votes, axis=0), model.predict(X))
+    elif getattr(model, "algorithm", None) == "SAMME.R":
+        logs = np.mean([np.log(view.to_sklearn().predict_proba(X)) for view in views.flat], axis=0)
+        assert_allclose(softmax(logs, axis=1), model.predict_proba(X), atol=1e-12)
     else:
         total = model.learning_rate * outputs.sum(axis=0).T + model._model.trees.baseline
         if isinstance(model, fb.AdaBoostClassifier):

@@ -198,6 +198,8 @@ CASES = [
     (AdaBoostClassifier(n_estimators=2, max_leaf_nodes=120), 70),
     (AdaBoostClassifier(n_estimators=4, max_depth=3, algorithm="real"), 2),
     (AdaBoostClassifier(n_estimators=3, max_depth=3, algorithm="gentle", weight_trimming=0.2), 3),
+    (AdaBoostClassifier(n_estimators=3, max_depth=3, algorithm="SAMME.R"), 2),
+    (AdaBoostClassifier(n_estimators=3, max_depth=3, algorithm="SAMME.R", learning_rate=0.5), 4),
     (LogitBoostClassifier(n_estimators=4, max_depth=3), 2),
     (LogitBoostClassifier(n_estimators=3, max_depth=3), 3),
 ]

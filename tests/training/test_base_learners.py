@@ -43,6 +43,7 @@ BOOSTERS = [
     (AdaBoostClassifier(LogisticRegression()), 3),
     (AdaBoostClassifier(LogisticRegression(), algorithm="real"), 2),
     (AdaBoostClassifier(LinearRegression(), algorithm="gentle"), 3),
+    (AdaBoostClassifier(LogisticRegression(), algorithm="SAMME.R"), 3),
     (LogitBoostClassifier(LinearRegression()), 3),
     (AdaBoostRegressor(LinearRegression(), random_state=0), "real"),
 ]

@@ -9,6 +9,7 @@ from .adaboost import ConfidenceRule, DiscreteRule, MedianRule
 from .base import Rule
 from .ensembles import newton_rule
 from .gradient import GradientRule, LogitRule
+from .samme_r import SammeRRule
 
 RULES: dict[str, Callable[[Plan, Targets, History], Rule]] = {
     "newton": newton_rule,
@@ -17,5 +18,6 @@ RULES: dict[str, Callable[[Plan, Targets, History], Rule]] = {
     "discrete": DiscreteRule,
     "real": ConfidenceRule,
     "gentle": ConfidenceRule,
+    "samme.r": SammeRRule,
     "median": MedianRule,
 }

@@ -34,6 +34,11 @@ def heavy_rows(rule: Rule, weights: np.ndarray) -> np.ndarray:
     )
 
 
+def weight_factors(exponents: np.ndarray, total: float) -> np.ndarray:
+    """Their exponentials over the weights' total so far, which keeps the weights finite."""
+    return kernels.exp_of(np.clip(exponents, -300, 300) - math.log(total))
+
+
 class ReweightingRule(Rule):
     """Classification by trees on class weights. With several trees, each has weights of its own."""
 
@@ -68,6 +73,9 @@ class ReweightingRule(Rule):
 
     def advance(self, stage: Stage) -> None:
         self.record(error_rate(self.targets, self.raw, stage))
+
+    def row_weights(self) -> np.ndarray:
+        return self.weights
 
 
 class DiscreteRule(ReweightingRule):
@@ -161,8 +169,8 @@ class ConfidenceRule(ReweightingRule):
                 np.where(halves > 0, positive, ~positive), team.shards, team.n_threads,
             )  # fmt: skip
             errors.append(wrong / total)
-            exponents = np.clip(np.column_stack([-halves, halves]), -300, 300)
-            self.reweight(k, stage.leaves[k], positive, kernels.exp_of(exponents - math.log(total)))
+            factors = weight_factors(np.column_stack([-halves, halves]), total)
+            self.reweight(k, stage.leaves[k], positive, factors)
         self.votes.append(self.learning_rate)
         self.errors.append(math.fsum(errors) / len(errors))
 
@@ -231,6 +239,9 @@ class MedianRule(Rule):
             self.record(2 * SquaredError().mean(self.targets, self.raw))
         if not self.finished:
             self.reweight(vote, -vote - math.log(self.total))
+
+    def row_weights(self) -> np.ndarray:
+        return self.weights[None]
 
     def median_votes(self) -> np.ndarray:
         return np.array(self.votes)

@@ -125,6 +125,10 @@ class Rule(ABC):
         self.latest_loss = train_score
         self.history.train_scores.append(train_score)
 
+    def row_weights(self) -> np.ndarray:
+        """Those that each tree of the next stage is fitted to, in any unit."""
+        return self.stats[..., 1]
+
     def median_votes(self) -> np.ndarray | None:
         """The stages' votes, if the ensemble is their weighted median and not their sum."""
         return None
