@@ -186,5 +186,7 @@ def find_roots(slopes: Callable[[np.ndarray], np.ndarray], n: int, first_step: f
         past = slope > 0
         far, far_slope = np.where(past, best, far), np.where(past, slope, far_slope)
         near, near_slope = np.where(past, near, best), np.where(past, near_slope, slope)
-        searching &= (np.abs(slope) > 1e-7 * size) & (far - near > 1e-7 * far + 1e-12 * first_step)
+        # A slope that is flat at its root is small long before it, so its tolerance is stricter.
+        searching &= np.abs(slope) > 1e-12 * size
+        searching &= far - near > 1e-7 * far + 1e-12 * first_step
     return direction * best
