@@ -75,7 +75,7 @@ class Categories:
             levels = _sorted(places)
             return cls(levels, [Encoded(np.array([places[x] for x in levels]))], ordered=True)
         counts, n_nulls = _count_levels(column, rows, targets)
-        n_seen, levels = len(counts), _kept_levels(counts, declared)
+        n_seen, levels = len(counts), _kept_levels(counts, declared, column)
         # Among many levels, one with a single row is an id: it tells nothing about other rows.
         sizes = np.array([counts.get(level, 0) for level in levels], float)
         sizes[sizes <= (n_seen > MANY_LEVELS)] = np.nan
@@ -202,14 +202,17 @@ def _count_levels(
     return counts, targets.total_rows - sum(counts.values()) or counts.pop("", 0)
 
 
-def _kept_levels(counts: dict[Level, int], declared: list[Level]) -> list[Level]:
+def _kept_levels(counts: dict[Level, int], declared: list[Level], column: Column) -> list[Level]:
     """Those that can be learned, and the declared ones that are no other spelling of these."""
     least = 2 if len(counts) > MANY_LEVELS else 1
     kept = [level for level, count in counts.items() if count >= least]
-    others: list[Level | None] = [level for level in declared if not _is_blank(level)]
-    numbers = LevelIndex(kept).match(Column(np.empty(0), levels=others))
-    unmatched = {others[code] for code in np.flatnonzero(numbers[:-1] < 0).tolist()}
-    return _sorted(kept + [level for level in unmatched if level is not None])
+    # The column's own levels have one spelling each, so only the others need the slow search.
+    listed = set(column.levels or ()) if declared else set()
+    others = [level for level in declared if level not in listed]
+    numbers = LevelIndex(kept).match(Column(np.empty(0), levels=[*others])) if others else ()
+    added = {level for level in declared if level in listed}
+    added.update(level for level, number in zip(others, numbers, strict=False) if number < 0)
+    return _sorted([*kept, *added.difference(kept, [""])])
 
 
 def _are_worth_features(means: FoldMeans, sizes: np.ndarray) -> bool:
