@@ -7,8 +7,9 @@ import argparse
 from importlib import import_module
 
 import numpy as np
-from benchmarks.tables import dense
+from benchmarks.tables import censored, dense
 from race import in_own_process, timed
+from scipy.special import expit
 
 COLUMNS, QUERY_ROWS = 28, 100
 HALVES = [list(range(14)), list(range(14, COLUMNS))]
@@ -42,7 +43,50 @@ COMPAT_CASES = {
         "XGBRegressor",
         {"num_parallel_tree": 4, "subsample": 0.8, "n_estimators": 25},
     ),
+    **{
+        name: ("LGBMRegressor", {"objective": name})
+        for name in ("fair", "cross_entropy", "cross_entropy_lambda")
+    },
+    "clipped_huber": ("LGBMRegressor", {"objective": "huber"}),
+    "multiclassova": ("LGBMClassifier", {"objective": "multiclassova", "n_estimators": 30}),
+    "rank_xendcg": ("LGBMRanker", {"objective": "rank_xendcg"}),
+    **{
+        f"reg:{name}error": ("XGBRegressor", {"objective": f"reg:{name}error"})
+        for name in ("absolute", "pseudohuber", "squaredlog")
+    },
+    **{
+        f"reg:{name}error": (
+            "XGBRegressor",
+            {"objective": f"reg:{name}error", f"{name}_alpha": 0.9},
+        )
+        for name in ("quantile", "expectile")
+    },
+    "binary:hinge": ("XGBClassifier", {"objective": "binary:hinge"}),
+    "rank:map": ("XGBRanker", {"objective": "rank:map"}),
+    "survival:cox": ("XGBRegressor", {"objective": "survival:cox"}),
+    "survival:aft": ("XGBRegressor", {"objective": "survival:aft"}),
 }
+
+
+def compat_table(case, n_rows):
+    classes = 2 if case in ("binary:hinge", "rank:map") else 5
+    X, y = dense(n_rows, COLUMNS, 0 if COMPAT_CASES[case][0].endswith("Regressor") else classes)
+    if case == "vector_targets":
+        return X, y[:, None] + np.sin(2 * X[:, :5])
+    if case.startswith("survival"):
+        rows = censored(y)
+        return X, np.where(rows["event"], rows["time"], -rows["time"])
+    if case.startswith("cross_entropy"):
+        return X, expit(y)
+    return X, np.exp(y / 2) if case == "reg:squaredlogerror" else y
+
+
+def train_xgboost_aft(X, y, options):
+    """XGBoost's estimators cannot take the bounds."""
+    import xgboost
+
+    bounds = {"label_lower_bound": abs(y), "label_upper_bound": np.where(y > 0, y, np.inf)}
+    return xgboost.train(options, xgboost.QuantileDMatrix(X, **bounds), 100)
 
 
 def run_compat(library, case, n_rows):
@@ -50,8 +94,11 @@ def run_compat(library, case, n_rows):
     peer, quiet = ("lightgbm", {"verbose": -1}) if name.startswith("LGBM") else ("xgboost", {})
     module = import_module("fastboost.compat" if library == "fastboost" else peer)
     model = getattr(module, name)(n_jobs=2, **quiet, **options)
-    X, y = dense(n_rows, COLUMNS, classes=5 * name.endswith("Classifier"))
-    return timed(model.fit, X, y[:, None] + np.sin(2 * X[:, :5]) if case == "vector_targets" else y)
+    X, y = compat_table(case, n_rows)
+    if case == "survival:aft" and library != "fastboost":
+        return timed(train_xgboost_aft, X, y, {"nthread": 2, **options})
+    extra = {"group": [QUERY_ROWS] * (n_rows // QUERY_ROWS)} if name.endswith("Ranker") else {}
+    return timed(model.fit, X, y, **extra)
 
 
 def run(library, case, n_rows):

@@ -14,6 +14,7 @@ from ._estimators.hist_gradient_boosting import (
 from ._estimators.progress import Checkpoint, Progress
 from ._estimators.ranker import HistGradientBoostingRanker
 from ._estimators.saving import load
+from ._estimators.survival import HistGradientBoostingSurvival
 from ._estimators.tree_view import TreeView
 from ._formats.archive import NotSaved
 from ._objectives.user import Loss
@@ -30,6 +31,7 @@ __all__ = [
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRanker",
     "HistGradientBoostingRegressor",
+    "HistGradientBoostingSurvival",
     "LogitBoostClassifier",
     "Loss",
     "NotSaved",

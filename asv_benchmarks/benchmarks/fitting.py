@@ -31,6 +31,9 @@ LOSSES = {
     "absolute_error": ({}, metrics.mean_absolute_error),
     "huber": ({}, metrics.mean_absolute_error),
     "quantile": ({"quantile": 0.9}, lambda y, p: metrics.mean_pinball_loss(y, p, alpha=0.9)),
+    "pseudo_huber": ({}, metrics.mean_absolute_error),
+    "smooth_absolute_error": ({}, metrics.mean_absolute_error),
+    "squared_log_error": ({}, metrics.mean_squared_log_error),
     "poisson": ({}, metrics.mean_poisson_deviance),
     "gamma": ({}, metrics.mean_gamma_deviance),
     "tweedie": (
@@ -83,7 +86,7 @@ class Estimators(common.Fitting):
 
 class Ranker(common.Fitting):
     param_names = ["loss", "rows"]
-    params = [["lambdarank", "pairwise"], SIZES]
+    params = [["lambdarank", "pairwise", "lambdamap", "xendcg"], SIZES]
     query_rows = 50
 
     def setup(self, loss, n_rows):
@@ -95,6 +98,18 @@ class Ranker(common.Fitting):
             [self.y_test, self.model.predict(self.X_test)], (2, -1, self.query_rows)
         )
         return 1 - metrics.ndcg_score(*by_query, k=10)
+
+
+class Survival(common.Fitting):
+    param_names = ["loss", "rows"]
+    params = [["cox", "aft"], SIZES]
+
+    def setup(self, loss, n_rows):
+        X, y = dense(n_rows, 0)
+        self.prepare(estimator("HistGradientBoostingSurvival", loss=loss), X, tables.censored(y))
+
+    def loss(self):
+        return 1 - self.model.score(self.X_test, self.y_test)
 
 
 class Losses(common.Fitting):

@@ -26,6 +26,13 @@ def dense(n_rows, n_columns, classes=2, positives=0.5, seed=0):
     return X, np.digitize(y, np.quantile(y, cuts))
 
 
+def censored(risks, seed=1):
+    """Survival targets, of which about half are censored."""
+    times, ends = np.random.default_rng(seed).exponential(size=(2, len(risks)))
+    times *= np.exp(-risks)
+    return np.rec.fromarrays([times < ends, np.minimum(times, ends)], names="event,time")
+
+
 def categorical(n_rows, classes=5, seed=0):
     """A data frame of two numeric and ten categorical columns, with 4 to 5,000 levels."""
     import pandas as pd

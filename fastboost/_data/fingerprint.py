@@ -15,8 +15,8 @@ from .targets import Targets
 
 
 def of_targets(targets: Targets) -> str:
-    """It covers y, the weights, the offsets and the queries."""
-    parts = targets.y, targets.weights, targets.offset, targets.qid
+    """It covers y, the weights, the offsets, the queries and the bounds of times."""
+    parts = targets.y, targets.weights, targets.offset, targets.qid, targets.bounds
     vectors = [() if part is None else np.atleast_2d(part) for part in parts]
     first_row, team = targets.first_row, targets.team
     sums = [

@@ -15,6 +15,7 @@ from .labels import Labels
 from .picking import hold_out
 from .table import Table, UserTable, indexable
 from .targets import Targets, as_values, read_numbers, read_queries, read_vector, read_weights
+from .times import as_records, log_times, read_bounds
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class RowSet:
     @property
     def y(self) -> np.ndarray:
         """With the user's labels, and a row for each row."""
+        if self.targets.bounds is not None:
+            return as_records(self.targets.bounds)
         y = self.targets.y
         return y.T if self.labels is None or self.targets.has_gaps else self.labels.decode(y)
 
@@ -78,6 +81,8 @@ class RowSet:
     def hold_out(self, size: float, seed: int) -> np.ndarray:
         """A mask of validation rows: a share or a count of the rows, or of whole queries."""
         targets, shards = self.targets, self.targets.team.shards
+        if targets.bounds is not None:  # events are shared out as a class would be
+            return hold_out(targets.events.astype(np.int32), size, 2, seed, shards)
         if targets.qid is None:
             return hold_out(targets.y, size, targets.n_classes, seed, shards)
         held = np.bincount(targets.qid) > 0
@@ -102,6 +107,7 @@ class RowReader:
     several: bool = False  # whether y may have several columns
     ranks: bool = False
     labels: Labels | None = None  # if they are known already
+    reads_times: bool = False  # whether y holds censored times of events
     _first: tuple[tuple[int, ...], bool] | None = None  # y's shape of row, and if it had offsets
 
     def read(self, inputs: Inputs, as_table: Callable[[UserTable], Table]) -> RowSet:
@@ -115,7 +121,11 @@ class RowReader:
         table = self.header.read(as_table(inputs.X))
         weights = read_weights(inputs.weights, name("sample_weight"), table.n_rows)
         chosen = _weighted_rows(weights, name("sample_weight"), self.team)
-        y = self._read_y(inputs.y, name("y"), table.n_rows, weights)
+        if self.reads_times:
+            bounds = read_bounds(inputs.y, name("y"), table.n_rows)
+            y = log_times(bounds, self.team.shards)
+        else:
+            bounds, y = None, self._read_y(inputs.y, name("y"), table.n_rows, weights)
         self._first = self._first or (y.shape[:-1], inputs.offset is not None)
         if y.shape[:-1] != self._first[0]:
             raise ValueError(f"{name('y')} has another number of columns than y.")
@@ -132,6 +142,7 @@ class RowReader:
             read_queries(inputs.qid, name("qid"), table.n_rows) if self.ranks else None,
             name("y"),
             has_gaps,
+            bounds,
         )
         return RowSet(self.header, self.labels, table, chosen, targets)
 

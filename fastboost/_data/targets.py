@@ -34,6 +34,7 @@ class Targets:
     qid: np.ndarray | None = None  # the number of each row's query
     name: str = "y"  # what the user calls them
     has_gaps: bool = False  # whether a target may be NaN, on any shard
+    bounds: np.ndarray | None = None  # of the times of events, where `y` has typical logarithms
 
     # While columns are encoded: for each output and row, the gradient and Hessian at its first
     # score. The levels' means then come from these, where y is not what is left to explain.
@@ -59,12 +60,13 @@ class Targets:
         qid: np.ndarray | None = None,
         name: str = "y",
         has_gaps: bool = False,
+        bounds: np.ndarray | None = None,
     ) -> "Targets":
         """From the user's weights, for the given rows or for all."""
         if rows is not None:
-            y, weights, offset, qid = (
+            y, weights, offset, qid, bounds = (
                 None if each is None else each.take(rows, axis=-1)
-                for each in (y, weights, offset, qid)
+                for each in (y, weights, offset, qid, bounds)
             )
         unit = 1.0
         if weights is not None:
@@ -74,15 +76,21 @@ class Targets:
             else:
                 unit = power_of_two_above(unit)
                 weights = weights / unit
-        return cls(y, n_classes, weights, unit, team, offset, qid, name, has_gaps)
+        return cls(y, n_classes, weights, unit, team, offset, qid, name, has_gaps, bounds)
 
     def take(self, rows: np.ndarray | None, weights: np.ndarray | None = None) -> "Targets":
         """Some of the rows, or all. `weights` replaces those of all rows."""
         weights = self.user_weights if weights is None else weights
         return Targets.of(
             self.y, self.n_classes, weights, rows, self.team, self.offset, self.qid, self.name,
-            self.has_gaps,
+            self.has_gaps, self.bounds,
         )  # fmt: skip
+
+    @cached_property
+    def events(self) -> np.ndarray:
+        """1 where a row's event has come, and 0 where it is censored."""
+        assert self.bounds is not None
+        return 1.0 * (self.bounds[1] < np.inf)
 
     @cached_property
     def known(self) -> np.ndarray | None:

@@ -214,6 +214,7 @@ class Booster(Explains, KnowsGivenBins):
             self._several_targets,
             self._task == "ranking",
             None if earlier is None else earlier.labels,
+            reads_times=self._task == "survival",
         )
         check = partial(checker._read, may_be_empty=not shards.alone)
         rows = reader.read(inputs.train, lambda _: table)

@@ -52,7 +52,8 @@ def built_in_metric(
         return None
     if name in METRICS and METRICS[name].task == task:
         return METRICS[name]
-    if name in OBJECTIVES and OBJECTIVES[name].task == task:
+    # One survival loss's scores mean nothing to the other.
+    if name in OBJECTIVES and OBJECTIVES[name].task == task != "survival":
         softmax = train is not None and train.n_classes > 2
         objective = make_objective(name, {**settings, "softmax": softmax})
         return loss_of(objective if train is None else objective.bind(train))

@@ -113,9 +113,11 @@ def _scorer(evaluator: Evaluator, scoring: Any) -> tuple[Measure, EvaluationSet]
 
 
 def _loss_reader(trainer: Trainer, watched: EvaluationSet) -> Callable[[], Reading]:
-    rule, targets, regresses = trainer.rule, watched.targets, watched.rows.labels is None
+    rule, targets = trainer.rule, watched.targets
+    by_row = targets.qid is None and targets.bounds is None  # whether each row has a fixed loss
+    regresses = by_row and watched.rows.labels is None
     objective = getattr(rule, "loss", None) if trainer.plan.objective else None
-    if objective is not None and not targets.n_classes and targets.qid is None:
+    if objective is not None and not targets.n_classes and by_row:
         gauge = LossGauge(objective, targets, trainer.first_raw(watched.rows), regresses)
         return lambda: gauge(watched.raw)
 
@@ -123,9 +125,7 @@ def _loss_reader(trainer: Trainer, watched: EvaluationSet) -> Callable[[], Readi
         if rule.median_votes() is not None and not trainer.n_stages:
             # There is no median yet, so the starting loss is that of a constant.
             return Reading.of(-targets.mean(np.square(targets.y - targets.mean(targets.y))), True)
-        return Reading.of(
-            -trainer.evaluate(rule.metric, watched), regresses and targets.qid is None
-        )
+        return Reading.of(-trainer.evaluate(rule.metric, watched), regresses)
 
     return read
 

@@ -10,6 +10,7 @@ from .base import Booster
 from .gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from .hist_gradient_boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from .ranker import HistGradientBoostingRanker
+from .survival import HistGradientBoostingSurvival
 
 ESTIMATORS: dict[str, type[Booster]] = {
     kind.__name__: kind
@@ -21,6 +22,7 @@ ESTIMATORS: dict[str, type[Booster]] = {
         HistGradientBoostingClassifier,
         HistGradientBoostingRanker,
         HistGradientBoostingRegressor,
+        HistGradientBoostingSurvival,
         LogitBoostClassifier,
     )
 }

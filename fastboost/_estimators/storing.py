@@ -11,6 +11,7 @@ from .._formats.stored import Fields, require
 from .._model.ensemble import TreeEnsemble
 from .._model.links import Votes
 from .._model.model import Model
+from .._model.survival import SurvivalLink
 from .._sklearn import check_parameters
 from .._training.history import History
 
@@ -46,6 +47,7 @@ def restore(kind: Any, fields: Fields, trusted: bool) -> tuple[dict[str, Any], M
     require(is_median == (name == "AdaBoostRegressor"), "median_votes is out of place")
     require((labels is not None) == (kind._task == "classification"), "classes is out of place")
     require(name == "AdaBoostClassifier" or not isinstance(model.link, Votes), "votes are unknown")
+    require(isinstance(model.link, SurvivalLink) == (kind._task == "survival"), "link is unfit")
     if not kind._several_targets:
         require(labels is None or not labels.multilabel, "this estimator has one label")
         require(labels is not None or model.n_outputs == 1, "this estimator has one output")

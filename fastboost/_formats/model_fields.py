@@ -82,10 +82,12 @@ def read_link(stored: Fields) -> Link:
     settings = {setting.name: stored.get(setting.name) for setting in fields(kind)}
     for setting in fields(kind):
         value = settings[setting.name]
-        if setting.type == list[int]:
+        if setting.type is np.ndarray:
+            settings[setting.name], valid = stored.array(setting.name, float), True
+        elif setting.type == list[int]:
             valid = type(value) is list and all(type(item) is int for item in value)
         else:
-            valid = type(value) is setting.type and math.isfinite(value)
+            valid = type(value) is setting.type and (type(value) is str or math.isfinite(value))
         require(valid, f"the link's {setting.name} is not valid")
     return kind(**settings)
 

@@ -20,7 +20,7 @@ from .base import (
     rmse,
     tweedie_loss,
 )
-from .orders import auc, auc_mu, aucpr, average_precision, query_auc, query_aucpr
+from .orders import auc, auc_mu, aucpr, average_precision, concordance_index, query_auc, query_aucpr
 
 __all__ = [
     "METRICS",
@@ -30,6 +30,7 @@ __all__ = [
     "auc_mu",
     "aucpr",
     "average_precision",
+    "concordance_index",
     "error",
     "expectile_loss",
     "gamma_deviance",

@@ -12,6 +12,7 @@ from sklearn.metrics import average_precision_score
 
 from .. import _kernels as kernels
 from .._data.targets import Targets
+from .._model.survival import SurvivalLink
 from .._objectives.ranking import Queries
 from .base import METRICS, Metric, Scores, registered
 
@@ -187,3 +188,24 @@ def query_aucpr(scores: Scores) -> float:
     totals = np.bincount(qid, relevant)
     mixed = (totals > 0) & (totals < np.bincount(qid))
     return _mean_where(np.bincount(queries, terms), totals, mixed)
+
+
+# Survival.
+
+
+def concordance_index(bounds: np.ndarray, risks: np.ndarray, weights: np.ndarray | None) -> float:
+    """Of the pairs of events in a known order, the share whose first has the higher risk."""
+    lower, upper = _ranks(bounds.ravel()).reshape(2, -1)
+    # Unless it is seen, an event comes strictly after its lower bound.
+    starts = 2 * lower + (lower < upper)
+    weights = np.ones(len(risks)) if weights is None else weights / (weights.max() or 1)
+    wins, rivals = _beaten(-starts, -2 * upper, _ranks(risks), weights)
+    total = (weights * rivals).sum()
+    return float((weights * wins).sum() / total) if total else math.nan
+
+
+@registered("survival", maximise=True, summable=False)
+def concordance(scores: Scores) -> float:
+    targets, link = scores.targets, scores.link
+    assert targets.bounds is not None and isinstance(link, SurvivalLink)
+    return concordance_index(targets.bounds, link.risks(scores.raw[0]), targets.weights)

@@ -1,6 +1,6 @@
 """What gradient boosting minimises. Importing the package registers the built-in objectives."""
 
-from . import classification, ranking, regression, smooth
+from . import classification, ranking, regression, smooth, survival
 from .base import OBJECTIVES, Objective, make_objective
 
 __all__ = [
@@ -11,4 +11,5 @@ __all__ = [
     "ranking",
     "regression",
     "smooth",
+    "survival",
 ]

@@ -1,5 +1,6 @@
 """What every objective provides, and the registry of those with a name."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, fields
 from typing import ClassVar, Literal, Self, TypedDict, Unpack
@@ -11,7 +12,7 @@ from .._data.targets import Targets
 from .._model.links import Identity, Link
 from .._model.stage import Stage
 
-Task = Literal["regression", "classification", "ranking"]
+Task = Literal["regression", "classification", "ranking", "survival"]
 
 # Where the Hessian changes by at most a factor e for each unit of raw score, as under a log or
 # logit link, a step this long toward the Newton step cannot raise the loss.
@@ -128,6 +129,12 @@ class Objective:
     ) -> np.ndarray:
         """The best value for each leaf of tree k. `details` is from `row_pass`."""
         raise NotImplementedError
+
+    def fitted_link(
+        self, targets: Targets, raw: Callable[[], np.ndarray], n_stages: int
+    ) -> Link | None:
+        """The model's link, if it depends on the training rows' scores after so many stages."""
+        return None
 
     def row_inputs(self, targets: Targets) -> tuple[np.ndarray, np.ndarray | None]:
         """What the kernel takes as `y` and as `extras`."""

@@ -52,7 +52,8 @@ def refit_leaves(plan: Plan, rows: RowSet, model: Model, decay: float) -> Model:
         kept.values[:] = decay * kept.values + (1 - decay) * stage.trees.values
         forest.values[:] = kept.weighted().value_rows.T.ravel()
         rule.advance(stage)
-    return replace(model, ensemble=replace(trees, source=refitted))
+    link = rule.loss.fitted_link(targets, lambda: raw, model.n_stages) or model.link
+    return replace(model, ensemble=replace(trees, source=refitted), link=link)
 
 
 def _set_leaves(rule: ParallelRule, stage: Stage) -> None:

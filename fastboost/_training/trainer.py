@@ -15,6 +15,7 @@ from .._data.table import Table
 from .._data.targets import Targets
 from .._metrics import Scores
 from .._model.ensemble import Ensemble, TreeEnsemble, check_offset, starting_raw, whole_votes
+from .._model.links import Link
 from .._model.model import Model
 from .._model.stage import Stage
 from .._trees.learner import TreeLearner
@@ -181,7 +182,7 @@ class Trainer:
         if isinstance(ensemble, TreeEnsemble):
             ensemble.trees_per_stage *= self.plan.parallel_trees
             ensemble.reweighting = self.rule.reweighting
-        link = self.rule.link.after(scales)
+        link = self._link(scales, lambda: self.train.raw)
         return Model(rows.header, ensemble, link, rows.labels, self.plan.initial)
 
     def result(self, n_stages: int | None = None) -> tuple[Model, History]:
@@ -189,7 +190,23 @@ class Trainer:
         n_stages = self.n_stages if n_stages is None else min(n_stages, self.n_stages)
         model = self.model().stages(n_stages)
         model = replace(model, ensemble=model.ensemble.settled())
+        if n_stages < self.n_stages:
+            raw = partial(self._training_raw, model.ensemble)
+            model = replace(model, link=self._link(model.ensemble.scales, raw))
         return model, self.history.without_last(self.n_stages - n_stages)
+
+    def _link(self, scales: np.ndarray, raw: Callable[[], np.ndarray]) -> Link:
+        """That of a model with these stages. `raw` gives its scores of the training rows."""
+        objective = self.plan.objective
+        fitted = objective and objective.fitted_link(self.train.targets, raw, len(scales))
+        return fitted or self.rule.link.after(scales)
+
+    def _training_raw(self, ensemble: Ensemble) -> np.ndarray:
+        rows, n_threads = self.train.rows, self.team.n_threads
+        raw, stages = self.first_raw(rows), range(ensemble.n_stages)
+        prepared = ensemble.prepare(rows.table, n_threads, rows.chosen, rows.targets)
+        ensemble.add_stages(prepared, stages, raw, n_threads)
+        return raw
 
     def first_raw(self, rows: RowSet) -> np.ndarray:
         """The raw scores before any stage."""

@@ -9,12 +9,14 @@ import numpy as np
 from .._data.header import Header, as_table
 from .._data.labels import Labels
 from .._data.rows import Inputs, RowReader, RowSet
+from .._data.times import as_records
 from .._estimators.hist_gradient_boosting import (
     HistGradientBoosting,
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
 )
 from .._estimators.ranker import HistGradientBoostingRanker
+from .._estimators.survival import HistGradientBoostingSurvival
 from .._metrics import Scores
 from .._model.links import Identity
 from .._model.model import Model
@@ -30,6 +32,12 @@ from ._options import Options
 from ._reading import Data, Reader
 
 Results = dict[str, list[Result]]  # for each evaluation set
+ESTIMATORS: dict[str, type[HistGradientBoosting]] = {
+    "regression": HistGradientBoostingRegressor,
+    "classification": HistGradientBoostingClassifier,
+    "ranking": HistGradientBoostingRanker,
+    "survival": HistGradientBoostingSurvival,
+}
 
 
 class Session(Protocol):
@@ -80,11 +88,8 @@ class Recipe:
         if (dropout := self.dropout) is not None:
             params |= {"drop_rate": dropout.rate, "skip_drop": dropout.skip}
             params |= {"max_drop": dropout.most, "drop_normalization": dropout.normalization}
-        classifies = self.goal.task == "classification"
-        kind = HistGradientBoostingClassifier if classifies else HistGradientBoostingRegressor
-        return (HistGradientBoostingRanker if ranks else kind)(
-            **params, max_iter=n_stages, early_stopping=False
-        )
+        kind = ESTIMATORS["ranking" if ranks else self.goal.task]
+        return kind(**params, max_iter=n_stages, early_stopping=False)
 
     def plan(self, estimator: HistGradientBoosting, rows: RowSet) -> Plan:
         check_parameters(estimator)
@@ -174,13 +179,15 @@ def _read_sets(
         several=not goal.n_classes,
         ranks=data.group is not None,
         labels=Labels(np.arange(goal.n_classes)) if goal.n_classes else None,
+        reads_times=data.bounds is not None,
     )
 
     def read(rows: Data, X: object, weights: np.ndarray | None, prefix: str = "") -> RowSet:
         if data.offset is not None and rows.offset is None:
             raise ValueError(f"X has an init_score or base_margin, but {prefix}was not provided.")
         qid = None if rows.group is None else rows.qid
-        return row_reader.read(Inputs(X, rows.y.T, weights, rows.offset, qid, prefix), as_table)
+        y = rows.y.T if rows.bounds is None else as_records(rows.bounds)
+        return row_reader.read(Inputs(X, y, weights, rows.offset, qid, prefix), as_table)
 
     weights = None if goal.applies_weights else data.weights
     if goal.row_factors is not None:

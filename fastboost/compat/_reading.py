@@ -12,6 +12,7 @@ from .._data.labels import Labels
 from .._data.rows import read_labels
 from .._data.table import Table, UserTable, refuse_dask
 from .._data.targets import as_values, read_numbers
+from .._data.times import named_columns, read_bounds, right_censored
 from .._parallel.shards import Shards
 
 
@@ -22,6 +23,7 @@ class Data:
     weights: np.ndarray | None = None
     offset: np.ndarray | None = None  # with a column for each output
     group: np.ndarray | None = None  # the size of each query
+    bounds: np.ndarray | None = None  # of the times of events, for a survival objective
 
     @property
     def n_targets(self) -> int:
@@ -50,6 +52,7 @@ class Reader:
     missing: float
     several: bool = False  # whether y may have several columns
     labels: Labels | None = None  # a classifier's
+    reads_times: bool = False  # whether y holds censored times of events
 
     @classmethod
     def of(cls, X: UserTable, y: Any, classifies: bool, several: bool, missing: float) -> "Reader":
@@ -98,6 +101,14 @@ def read_group(sizes: Any, name: str, n_rows: int) -> np.ndarray:
     if sizes.sum() != n_rows:
         raise ValueError(f"The sum of {name} is {sizes.sum()}, but there are {n_rows} rows.")
     return sizes[sizes > 0].astype(np.intp)
+
+
+def read_times(y: Any, name: str, n_rows: int) -> np.ndarray:
+    """The bounds, from one of our own forms, or from times that are negated where censored."""
+    if len(named_columns(y)) > 1:
+        return read_bounds(y, name, n_rows)
+    times = read_numbers(y, name, n_rows)
+    return right_censored(np.abs(times), times > 0)
 
 
 def read_offset(offset: Any, n_rows: int, order: Any) -> np.ndarray | None:

@@ -17,7 +17,7 @@ cdef struct Tails:  # of the noise, beyond one point for each row
     double[BLOCK] decay  # the negated slope of the log-density there
 
 cdef double NARROWEST = 1e-4  # bounds that are closer than this many scales count as one point
-cdef double FARTHEST = 1e6  # so many scales stand for an infinite bound
+cdef double FARTHEST = 1e6  # a row that lies more scales from its prediction counts as this far
 cdef double FARTHEST_EXTREME = 30  # beyond which that noise's derivatives would overflow
 
 
@@ -99,12 +99,13 @@ cdef void failure_time_losses(
     cdef double[BLOCK] middle, near, far, side, width
     cdef Tails inner, outer
     cdef int64_t i, n_intervals = 0
-    cdef double low, high, rest, a, b, slope, bend, inverse = 1 / scale
+    cdef double low, high, reach, rest, a, b, slope, bend, inverse = 1 / scale
     cdef double farthest = FARTHEST_EXTREME if noise == EXTREME_NOISE else FARTHEST
     for i in range(n):
         width[i] = (upper[i] - lower[i]) * inverse
-        low = clip((lower[i] - raw[i]) * inverse, -FARTHEST, farthest)
-        high = clip((upper[i] - raw[i]) * inverse, -FARTHEST, FARTHEST)
+        reach = FARTHEST + min(width[i], FARTHEST)  # so that a distant interval keeps its width
+        low = clip((lower[i] - raw[i]) * inverse, -reach, farthest)
+        high = clip((upper[i] - raw[i]) * inverse, -FARTHEST, reach)
         high = min(high, low + width[i])
         middle[i], side[i] = clip((low + high) / 2, -FARTHEST, farthest), 1 if low + high >= 0 else -1
         near[i], far[i] = low if low + high >= 0 else high, high if low + high >= 0 else low

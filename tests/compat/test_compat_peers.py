@@ -155,6 +155,33 @@ def test_xgboost_objectives_and_metrics(xgb, target, params, weighted):
         assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-3)
 
 
+def test_xgboost_cox(xgb):
+    times = np.ceil(20 * np.exp(WEIGHTS[::-1] - SIGNAL / 3))  # with many ties
+    y, params = np.where(WEIGHTS > 1.2, times, -times), {"objective": "survival:cox"}
+    assert_same(*fit_both(xgb, "XGBRegressor", y, params), tolerance=0.02)
+
+
+@pytest.mark.parametrize("noise", ["normal", "logistic", "extreme"])
+def test_xgboost_accelerated_failure_time(xgb, noise):
+    times, kind = np.exp(SIGNAL / 2 - 1), np.arange(len(X)) % 4
+    lower = times * np.array([1, 0.7, 0, 0.7])[kind]
+    upper = times * np.array([1, 1.5, 1.5, np.inf])[kind]
+    params = {"objective": "survival:aft", "max_depth": 3, "aft_loss_distribution": noise}
+    params["aft_loss_distribution_scale"] = 1.2
+    params["eval_metric"] = ["aft-nloglik", "interval-regression-accuracy"]
+    rows, history = (
+        xgb.DMatrix(X, weight=WEIGHTS, label_lower_bound=lower, label_upper_bound=upper),
+        {},
+    )
+    theirs = xgb.train(params, rows, 6, evals=[(rows, "a")], evals_result=history, verbose_eval=0)
+    y, weights = np.rec.fromarrays([lower, upper], names="lower,upper"), [WEIGHTS]
+    ours = compat.XGBRegressor(n_estimators=6, **params)
+    ours.fit(X, y, sample_weight=WEIGHTS, eval_set=[(X, y)], sample_weight_eval_set=weights)
+    assert_allclose(ours.predict(X), theirs.predict(rows), 1e-3)
+    for name, values in history["a"].items():
+        assert_allclose(ours.evals_result_["validation_0"][name], values, 1e-3)
+
+
 def squared(y, raw):
     return raw - y, np.ones_like(raw)
 

@@ -63,6 +63,18 @@ def test_any_number_of_workers_on_sorted_rows(client, chunks):
     assert_array_equal(model.predict(parts).compute(), expected.argmax(axis=1))
 
 
+def test_survival(client):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(900, 2))
+    y = np.rec.fromarrays([np.arange(900) > 400, np.exp(X[:, 0])], names="event,time")
+    parts = da.from_array(X, (300, 2)), da.from_array(np.asarray(y), 300)
+    model = fb.HistGradientBoostingSurvival("aft", max_iter=3, early_stopping=True, random_state=0)
+    expected = model.fit(X, y).predict_survival(X, [1, 2])
+    assert_array_equal(model.fit(*parts).predict_survival(parts[0], [1, 2]).compute(), expected)
+    with pytest.raises(ValueError, match="loss='cox' cannot be used with Dask"):
+        fb.HistGradientBoostingSurvival().fit(*parts)
+
+
 def test_targets_with_gaps_on_one_worker(client):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(900, 2)), columns=["a", "b"])

@@ -25,8 +25,8 @@ from .._base import Facade, class_columns
 from .._boosters import XGBoostBooster
 from .._fitting import train
 from .._options import Options
-from .._reading import Data, Reader, names_of, read_group, read_offset, shape_of
-from ._objectives import make_measures, make_objective, to_base_score
+from .._reading import Data, Reader, names_of, read_group, read_offset, read_times, shape_of
+from ._objectives import SURVIVAL, make_measures, make_objective, to_base_score
 from ._params import ALIASES, HARMLESS, IMPORTANCES, ONLY_DEFAULTS, make_recipe
 from ._session import Session
 from .callback import EarlyStopping, EvaluationMonitor
@@ -122,11 +122,13 @@ class XGBModel(Facade):
 
     def _read(self, reader: Reader, given: dict[str, Any]) -> Data:
         n_rows = shape_of(given["X"])[0]
+        bounds = read_times(given["y"], "y", n_rows) if reader.reads_times else None
         return Data(
             self._features(given["X"]),
-            reader.targets(given["y"], "y", n_rows),
+            reader.targets(given["y"], "y", n_rows) if bounds is None else bounds[0],
             read_weights(given.get("sample_weight"), "sample_weight", n_rows),
             read_offset(given.get("base_margin"), n_rows, "C"),
+            bounds=bounds,
         )
 
     def _read_eval_sets(self, reader: Reader, given: dict[str, Any]) -> dict[str, Data]:
@@ -153,6 +155,7 @@ class XGBModel(Facade):
             self._features(given["X"]), given["y"], is_classifier(self), several, missing
         )
         earlier = self._earlier(given["xgb_model"], "xgb_model", reader)
+        reader.reads_times = reader.labels is None and options.get("objective") in SURVIVAL
         data, eval_sets = self._read(reader, given), self._read_eval_sets(reader, given)
 
         objective, default_metric = make_objective(options, data, reader.n_classes)
@@ -189,7 +192,8 @@ class XGBModel(Facade):
     def save_model(self, fname: str | os.PathLike[str]) -> None:
         """Write `estimator_`, in fastboost's format whatever the file's name."""
         booster = self.estimator_
-        if self._model.link != booster._model.link or is_classifier(self) != is_classifier(booster):
+        same_link = type(self._model.link) is type(booster._model.link)
+        if not same_link or is_classifier(self) != is_classifier(booster):
             raise ValueError("A model file cannot hold this model's objective. Use pickle.")
         booster.save(fname)
 

@@ -13,7 +13,9 @@ from scipy.special import gammaln
 from ... import _metrics as metrics
 from ..._metrics import Scores
 from ..._model.links import Identity, Link, Log, Logit, Softmax, SortedQuantiles, Step
+from ..._model.survival import NOISE_HAZARDS, FailureTime, ProportionalHazards
 from ..._objectives.classification import Hinge
+from ..._objectives.survival import AcceleratedFailureTime, Cox, event_share
 from .. import _goals as goals
 from .._goals import Goal
 from .._measures import Measure, for_user, multiclass, named, query_sizes
@@ -22,6 +24,7 @@ from .._reading import Data
 
 TOP_PAIRS = 32
 RANKING_LOSSES = {"rank:ndcg": "lambdarank", "rank:map": "lambdamap", "rank:pairwise": "pairwise"}
+SURVIVAL = "survival:cox", "survival:aft"
 _RANKING_METRIC = re.compile(r"(ndcg|map|pre)(?:@0*([1-9][0-9]*))?(-?)")
 
 
@@ -32,6 +35,8 @@ def make_objective(options: Options, data: Data, n_classes: int) -> tuple[Goal, 
     n_outputs = n_classes if n_classes > 2 else num_class
     if data.group is not None:
         objective, metric = _ranking(options, name)
+    elif data.bounds is not None:
+        objective, metric = _survival(options, name)
     elif callable(name):
         objective, metric = _from_user(name, data, n_classes, n_outputs)
     elif n_classes > 2 or name in ("multi:softprob", "multi:softmax"):
@@ -152,6 +157,15 @@ def _ranking(options: Options, name: Any) -> tuple[Goal, str]:
     return Goal(params, curvature=2), f"{'map' if name == 'rank:map' else 'ndcg'}@{top}"
 
 
+def _survival(options: Options, name: str) -> tuple[Goal, str]:
+    if name == "survival:cox":
+        return Goal({"loss": "cox"}, Cox.link), "cox-nloglik"
+    noise = options.choice("aft_loss_distribution", *NOISE_HAZARDS)
+    scale = options.positive("aft_loss_distribution_scale", 1, 1e100)
+    params = {"loss": "aft", "aft_distribution": noise, "aft_scale": scale}
+    return Goal(params, FailureTime(noise, scale), start=math.log(0.5)), "aft-nloglik"
+
+
 def make_measures(options: Options, goal: Goal, default: str) -> list[Measure]:
     given = options.get("eval_metric", [])
     given = list(given) if isinstance(given, list | tuple) else [given]
@@ -170,6 +184,8 @@ def make_measures(options: Options, goal: Goal, default: str) -> list[Measure]:
 
 
 def _metric(options: Options, goal: Goal, name: Any) -> Callable[[Scores], float]:
+    if goal.task == "survival":
+        return _survival_metric(goal.link, name)
     slope, alphas = options.positive("huber_slope", 1), options.get("quantile_alpha")
     ranks, expectiles = goal.task == "ranking", options.get("expectile_alpha")
     squared_log = metrics.pointwise(lambda y, p: (np.log1p(p) - np.log1p(y)) ** 2)
@@ -213,6 +229,23 @@ def _metric(options: Options, goal: Goal, name: Any) -> Callable[[Scores], float
         case ["tweedie-nloglik", power]:
             return metrics.tweedie_loss.using(power=float(power))
     raise ValueError(f"eval_metric={name!r} is not supported by fastboost.")
+
+
+def _survival_metric(link: Link, name: Any) -> Callable[[Scores], float]:
+    match name, link:
+        case "cox-nloglik", ProportionalHazards():
+            return lambda s: Cox().mean(s.targets, s.raw) / (event_share(s.targets) or math.nan)
+        case "aft-nloglik", FailureTime(noise, scale):
+            return metrics.loss_of(AcceleratedFailureTime(noise, scale))
+        case "interval-regression-accuracy", FailureTime():
+            return _share_within_bounds
+    raise ValueError(f"eval_metric={name!r} is not supported by fastboost for this objective.")
+
+
+def _share_within_bounds(scores: Scores) -> float:
+    bounds, times = scores.targets.bounds, scores.predictions
+    assert bounds is not None
+    return scores.mean((bounds[0] <= times) & (times <= bounds[1]))
 
 
 def _median_significance(share: float, scores: Scores) -> float:

@@ -22,7 +22,7 @@ ALIASES = alias_table("""
 HARMLESS = """
     max_cached_hist_node predictor silent use_label_encoder validate_parameters verbose verbosity
     huber_slope lambdarank_num_pair_per_sample ndcg_exp_gain quantile_alpha scale_pos_weight
-    expectile_alpha tweedie_variance_power
+    aft_loss_distribution aft_loss_distribution_scale expectile_alpha tweedie_variance_power
 """.split()  # noqa: SIM905
 ONLY_DEFAULTS = {
     "boost_from_average": True,
