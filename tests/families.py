@@ -18,6 +18,7 @@ FAMILIES = {
     "gradient": (fb.GradientBoostingClassifier(n_estimators=4, n_iter_no_change=2), 2),
     "samme": (fb.AdaBoostClassifier(n_estimators=4, max_depth=4, weight_trimming=0.05), 3),
     "real": (fb.AdaBoostClassifier(n_estimators=4, algorithm="real"), 2),
+    "samme.r": (fb.AdaBoostClassifier(n_estimators=4, max_depth=2, algorithm="SAMME.R"), 3),
     "logit": (fb.LogitBoostClassifier(n_estimators=4), 3),
     "r2": (fb.AdaBoostRegressor(n_estimators=4), 0),
 }

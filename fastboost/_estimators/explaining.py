@@ -103,13 +103,14 @@ class Explains(ABC):
         model, table, others = self._fitted(), self._read(X), self._read_background(background)
         starts = np.tile(model.expected_value(others, self.n_jobs), (table.n_rows, 1))
         numbers, shown = _numbers_and_labels(model, model.header.read(table))
+        columns = table.names or model.header.names
         names = None if model.labels is None else list(map(str, model.labels.classes.tolist()))
         return shap.Explanation(
             _without_lone_output(model.shap_values(table, self.n_jobs, others)),
             _without_lone_output(starts),
             numbers,
             shown,
-            feature_names=[column_name(j, table.names) for j in range(table.n_columns)],
+            feature_names=[column_name(j, columns) for j in range(table.n_columns)],
             output_names=names if model.n_outputs > 1 else None,
         )
 

@@ -26,6 +26,8 @@ def raw_shap_values(
     model: TreeEnsemble, table: Table, n_threads: int, background: Table | None = None
 ) -> np.ndarray:
     """With shape (rows, columns, outputs). They are path-dependent unless there is a background."""
+    if background is not None and background.n_rows == 0:
+        raise ValueError("The background has no rows.")
     values = np.zeros((table.n_rows, table.n_columns, len(model.baseline)))
     if len(model.forest.splits) == 0:
         return values

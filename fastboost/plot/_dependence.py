@@ -45,7 +45,7 @@ def partial_dependence(
     for column, given in zip(listed, values, strict=True):
         j = table.position(column, "columns")
         points = Points(table.names, {j: read_grid(fitted.header, given, column)})
-        names.append(column_name(j, table.names))
+        names.append(column_name(j, table.names or fitted.header.names))
         cells.append(Cells.of(fitted.trees.schema, points, j))
 
     if len(cells) == 2:

@@ -183,3 +183,12 @@ def test_a_warm_start_on_new_rows_gives_the_local_model(client, family, messy):
     model.fit(X[:5000], y[:5000]).set_params(**more).fit(frame[list(X.columns)], frame["y"])
     assert_array_equal(outputs(model, X), outputs(local, X))
     assert model._history.fingerprints == local._history.fingerprints
+
+
+def test_a_callback_has_the_votes_but_not_the_row_weights(client):
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    rows = da.from_array(X, (100, 2)), da.from_array(X.sum(axis=1) > 0, 100)
+    model = fb.AdaBoostClassifier().fit(*rows, callbacks=[lambda p: min(p.vote, p.error) > 0])
+    assert len(model) == 1
+    with pytest.raises(ValueError, match="row_weights needs all rows in one place"):
+        model.fit(*rows, callbacks=[lambda p: p.row_weights is None])

@@ -59,6 +59,9 @@ def test_tables_without_names():
     explanation = fb.GradientBoostingRegressor(n_estimators=2).fit(rows, y).explain(rows)
     assert explanation.feature_names == ["x[0]", "x[1]"]
     assert_array_equal(explanation.data, rows.toarray())
+    model = fb.GradientBoostingRegressor(n_estimators=2).fit(X[["x"]], y)
+    with pytest.warns(UserWarning, match="feature names"):
+        assert model.explain(x[:, None]).feature_names == ["x"]
 
 
 plots, QUIET = shap.plots, {"show": False}

@@ -435,6 +435,8 @@ def test_bad_input():
         model.shap_values(X[:0])
     with pytest.raises(ValueError, match=r"(?s)0 sample.*the background"):
         model.shap_values(X, X[:0])
+    with pytest.raises(ValueError, match="background has no rows"):
+        model._model.shap_values(X, background=X[:0])
     with pytest.raises(ValueError, match="max_levels"):
         model.trees_to_table(max_levels=0)
 

@@ -57,6 +57,10 @@ class Rule(ABC):
         """In the model, where a tree with vector leaves counts once."""
         return self.n_trees // self.plan.trees.leaf_width(self.n_trees) * self.plan.parallel_trees
 
+    @property
+    def n_outputs_in_a_leaf(self) -> int:
+        return self.plan.trees.leaf_width(self.n_trees)
+
     def tree_settings(self) -> TreeSettings:
         return self.plan.trees
 
@@ -68,7 +72,7 @@ class Rule(ABC):
         """Called first, if the stages are added to those of an earlier fit."""
         if earlier.reweighting.averages != self.reweighting.averages:
             raise ValueError("A random forest cannot continue a boosted model, nor the reverse.")
-        if earlier.grown.width != self.plan.trees.leaf_width(self.n_trees):
+        if earlier.grown.width != self.n_outputs_in_a_leaf:
             raise ValueError("A model cannot be continued with vector leaves turned on or off.")
         if earlier.trees_per_stage != self.trees_per_stage:
             raise ValueError("With warm_start, the number of parallel trees cannot change.")

@@ -26,6 +26,10 @@ class SammeRRule(ReweightingRule):
         self.n_classes = targets.n_classes
         super().__init__(plan, targets, history)
 
+    @property
+    def n_outputs_in_a_leaf(self) -> int:
+        return self.n_outputs
+
     def set_leaves(self, stage: Stage) -> bool:
         stage.scale, forest = self.learning_rate, stage.forest
         scores = stage.scale * class_scores(stage.class_shares().T)
