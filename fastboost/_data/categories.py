@@ -23,6 +23,7 @@ from .column import Column, Level, as_categories
 from .hiding import FEW_LEVELS, MANY_LEVELS, Hiding
 from .level_means import FoldMeans
 from .levels import LevelIndex
+from .pooled_means import PooledMeans
 from .targets import Targets
 
 # A level has a bin of its own if it is among the commonest, which fit in a byte, or has the rows.
@@ -44,6 +45,7 @@ class Encoded:
     native: bool = False  # whether the values are numbers of levels, to be split into subsets
     target: int = -1  # the class or output that they are the means of
     null: float = np.nan  # its value in a row that has no level
+    centre: float = 0.0  # of means: see PooledMeans
 
     @cached_property
     def lookup(self) -> np.ndarray:
@@ -84,12 +86,13 @@ class Categories:
                 levels, [Encoded(np.where(sizes > 0, np.cumsum(sizes > 0) - 1, np.nan), True)]
             )
         fitted = cls(
-            levels, [Encoded(_set_values(sizes), True, null=float(NULL) if n_nulls else np.nan)]
+            levels, [Encoded(set_values(sizes), True, null=float(NULL) if n_nulls else np.nan)]
         )
         if np.isnan(sizes).all():
             return fitted
         fitted.of_gradients = targets.first_gradients is not None
-        means = fitted._fold_means(fitted._slots(column, rows), targets)
+        slots = fitted.slots(column, rows)
+        means = FoldMeans(slots, len(levels) + 1, targets, fitted.of_gradients)
         fitted.hiding = Hiding.choose(n_seen, means.explained_share)
         vars(fitted)["_first_means"] = means  # until the fit asks for them
         if n_seen > MANY_LEVELS and _are_worth_features(means, sizes[sizes > 0]):
@@ -128,14 +131,11 @@ class Categories:
                 slots[code] = len(self.levels)
         return slots
 
-    def _slots(self, column: Column, rows: np.ndarray | None) -> np.ndarray:
+    def slots(self, column: Column, rows: np.ndarray | None) -> np.ndarray:
         """Each row's slot, which is also -1 for a level that is declared but was not learned."""
         table = self.slot_table(column, self.match(column))
         table[np.isnan(self.features[0].lookup[table])] = -1
         return table.take(column.values if rows is None else column.values[rows])
-
-    def _fold_means(self, slots: np.ndarray, targets: Targets) -> FoldMeans:
-        return FoldMeans(slots, len(self.levels) + 1, targets, self.of_gradients)
 
     def training_values(
         self, column: Column, rows: np.ndarray | None, targets: Targets
@@ -145,9 +145,11 @@ class Categories:
         if means is not None and means.targets is targets:
             slots = means.slots
         else:
-            slots = self._slots(column, rows)
-            refolds = self.n_means and self._may_hold_first_rows(slots, targets)
-            means = self._fold_means(slots, targets) if refolds else None
+            slots = self.slots(column, rows)
+            if self.n_means:
+                centres = [feature.centre for feature in self.features[-self.n_means :]]
+                counts = self.features[0].lookup[:-1]
+                means = PooledMeans(slots, counts, targets, self.of_gradients, centres)
         hidden = self.hiding.rows(slots, n_slots, targets)
         # Where they are not hidden, the levels that have a single row share one more slot.
         slots = np.where(slots < 0, np.int32(n_slots), slots)
@@ -171,11 +173,6 @@ class Categories:
             ):
                 values[feature] = by_cell, lookup
         return values
-
-    def _may_hold_first_rows(self, slots: np.ndarray, targets: Targets) -> bool:
-        """If not, as in a warm start on new rows, the stored means hold none of their targets."""
-        sizes = targets.team.shards.sum(np.bincount(slots + 1, minlength=len(self.levels) + 2))
-        return not (sizes[1:-1] < self.features[0].values).any()
 
 
 def _is_blank(level: Level | None) -> bool:
@@ -222,7 +219,7 @@ def _are_worth_features(means: FoldMeans, sizes: np.ndarray) -> bool:
     return in_small_levels >= SMALL_LEVELS_SHARE and means.explained_share > 2 * standard_error
 
 
-def _set_values(sizes: np.ndarray) -> np.ndarray:
+def set_values(sizes: np.ndarray) -> np.ndarray:
     """Each level's value in the feature with sets, given its rows, or NaN if it is not learned."""
     n_named = max(BYTE_LEVELS, np.count_nonzero(sizes >= NAMED_LEVEL_ROWS))
     commonest = np.argsort(-sizes, kind="stable")[: min(n_named, MAX_SET_LEVELS - FIRST_NAMED)]

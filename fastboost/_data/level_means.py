@@ -96,7 +96,7 @@ class FoldMeans:
     def lookups(self) -> Iterator[np.ndarray]:
         """Each cell's mean in the other folds, then zeros for one more slot, and last a NaN."""
         for excess, weights, row_weight, _ in self._sums:
-            means = _in_other_folds(excess) / (_in_other_folds(weights) + PRIOR_ROWS * row_weight)
+            means = in_other_folds(excess) / (in_other_folds(weights) + PRIOR_ROWS * row_weight)
             yield np.append(means, [0] * FOLDS + [np.nan])
 
     @property
@@ -108,20 +108,24 @@ class FoldMeans:
         """The correlation between two rows of one level, averaged over the rows and targets."""
         shares = []
         for excess, weights, _, deviation in self._sums:
-            others = _in_other_folds(weights)
+            others = in_other_folds(weights)
             paired = (weights > 0) & (others > 0)
             paired[-1] = False  # nulls are no level
             if deviation and paired.any():
                 scaled = excess / deviation
-                products = scaled[paired] * _in_other_folds(scaled)[paired] / others[paired]
-                shares.append(_total(products) / _total(weights[paired]))
+                products = scaled[paired] * in_other_folds(scaled)[paired] / others[paired]
+                shares.append(total(products) / total(weights[paired]))
         return math.fsum(shares) / max(len(shares), 1)
 
 
-def _in_other_folds(sums: np.ndarray) -> np.ndarray:
-    return sums.sum(axis=1, keepdims=True) - sums
+def in_other_folds(sums: np.ndarray) -> np.ndarray:
+    """Not the total less each fold's own sum, whose rounding would show in the last digit."""
+    others = np.zeros_like(sums)
+    others[:, 1:] = sums[:, :-1].cumsum(axis=1)
+    others[:, :-1] += sums[:, :0:-1].cumsum(axis=1)[:, ::-1]
+    return others
 
 
-def _total(values: np.ndarray) -> float:
+def total(values: np.ndarray) -> float:
     """A sum that does not depend on the order of the levels."""
     return kernels.exact_sum(values, None, Shards(), 1)

@@ -145,7 +145,10 @@ def _categories_from_1(fields: Fields) -> dict[str, Any]:
     """Version 1 hid no levels, knew no order, and took a null for an unknown level."""
     return {
         **fields.values,
-        "features": [{**feature.values, "null": np.nan} for feature in fields.parts("features")],
+        "features": [
+            {**feature.values, "null": np.nan, "centre": 0.0}
+            for feature in fields.parts("features")
+        ],
         "ordered": False,
         "means_of_gradients": False,
         "hidden_share": 0.0,

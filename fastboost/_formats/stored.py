@@ -167,6 +167,7 @@ def _store_schema(schema: Schema) -> dict[str, Any]:
                 "levels": categories.levels,
                 "features": [
                     {"values": f.values, "null": f.null, "subsets": f.native, "target": f.target}
+                    | {"centre": f.centre}
                     for f in categories.features
                 ],
                 "ordered": categories.ordered,
@@ -228,6 +229,7 @@ def _read_categories(fields: Fields, n_outputs: int) -> Categories:
             f.get("subsets", bool),
             f.get("target", int),
             f.get("null", float),
+            f.get("centre", float),
         )
         for f in fields.parts("features")
     ]

@@ -11,6 +11,7 @@ import numpy as np
 from .. import _kernels as kernels
 from .._data.binning import Bins
 from .._data.edges import Edges
+from .._data.new_levels import Extension
 from .._data.schema import Schema
 from .._data.table import Table
 from .._data.targets import Targets, power_of_two_above
@@ -173,6 +174,15 @@ class TreeEnsemble(Ensemble):
         if not self.reweighting.drops:
             return self
         return replace(self, source=self.forest, reweighting=Reweighting())
+
+    def extended(self, extension: Extension) -> Self:
+        """The same trees, on a schema that knows more levels."""
+        schema, changed = extension.schema, extension.earlier_bins
+        bins = {
+            at: changed[j] for at, (j, f) in schema.encoded.items() if f.native and j in changed
+        }
+        forest = self.grown.renumbered(extension.feature_numbers(self.schema), bins)
+        return replace(self, schema=schema, source=forest)
 
     def tree(self, number: int) -> "TreeEnsemble":
         """One tree, as a stage of its own."""

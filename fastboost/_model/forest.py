@@ -1,6 +1,6 @@
 """Trees as flat arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -171,6 +171,22 @@ class Forest:
         sets = self.sets[segment_positions(splits["set_start"], sizes)]
         splits["set_start"] = segment_offsets(sizes)[:-1]
         return replace(self, splits=splits, sets=sets)
+
+    def renumbered(self, features: np.ndarray, bins: Mapping[int, np.ndarray]) -> "Forest":
+        """With each feature under the given number.
+
+        For the features, so numbered, whose levels have other bins now: the bin that each had.
+        """
+        splits, sets = self.splits.copy(), [self.sets]
+        splits["feature"], n_blocks = features[splits["feature"]], len(self.sets)
+        for at in np.flatnonzero(np.isin(splits["feature"], list(bins))).tolist():
+            right = self.right_bins(splits[at])[bins[splits["feature"][at]]]
+            blocks = np.zeros((-(-len(right) // SET_BLOCK_BINS), kernels.SET_BLOCK_BYTES), np.uint8)
+            blocks.flat[: -(-len(right) // 8)] = np.packbits(right, bitorder="little")
+            splits["set_start"][at], splits["set_blocks"][at] = n_blocks, len(blocks)
+            sets.append(blocks)
+            n_blocks += len(blocks)
+        return replace(self, splits=splits, sets=np.concatenate(sets)).compacted()
 
     def weighted(self) -> "Forest":
         """With the trees' weights multiplied into their values."""

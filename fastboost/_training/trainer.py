@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import _kernels as kernels
 from .._data import fingerprint
+from .._data.new_levels import Extension
 from .._data.rows import RowSet
 from .._data.schema import Schema
 from .._data.table import Table
@@ -98,14 +99,15 @@ class Trainer:
         self._baseline = self._first_score(rows)
         if self._encodes_gradients():
             rows.targets.first_gradients = self.rule.gradients_at(self.first_raw(rows))
-        self._learner = self._make_learner(rows, held)
+        of_targets = fingerprint.of_targets(rows.targets)
+        same_targets = of_targets == history.fingerprints.get("targets")
+        self._learner = self._make_learner(rows, held, same_targets)
+        if isinstance(self._earlier, TreeEnsemble):
+            self.rule.continue_from(self._earlier)
         self._scales = [] if self._earlier is None else self._earlier.scales.tolist()
         self._watched: list[tuple[EvaluationSet, Any]] = []
         self.train = EvaluationSet(rows, self.first_raw(rows))
-        found = {
-            "targets": fingerprint.of_targets(rows.targets),
-            "columns": self._learner.fingerprint,
-        }
+        found = {"targets": of_targets, "columns": self._learner.fingerprint}
         is_new = not found.items() <= history.fingerprints.items()
         if is_new:
             history.fingerprints = found
@@ -230,23 +232,33 @@ class Trainer:
             )
         if isinstance(earlier.ensemble, TreeEnsemble) != (self.plan.base_learner is None):
             raise ValueError("With warm_start, the base learner cannot change to or from a tree.")
-        if isinstance(earlier.ensemble, TreeEnsemble):
-            self.rule.continue_from(earlier.ensemble)
 
     def _encodes_gradients(self) -> bool:
-        """Whether the means of levels come from the first gradients, as an earlier fit's did."""
-        if isinstance(self._earlier, TreeEnsemble):
-            return any(column.of_gradients for column in self._earlier.schema.categories.values())
-        return not self.rule.follows_y
+        """Whether any means of levels come from the first gradients. An earlier fit's still do."""
+        earlier = self._earlier
+        columns = earlier.schema.categories.values() if isinstance(earlier, TreeEnsemble) else ()
+        return not self.rule.follows_y or any(column.of_gradients for column in columns)
 
-    def _make_learner(self, rows: RowSet, held: np.ndarray | None) -> Learner:
+    def _make_learner(self, rows: RowSet, held: np.ndarray | None, same_targets: bool) -> Learner:
         if self.plan.base_learner is not None:
             return ForeignLearner(self.plan, rows, self._earlier)
-        if isinstance(self._earlier, TreeEnsemble):
-            schema, earlier = self._earlier.schema, self._earlier
-        else:
-            categorical, earlier = self.plan.categorical_features, None
+        if not isinstance(earlier := self._earlier, TreeEnsemble):
+            categorical = self.plan.categorical_features
             schema = Schema.fit(rows.table, categorical, rows.chosen, rows.targets)
+            return self._tree_learner(rows, held, schema, None)
+        if extension := Extension.of(earlier.schema, rows.table, rows.chosen, rows.targets):
+            # Only their bins can tell whether these are the rows that the schema was made from.
+            if same_targets and not extension.has_new_levels:
+                learner = self._tree_learner(rows, held, earlier.schema, earlier)
+                if learner.fingerprint == self.history.fingerprints.get("columns"):
+                    return learner
+                del learner  # before another takes as much memory
+            self._earlier = earlier = earlier.extended(extension)
+        return self._tree_learner(rows, held, earlier.schema, earlier)
+
+    def _tree_learner(
+        self, rows: RowSet, held: np.ndarray | None, schema: Schema, earlier: TreeEnsemble | None
+    ) -> TreeLearner:
         settings = replace(self.rule.tree_settings(), unused_column=rows.header.offset_column)
         return TreeLearner(rows.table, rows.chosen, schema, self.rule, settings, earlier, held)
 

@@ -1,6 +1,6 @@
 # Hashes of a fit's rows. Each is a sum over the rows, so threads and shards can share the work.
 #
-# Uses base/common, base/maths, binning/bins.
+# Uses base/common, binning/keys, binning/bins.
 
 cdef enum:
     HASH_ROWS = 1 << 15  # the factors of this many rows stay in the second-level cache
@@ -12,7 +12,7 @@ def hash_numbers(values, int64_t first_row, int n_threads):
     cdef const double* numbers = doubles(values, n)
     cdef uint64_t total = 0
     for i in prange(n, nogil=True, num_threads=team_for(n, n_threads), schedule="static"):
-        total += mix(<uint64_t> bits_of(numbers[i] + 0.0), first_row + i)  # -0 + 0 is 0
+        total += mix(<uint64_t> key_of(numbers[i]), first_row + i)
     return <int64_t> total
 
 

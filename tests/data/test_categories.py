@@ -17,7 +17,7 @@ import fastboost as fb
 from fastboost import _kernels
 from fastboost._data.categories import Categories
 from fastboost._data.column import Column, as_categories
-from fastboost._data.level_means import PRIOR_ROWS
+from fastboost._data.level_means import PRIOR_ROWS, in_other_folds
 from fastboost._data.targets import Targets
 from fastboost._parallel.threads import Team
 
@@ -148,7 +148,8 @@ def test_several_outputs_each_get_a_mean():
     Y = np.column_stack([y, X["shop"].str.endswith("7")])
     predicted = fit(Regressor, X, Y).predict(X)
     assert np.corrcoef(predicted[:, 0], y)[0, 1] > 0.8
-    assert_allclose(predicted[:, 1], Y[:, 1], atol=0.15)
+    assert_array_equal(predicted[:, 1].round(), Y[:, 1])
+    assert np.abs(predicted[:, 1] - Y[:, 1]).mean() < 0.01
 
 
 def test_every_way_of_declaring_a_column_agrees():
@@ -262,3 +263,12 @@ def test_names_and_indexes_of_any_type_mean_position(names):
     shuffled_index = np.random.default_rng(0).permutation(500)
     model = fit(Regressor, X, pd.Series(y, shuffled_index), stages=5)
     assert_array_equal(model.predict(X), expected)
+
+
+def test_not_even_the_last_digit_of_a_mean_depends_on_its_own_fold():
+    sums = np.random.default_rng(0).normal(size=(500, 10))
+    for fold in 0, 4, 9:
+        changed = sums + 0.1 * (np.arange(10) == fold)
+        others = in_other_folds(changed)[:, fold]
+        assert_array_equal(others, in_other_folds(sums)[:, fold])
+        assert_allclose(others, np.delete(sums, fold, axis=1).sum(axis=1), atol=1e-12)
