@@ -17,7 +17,10 @@ c_args = msvc ? ['/fp:precise'] : [
   '-ffp-contract=off', '-fno-trapping-math', '-fno-math-errno', '-fno-strict-aliasing',
   '-funroll-loops',
 ]
-if cc.get_id() == 'clang-cl'
+if cc.get_id() == 'gcc'
+  # The kernels are one large unit, where GCC would stop inlining exp and log into their loops.
+  c_args += '--param=inline-unit-growth=400'
+elif cc.get_id() == 'clang-cl'
   c_args += '/clang:-ffp-contract=off'
 elif msvc and cc.version().version_compare('<19.30')
   error('Visual Studio 2022 or later is needed: earlier ones fuse arithmetic under /fp:precise.')
