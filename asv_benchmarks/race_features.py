@@ -34,6 +34,9 @@ BAGGING = {"subsample": 0.63, "subsample_freq": 1}
 COMPAT_CASES = {
     "dart": ("LGBMRegressor", {"boosting_type": "dart"}),
     "forest": ("LGBMRegressor", {"boosting_type": "rf", **BAGGING}),
+    "random_thresholds": ("LGBMRegressor", {"extra_trees": True}),
+    "path_smoothing": ("LGBMRegressor", {"path_smooth": 50}),
+    "rows_in_bin": ("LGBMRegressor", {"min_data_in_bin": 100}),
     "xgboost_dart": ("XGBRegressor", {"rate_drop": 0.1}),
     "xgboost_forest": ("XGBRFRegressor", {}),
     "monotone_classes": ("LGBMClassifier", {"monotone_constraints": RISING}),

@@ -94,6 +94,7 @@ def regressors(family, make, losses):
 LIGHTGBM = {"min_child_weight": 0, "verbose": -1}
 XGBOOST = {"min_child_weight": 0, "reg_lambda": 0, "max_depth": 3}
 DART = {"drop_rate": 0.2, "learning_rate": 0.3}
+TAMED = {"random_thresholds": True, "path_smoothing": 10, "min_samples_bin": 5}
 FOREST = {"forest": True, "subsample": 0.7}
 
 REGRESSORS = {
@@ -117,6 +118,7 @@ REGRESSORS = {
             "gamma": {"loss": "gamma"},
         },
     ),
+    **regressors("tamed", partial(fb.HistGradientBoostingRegressor, **TAMED), {"squared": {}}),
     **regressors("dart", partial(fb.HistGradientBoostingRegressor, **DART), {"squared": {}}),
     **regressors(
         "forest",

@@ -14,6 +14,12 @@ FAMILIES = {
         fb.HistGradientBoostingClassifier(max_iter=2, forest=True, parallel_trees=2, subsample=0.6),
         2,
     ),
+    "random trees": (
+        fb.HistGradientBoostingRegressor(
+            max_iter=3, random_thresholds=True, path_smoothing=30, min_samples_bin=150
+        ),
+        0,
+    ),
     "huber": (fb.GradientBoostingRegressor(loss="huber", n_estimators=3), 0),
     "gradient": (fb.GradientBoostingClassifier(n_estimators=4, n_iter_no_change=2), 2),
     "samme": (fb.AdaBoostClassifier(n_estimators=4, max_depth=4, weight_trimming=0.05), 3),

@@ -49,6 +49,12 @@ grow_policy : {"best_first", "depthwise"}, default="best_first"
     Which leaves split first, where `max_leaf_nodes` does not allow all.
 l2_regularization, l1_regularization : float, default=0.0
     Penalties on leaf values.
+path_smoothing : float, default=0.0
+    Pulls each node's value toward its parent's, which counts as so many of its rows.
+random_thresholds : bool, default=False
+    Each node tries one random threshold of each column, as in extremely randomised trees.
+min_samples_bin : int, default=1
+    The fewest training rows in each bin of a numeric column, apart from its highest.
 min_split_gain : float, default=0.0
     A split must gain more than this.
 min_hessian : float or None, default=None
@@ -74,7 +80,7 @@ parallel_trees : int, default=1
     Each stage grows so many trees for each output, each on its own samples, and adds their mean.
 forest : bool, default=False
     Grow a random forest: each stage starts from the first score, and the model is their mean. It
-    needs some sampling, and has no learning rate.
+    needs some sampling or random thresholds, and has no learning rate.
 drop_rate : float, default=0.0
     Above 0, this is DART: each stage is grown without this share of the earlier ones, and then
     shares their place with them.
@@ -124,6 +130,9 @@ class HistGradientBoosting(Booster):
     grow_policy: str = "best_first"
     l2_regularization: float = 0.0
     l1_regularization: float = 0.0
+    path_smoothing: float = 0.0
+    random_thresholds: bool = False
+    min_samples_bin: int = 1
     min_split_gain: float = 0.0
     min_hessian: float | None = None
     max_leaf_value: float | None = None
@@ -158,6 +167,9 @@ class HistGradientBoosting(Booster):
         "grow_policy": [StrOptions({"best_first", "depthwise"})],
         "l2_regularization": [at_least(Real, 0)],
         "l1_regularization": [at_least(Real, 0)],
+        "path_smoothing": [at_least(Real, 0)],
+        "random_thresholds": ["boolean"],
+        "min_samples_bin": [at_least(Integral, 1)],
         "min_split_gain": [at_least(Real, 0)],
         "min_hessian": [at_least(Real, 0), None],
         "max_leaf_value": [above_zero(), None],
@@ -288,6 +300,9 @@ class HistGradientBoosting(Booster):
             min_gain=self.min_split_gain,
             l1=self.l1_regularization,
             l2=self.l2_regularization,
+            path_smoothing=self.path_smoothing,
+            random_thresholds=bool(self.random_thresholds),
+            min_bin_rows=self.min_samples_bin,
             min_level_rows=self.min_samples_category,
             min_group_rows=self.min_samples_category_group,
             level_l2=self.category_l2,
@@ -321,10 +336,11 @@ class HistGradientBoosting(Booster):
     def _check_forest(self) -> None:
         if self.drop_rate:
             raise ValueError("forest=True cannot be combined with drop_rate.")
-        if self.subsample == self.max_features == self.max_features_per_tree == 1:
+        shares = self.subsample, self.max_features, self.max_features_per_tree
+        if min(shares) == 1 and not self.random_thresholds:
             raise ValueError(
-                "forest=True needs subsample, max_features or max_features_per_tree below 1. "
-                "Otherwise all its trees would be the same."
+                "forest=True needs subsample, max_features or max_features_per_tree below 1, or "
+                "random_thresholds. Otherwise all its trees would be the same."
             )
 
     def _attributes(self, model: Model, history: History) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from .. import _kernels as kernels
 from .._data import fingerprint
 from .._data.binning import Bins
 from .._data.edges import Edges
+from .._data.merging import merge_small_bins
 from .._data.schema import Schema
 from .._data.table import Table
 from .._data.targets import Targets
@@ -64,6 +65,8 @@ class TreeLearner:
         self.n_trees = rule.n_trees // self.leaf_width
         if self.leaf_width > 1 and settings.gradient_share < 1:
             raise ValueError("Vector leaves cannot be combined with sampling by gradient.")
+        if self.leaf_width > 1 and settings.path_smoothing:
+            raise ValueError("Vector leaves cannot be combined with path smoothing.")
         limits = settings.limits(targets, rule.gradient_unit)
         apart = self._trees_apart(table.n_cells)
         n_workers = 1 if apart else self.team.max_threads
@@ -72,6 +75,10 @@ class TreeLearner:
             {} if earlier is None else earlier.thresholds,
         )  # fmt: skip
         with training.binned() as binned:
+            if settings.min_bin_rows > 1:
+                least_rows = min(int(settings.min_bin_rows), targets.total_rows)
+                ordered, in_place = schema.native_levels == 0, not table.is_binned
+                binned = merge_small_bins(binned, least_rows, ordered, self.team, in_place)
             self.edges, bins = binned.edges, binned.bins
             self.training_rows = bins, binned.rows
             varies = self.edges.n_bins + binned.has_missing > 2

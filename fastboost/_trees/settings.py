@@ -21,6 +21,7 @@ class TreeSettings:
     max_bins: int = 255
     criterion: str = "least_squares"
     bin_sample_rows: int | None = None  # from which the edges are found
+    min_bin_rows: int = 1
     max_leaf_nodes: int | None = None
     max_depth: int | None = None
     level_by_level: bool = False  # else best first, where max_leaf_nodes binds
@@ -32,6 +33,8 @@ class TreeSettings:
     min_impurity_decrease: float = 0.0
     l1: float = 0.0
     l2: float = 0.0
+    path_smoothing: float = 0.0  # a node's value counts as so many rows in its children's
+    random_thresholds: bool = False
     ccp_alpha: float = 0.0
     gradient_share: float = 1.0  # of the rows, sampled by their gradients, that shape a tree
     node_column_share: float = 1.0
@@ -89,6 +92,8 @@ class TreeSettings:
             "min_gain_per_weight": self.impurity(self.min_impurity_decrease, gradient_unit),
             "l1": self.l1 / weight_unit / gradient_unit,
             "l2": self.l2 / weight_unit,
+            "smoothing": self.path_smoothing,
+            "random_cuts": self.random_thresholds,
             "level_share": self.level_column_share,
             "column_share": self.node_column_share,
             "split_without_gain": self.split_without_gain,

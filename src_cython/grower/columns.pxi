@@ -61,6 +61,10 @@ cdef int64_t draw_columns(
     return size
 
 
+cdef inline uint64_t seed_of(const GrowingTree* tree, const Leaf* leaf) noexcept nogil:
+    return mix(tree.seed, 2 * (leaf.parent + 1) + leaf.side)
+
+
 cdef void allow_columns(const GrowingTree* tree, const Leaf* leaf, uint8_t* allowed) noexcept nogil:
     """Sample the tree's columns for the leaf's depth, and then those that its path permits."""
     cdef const Fit* fit = tree.fit
@@ -75,6 +79,6 @@ cdef void allow_columns(const GrowingTree* tree, const Leaf* leaf, uint8_t* allo
         columns[n_permitted] = columns[i]
         n_permitted += allowed[columns[i]] != 0
     memset(allowed, 0, fit.n_columns)
-    seed = mix(tree.seed, 2 * (leaf.parent + 1) + leaf.side)
+    seed = seed_of(tree, leaf)
     for i in range(draw_columns(columns, n_permitted, fit.limits.column_share, fit.column_weights, seed)):
         allowed[columns[i]] = True

@@ -23,7 +23,8 @@ cdef void scale_limits(GrowingTree* tree) noexcept nogil:
     tree.scorer = Scorer(
         layout, limits.criterion, limits.min_leaf_rows,
         max(limits.min_weight * q.hessian_scale, limits.min_weight_share * weight),
-        limits.l1 * q.gradient_scale, limits.l2 * q.hessian_scale, levels, tree.fit.monotone)
+        limits.l1 * q.gradient_scale, limits.l2 * q.hessian_scale, levels, tree.fit.monotone,
+        limits.smoothing, limits.random_cuts)
     tree.gain_unit = 1 / q.hessian_scale if layout.n_classes else (
         q.hessian_scale / q.gradient_scale / q.gradient_scale)
     tree.min_gain = max(
@@ -49,22 +50,25 @@ cdef int plant_root(GrowingTree* tree) noexcept nogil:
     for channel in range(layout.n_channels):
         totals[channel] = histogram_of(tree, 0)[channel * layout.n_cells + feature.cell + feature.n_bins - 1]
     scale_limits(tree)
+    if tree.scorer.smoothing > 0:
+        root.value = leaf_value(
+            totals[GRADIENT], totals[HESSIAN] + tree.scorer.l2, tree.scorer.l1, root.low, root.high)
     if can_split(tree, 0):
         find_splits(tree, &search)
     settle(tree, 0)
     return GROWN
 
 
-cdef void bound_children(GrowingTree* tree, int64_t left, int64_t right, int64_t direction) noexcept nogil:
-    """Under a monotone split, no leaf may later cross the midpoint of its two values."""
+cdef void value_children(GrowingTree* tree, int64_t left, int64_t right, int64_t direction) noexcept nogil:
+    """Set their values. Under a monotone split, no leaf may later cross the midpoint of the two."""
     cdef Leaf* leaves = tree.memory.leaves
-    cdef const double* a = totals_of(tree, left)
-    cdef const double* b = totals_of(tree, right)
-    cdef double l1 = tree.scorer.l1, l2 = tree.scorer.l2, low = leaves[left].low, high = leaves[left].high
-    cdef double middle = (leaf_value(a[GRADIENT], a[HESSIAN] + l2, l1, low, high)
-                          + leaf_value(b[GRADIENT], b[HESSIAN] + l2, l1, low, high)) / 2
-    leaves[left if direction > 0 else right].high = middle
-    leaves[right if direction > 0 else left].low = middle
+    cdef double parent = leaves[left].value, low = leaves[left].low, high = leaves[left].high
+    leaves[left].value = value_below(&tree.scorer, totals_of(tree, left), parent, low, high)
+    leaves[right].value = value_below(&tree.scorer, totals_of(tree, right), parent, low, high)
+    cdef double middle = (leaves[left].value + leaves[right].value) / 2
+    if direction:
+        leaves[left if direction > 0 else right].high = middle
+        leaves[right if direction > 0 else left].low = middle
 
 
 cdef int64_t record_split(GrowingTree* tree, int64_t left) noexcept nogil:
@@ -94,8 +98,8 @@ cdef int64_t record_split(GrowingTree* tree, int64_t left) noexcept nogil:
         totals[i] = totals[n_channels + i]
     if tree.fit.layout.leaf_width > 1:
         bound_outputs(tree, left, right, feature.monotone if split.threshold > 0 else 0)
-    elif feature.monotone and split.threshold > 0:
-        bound_children(tree, left, right, feature.monotone)
+    elif feature.monotone or tree.scorer.smoothing > 0:
+        value_children(tree, left, right, feature.monotone if split.threshold > 0 else 0)
     return right
 
 

@@ -40,6 +40,8 @@ cdef struct Limits:
     double l1
     double l2
     double level_l2
+    double smoothing
+    bint random_cuts
     double level_share  # each depth samples this share of the tree's columns
     double column_share  # each node samples this share of its depth's columns
     bint split_without_gain  # as CART does, to get past symmetric targets such as XOR
@@ -80,6 +82,7 @@ cdef struct Leaf:
     int64_t slot  # where its histogram lies in the pool, or -1 if it has none
     double low  # monotonic constraints keep its value between these two
     double high
+    double value  # kept only for constraints and smoothing
     double priority
 
 cdef struct Ancestor:

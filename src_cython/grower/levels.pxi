@@ -11,7 +11,7 @@
 #
 # So a cut competes with other features by (sqrt(gain) - sqrt(chance))^2.
 #
-# Uses base/common, forest/tree, grower/layout, grower/split.
+# Uses base/common, forest/tree, grower/layout, grower/split, grower/random_cuts.
 
 cdef enum:
     FREE_LEVELS = 16  # that do not count toward L, so that a few levels are split by their exact gain
@@ -250,6 +250,8 @@ cdef void scan_order(Scan* scan, const Levels* levels, int64_t channel, int step
     score_cells(scan, ordered, scan.room, n, 0)
     if scan.scorer.levels.min_group_rows > 1:
         forbid_small_groups(scan, ordered, n)
+    if scan.scorer.random_cuts:
+        forbid_all_but_one(scan, levels.feature, n)
     if levels.n > FREE_LEVELS and best_scored(scan, n, &gain) >= 0:
         discount_chance(scan, ordered, n, levels.n, channel)
     cdef int64_t last = best_scored(scan, n, &gain)
@@ -262,6 +264,8 @@ cdef void scan_one_hot(Scan* scan, int64_t f) noexcept nogil:
     cdef Levels levels = list_levels(scan, f, 1)
     cdef double gain
     score_cells(scan, levels.sums, scan.room, levels.n, 0)
+    if scan.scorer.random_cuts:
+        forbid_all_but_one(scan, f, levels.n)
     cdef int64_t best = best_scored(scan, levels.n, &gain)
     if propose(scan, gain, f, best, False):
         levels.order[0] = best

@@ -1,8 +1,8 @@
 # Building a leaf's histogram and finding its best split, with the work spread over the team.
 # The job of each task here is a Search.
 #
-# Uses base/common, forest/tree, grower/layout, grower/histogram, grower/split, grower/levels,
-# grower/growth, grower/shards, grower/outputs, grower/columns.
+# Uses base/common, forest/tree, grower/layout, grower/histogram, grower/split, grower/random_cuts,
+# grower/levels, grower/growth, grower/shards, grower/outputs, grower/columns.
 
 
 cdef inline double* partial_of(const GrowingTree* tree, int64_t leaf, int64_t row_group) noexcept nogil:
@@ -65,7 +65,7 @@ cdef inline void merge_run(const GrowingTree* tree, const Search* search, const 
 cdef void scan_run(Scan* scan, const Run* run, const uint8_t* allowed) noexcept nogil:
     """`allowed` has a flag for each column, or is NULL to allow all."""
     cdef const Feature* features = scan.scorer.layout.features
-    cdef int64_t first = run.first, stop
+    cdef int64_t f, first = run.first, stop
     while first < run.stop:
         stop = run.stop
         if allowed != NULL:
@@ -75,6 +75,9 @@ cdef void scan_run(Scan* scan, const Run* run, const uint8_t* allowed) noexcept 
         if allowed == NULL or allowed[features[first].column]:
             if features[first].categorical:
                 scan_levels(scan, first)
+            elif scan.scorer.random_cuts:
+                for f in range(first, stop):
+                    scan_random_threshold(scan, f)
             else:
                 scan_ordered(scan, first, stop, run.has_missing)
         first = stop
@@ -193,10 +196,15 @@ cdef void start_scan(
         start_level_search(scan, level_scratch)
         scan.histogram, scan.totals = histogram_of(tree, leaf), totals_of(tree, leaf)
         scan.low, scan.high = tree.memory.leaves[leaf].low, tree.memory.leaves[leaf].high
+        scan.value, scan.seed = tree.memory.leaves[leaf].value, ~seed_of(tree, tree.memory.leaves + leaf)
         scan.weight = weight_of(&tree.fit.layout, scan.totals)
         if tree.fit.layout.leaf_width > 1:
             scan.output_bounds = bounds_of(tree, leaf)
             scan.score = vector_score(scan)
+        elif tree.scorer.smoothing > 0:  # what a split that parts off no rows would score
+            scan.score = value_score(
+                shrink(scan.totals[GRADIENT], tree.scorer.l1), scan.weight + tree.scorer.l2, 0,
+                value_below(&tree.scorer, scan.totals, scan.value, scan.low, scan.high))
         else:
             scan.score = node_score(&tree.scorer, scan.totals, scan.low, scan.high)
 

@@ -33,6 +33,8 @@ cdef struct Scorer:
     double l2
     LevelLimits levels
     bint bounded  # whether leaf values can meet a monotone constraint's bounds
+    double smoothing  # a node's value counts as so many rows in its children's
+    bint random_cuts
 
 cdef struct Candidate:
     double gain  # -1 if there is none
@@ -57,6 +59,8 @@ cdef struct Scan:
     const double* totals
     double weight  # of the node
     double score  # of the node unsplit
+    double value  # its own, under smoothing
+    uint64_t seed  # for random cuts
     double low  # bounds on leaf values
     double high
     const Bounds* output_bounds  # in their place, with vector leaves
@@ -80,6 +84,22 @@ cdef inline double leaf_value(double g, double h, double l1, double low, double 
 
 cdef inline double value_score(double g, double h, double l1, double value) noexcept nogil:
     return -(2 * (g * value + l1 * fabs(value)) + h * value * value)
+
+
+cdef inline double smoothed_value(
+    double g, double h, double l1, double rows, double parent, double smoothing
+) noexcept nogil:
+    return (parent * smoothing * h - shrink(g, l1) * rows) / (h * (rows + smoothing))
+
+
+cdef double value_below(
+    const Scorer* s, const double* totals, double parent, double low, double high
+) noexcept nogil:
+    """The value of a node whose parent has this one."""
+    cdef double g = totals[GRADIENT], h = totals[HESSIAN] + s.l2
+    if s.smoothing > 0:
+        return clip(smoothed_value(g, h, s.l1, totals[COUNT], parent, s.smoothing), low, high)
+    return leaf_value(g, h, s.l1, low, high)
 
 
 cdef double weight_of(const Layout* layout, const double* totals) noexcept nogil:
@@ -118,8 +138,17 @@ cdef inline void gradient_scores(
     cdef const double* gradients = sums + GRADIENT * stride
     cdef double l1 = scan.scorer.l1, l2 = scan.scorer.l2, low = scan.low, high = scan.high
     cdef double g = scan.totals[GRADIENT], h = scan.weight, sign = monotone
+    cdef double rows = scan.totals[COUNT], parent = scan.value, smoothing = scan.scorer.smoothing
     cdef double gl, gr, hl, hr, vl, vr, score
     cdef int64_t i
+    if smoothing > 0:  # l1 then only shrinks the gradients, as in LightGBM
+        for i in range(n):
+            gl, gr, hl, hr = gradients[i], g - gradients[i], hessians[i] + l2, h - hessians[i] + l2
+            vl = clip(smoothed_value(gl, hl, l1, sums[i], parent, smoothing), low, high)
+            vr = clip(smoothed_value(gr, hr, l1, rows - sums[i], parent, smoothing), low, high)
+            score = value_score(shrink(gl, l1), hl, 0, vl) + value_score(shrink(gr, l1), hr, 0, vr)
+            out[i] = -INFINITY if sign * (vr - vl) < 0 else score
+        return
     if not scan.scorer.bounded:
         for i in range(n):
             gl, gr = gradients[i], g - gradients[i]
@@ -346,7 +375,7 @@ cdef inline double in_bin(const double* sums, int64_t bin) noexcept nogil:
 cdef inline bint may_beat(const Scan* scan, int64_t cell, int64_t n, bint missing_left) noexcept nogil:
     """False only if no threshold among n cells matches the best so far. Most runs end here.
 
-    Penalties on values and bounds only lower a score, so they can be left out.
+    Penalties on values, smoothing and bounds only lower a score, so they can be left out.
     """
     if scan.scorer.criterion != LEAST_SQUARES or scan.best.gain < 0 or scan.scorer.layout.leaf_width > 1:
         return True

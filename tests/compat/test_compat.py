@@ -55,7 +55,9 @@ def test_scikit_learn_checks(estimator, check):
 
 def test_names_map_onto_our_parameters():
     ours = fastboost.HistGradientBoostingRegressor(max_iter=9, max_leaf_nodes=5, min_samples_leaf=7)
-    aliased = LGBMRegressor(num_boost_round=9, num_leaves=5, min_data=7).fit(X, y)
+    aliased = LGBMRegressor(num_boost_round=9, num_leaves=5, min_data=7, min_data_in_bin=1).fit(
+        X, y
+    )
     assert_array_equal(aliased.predict(X), ours.fit(X, y).predict(X))
     ours.set_params(learning_rate=0.2, l2_regularization=1, min_samples_leaf=1, min_hessian=1)
     aliased = XGBRegressor(n_estimators=9, eta=0.2, max_leaves=5, grow_policy="lossguide")

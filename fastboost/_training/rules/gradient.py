@@ -14,6 +14,7 @@ from ..._objectives.classification import LogLoss, error_rate
 from ..._parallel.threads import Team
 from ..._trees.monotone import enforce_monotone
 from ..._trees.settings import TreeSettings
+from ..._trees.smoothing import smoothed_values
 from ..history import History
 from ..plan import Plan
 from .adaboost import heavy_rows
@@ -123,17 +124,25 @@ class NewtonRule(LossRule):
             self.stats[k, :, 0] = 0  # so that its tree finds no split
         return mask
 
+    def _steps(self, totals: np.ndarray) -> np.ndarray:
+        """The penalised Newton step of each row of totals."""
+        trees, unit, gradients = self.plan.trees, self.targets.weight_unit, totals[:, 2]
+        if trees.l1:
+            gradients = gradients - np.clip(gradients, -trees.l1 / unit, trees.l1 / unit)
+        return -gradients / np.maximum(totals[:, 1] + trees.l2 / unit, 1e-300)
+
     def set_leaves(self, stage: Stage) -> bool:
         trees, unit = self.plan.trees, self.targets.weight_unit
         weights = stage.totals[:, 1] + trees.l2 / unit
         takes_newton_steps = self.newton and self.loss.has_curvature
-        if takes_newton_steps:
-            gradients = stage.totals[:, 2]
-            if trees.l1:
-                gradients = gradients - np.clip(gradients, -trees.l1 / unit, trees.l1 / unit)
-            values = -gradients / np.maximum(weights, 1e-300)
-        else:
+        largest = self.plan.max_leaf_value or self.loss.max_leaf_value
+        if not takes_newton_steps:
             values = self.line_search(stage)
+        elif trees.path_smoothing:
+            bounded = lambda totals: np.clip(self._steps(totals), -largest, largest)  # noqa: E731
+            values = smoothed_values(stage.forest, stage.totals, bounded, trees.path_smoothing)
+        else:
+            values = self._steps(stage.totals)
         if (lowest := self.lowest_steps(stage)) is not None:
             lowest /= self.learning_rate
             if self._refuses(stage, values * values * weights, values < lowest):
@@ -141,7 +150,6 @@ class NewtonRule(LossRule):
             values = np.maximum(values, lowest)
         if trees.monotone is not None:
             enforce_monotone(stage.forest, values, weights, trees.monotone)
-        largest = self.plan.max_leaf_value or self.loss.max_leaf_value
         stage.scale = rate = self.learning_rate
         step = min(self.max_step, rate * largest)
         stage.forest.values[:] = np.minimum(np.maximum(rate * values, -step), step)

@@ -25,6 +25,7 @@ ALIASES = alias_table("""
     early_stopping_round early_stopping early_stopping_rounds n_iter_no_change;
     enable_bundle bundle is_enable_bundle;
     eval_at map_at map_eval_at ndcg_at ndcg_eval_at;
+    extra_trees extra_tree;
     feature_fraction colsample_bytree sub_feature;
     feature_fraction_bynode colsample_bynode sub_feature_bynode;
     histogram_pool_size hist_pool_size;
@@ -65,15 +66,12 @@ HARMLESS = """
 """.split()  # noqa: SIM905
 ONLY_DEFAULTS = {
     "bagging_by_query": False,
-    "extra_trees": False,
     "lambdarank_norm": True,
     "linear_lambda": 0,
     "linear_tree": False,
-    "min_data_in_bin": 3,
     "monotone_constraints_method": "basic",
     "monotone_penalty": 0,
     "neg_bagging_fraction": 1,
-    "path_smooth": 0,
     "pos_bagging_fraction": 1,
     "reg_sqrt": False,
     "sigmoid": 1,
@@ -99,6 +97,8 @@ def make_recipe(options: Options, objective: Goal, reader: Reader, categorical: 
     monotone = options.get("monotone_constraints")
     boosting = options.choice("boosting", "gbdt", "gbrt", "goss", "dart", "rf", "random_forest")
     dropout = _dropout(options) if boosting == "dart" else None
+    random_thresholds = options.flag("extra_trees", False)
+    seeds = [*SEEDS, *["drop_seed"] * (dropout is not None), *["extra_seed"] * random_thresholds]
     params = {
         "max_leaf_nodes": options.integer("num_leaves", 31, 2),
         "max_depth": max(0, options.integer("max_depth", -1, -math.inf)) or None,
@@ -111,6 +111,9 @@ def make_recipe(options: Options, objective: Goal, reader: Reader, categorical: 
         "min_samples_category": max(1, math.ceil(options.number("cat_smooth", 10))),
         "min_samples_category_group": options.integer("min_data_per_group", 100, 1),
         "category_l2": options.number("cat_l2", 10),
+        "path_smoothing": options.number("path_smooth", 0),
+        "random_thresholds": random_thresholds,
+        "min_samples_bin": options.integer("min_data_in_bin", 3, 1),
         "max_features_per_tree": per_tree / n_columns,
         "max_features": per_node / per_tree,
         "max_bins": options.integer("max_bin", 255, 2, 65535),
@@ -118,7 +121,7 @@ def make_recipe(options: Options, objective: Goal, reader: Reader, categorical: 
         "interaction_cst": _interactions(options, n_columns),
         "categorical_features": _categorical(options, categorical, reader.names),
         "n_jobs": options.integer("num_threads", 0, -math.inf) or None,
-        "random_state": options.seed(*SEEDS, *["drop_seed"] * (dropout is not None)),
+        "random_state": options.seed(*seeds),
     }
     settings = {
         "bin_sample_rows": options.integer("bin_construct_sample_cnt", 200_000, 1),
