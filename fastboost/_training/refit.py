@@ -19,7 +19,7 @@ def refit_leaves(plan: Plan, rows: RowSet, model: Model, decay: float) -> Model:
     """Each leaf keeps a share `decay` of its value, and takes the rest from these rows.
 
     The trees are taken in order, each at the scores that the refitted ones before it give. A leaf
-    that no row reaches has nothing to correct, so its new part is zero.
+    that no row reaches has nothing to correct, so its own step is zero.
     """
     trees, targets = model.trees.without_drops(), rows.targets
     plan = replace(plan, subsample=1.0, curvature=1.0, tracks_loss=False)
@@ -57,6 +57,8 @@ def refit_leaves(plan: Plan, rows: RowSet, model: Model, decay: float) -> Model:
 
 
 def _set_leaves(rule: ParallelRule, stage: Stage) -> None:
+    counts = [np.bincount(x, minlength=stage.n_leaves(k)) for k, x in enumerate(stage.leaves)]
+    stage.totals[:, 0] = rule.team.shards.sum(np.concatenate(counts))
     rule.choose_rows(seed=0)  # which takes them all, but may adapt the loss to them
     rule.sum_by_leaf(stage, rule.stats)
     if not rule.set_leaves(stage) and rule.fall_back(stage):

@@ -15,6 +15,7 @@ from sklearn.metrics import log_loss, mean_squared_error
 import fastboost as fb
 from fastboost import _kernels as kernels
 from fastboost._training.dropout import Dropout
+from fastboost._training.rules.ensembles import ParallelRule
 
 Regressor, Classifier = fb.HistGradientBoostingRegressor, fb.HistGradientBoostingClassifier
 SMALL = {"max_depth": 2, "min_samples_leaf": 10, "random_state": 0, "n_jobs": 1}
@@ -200,6 +201,35 @@ def test_other_losses_learn_and_stay_monotone(mode, loss):
     assert model.fit(X, y).score(X, y) > 0.2
     steps = [model.predict(np.c_[np.full(300, x), X[:, 1:]]) for x in np.linspace(-2, 2, 6)]
     assert all((high >= low).all() for low, high in pairwise(steps))
+
+
+@each_mode
+def test_a_tree_that_is_grown_again_leaves_the_next_its_own_gradients(mode, monkeypatch):
+    """Runs of zeros make the Poisson loss refuse trees, and zero some gradients for another try."""
+    X = reference.table("positive")[0]
+    advance, seen = ParallelRule.advance, []
+
+    def checked(rule, stage):
+        seen.append(rule._fell_back)
+        advance(rule, stage)
+        assert_array_equal(rule.stats * [rule.gradient_unit, 1], rule.gradients_at(rule.raw))
+
+    monkeypatch.setattr(ParallelRule, "advance", checked)
+    model = Regressor("poisson", max_iter=40, **MODES[mode] | SMALL | {"learning_rate": 1})
+    model.fit(X, np.where(X[:, 0] > 0, 3.0, 0))
+    assert any(seen) == (mode != "forest")
+
+
+@each_mode
+@pytest.mark.parametrize("options", [{}, {"loss": "aft", "aft_distribution": "logistic"}], ids=str)
+def test_survival_models(mode, options):
+    X, times, _ = reference.table("positive")
+    y = np.rec.fromarrays([X[:, 3] < 1, times], names="seen,time")
+    model = fb.HistGradientBoostingSurvival(max_iter=6, **MODES[mode], **SMALL, **options)
+    expected = model.fit(X, y).predict_survival(X, [1, 2])
+    assert model.score(X, y) > 0.65
+    model.set_params(max_iter=3).fit(X, y).set_params(max_iter=6, warm_start=True).fit(X, y)
+    assert_array_equal(model.predict_survival(X, [1, 2]), expected)
 
 
 @pytest.mark.parametrize("mode", ["dart", "forest"])

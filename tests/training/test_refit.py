@@ -44,6 +44,7 @@ OPTIONS = [
     {"loss": "quantile", "quantile": [0.2, 0.7]},
     {"loss": "poisson", "l1_regularization": 0.1},
     {"loss": Squared()},
+    {"path_smoothing": 3},
     {"parallel_trees": 2, "max_features": 0.5},
     {"forest": True, "max_features": 0.5, "loss": "gamma"},
 ]
@@ -78,6 +79,19 @@ def test_a_ranker_and_any_number_of_threads():
     )
     assert_array_equal(one.predict(X), three.predict(X))
     assert one.score(X, 2 - y, qid) > model.score(X, 2 - y, qid) + 0.2
+
+
+@pytest.mark.parametrize("options", [{}, {"loss": "aft"}], ids=["cox", "aft"])
+def test_survival_curves_follow_the_new_rows(options):
+    X, times, _ = reference.table("positive")
+    spread = times ** np.random.default_rng(0).uniform(0, 6, len(X))
+    old, new = (np.rec.fromarrays([times > 0, t], names="seen,time") for t in (times, spread))
+    model = fb.HistGradientBoostingSurvival(**SMALL, **options).fit(X, old)
+    late = np.quantile(spread, 0.9)
+    assert model.predict_survival(X, late).mean() < 0.03
+    assert model.refit_leaves(X, new).predict_survival(X, late).mean() == pytest.approx(
+        0.1, abs=0.05
+    )
 
 
 def test_bad_input_is_named():

@@ -1,6 +1,7 @@
 """Newton boosting whose trees are grown at other scores than the model's: forests and DART."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -41,6 +42,8 @@ class ParallelRule(NewtonRule):
     Those scores are `raw`. The model's own are `scores`.
     """
 
+    _fell_back = False  # which leaves other statistics behind than the next trees need
+
     def start(self, raw: np.ndarray) -> None:
         self.scores, self.raw = raw, np.empty_like(raw)
 
@@ -55,11 +58,15 @@ class ParallelRule(NewtonRule):
         stage.scale *= self.share
         return accepted
 
+    def fall_back(self, stage: Stage) -> bool:
+        self._fell_back = True
+        return super().fall_back(stage)
+
     def advance(self, stage: Stage) -> None:
         sums = self.loss.row_pass(self.targets, self.scores, stage, with_loss=self.plan.tracks_loss)
         self.report(stage, sums)
-        if not self.newton or self.stage_loss is not self.loss:
-            self.newton, self.stage_loss = True, self.loss
+        if self._fell_back or self.stage_loss is not self.loss:
+            self.newton, self.stage_loss, self._fell_back = True, self.loss, False
             self.row_pass(None)
 
 
@@ -100,7 +107,7 @@ class AveragingRule(ParallelRule):
             for step in range(FOREST_STEPS):
                 if step:
                     NewtonRule.set_leaves(self, stage)
-                    self.loss.row_pass(
+                    copy(self.loss).row_pass(  # a loss may adapt to the scores that it sees
                         self.targets, self.raw.copy(), stage,
                         stats=stats, newton=True, gradient_unit=self.gradient_unit,
                     )  # fmt: skip
