@@ -52,6 +52,9 @@ def targets(y):
         "three": np.array(["low", "mid", "high"])[three],
         "objects": np.array(["low", "mid", "high"], object)[three],
         "grades": three,
+        "times": np.rec.fromarrays(
+            [y < 3, np.exp(np.minimum(y, 3)).round(1) + 1], names="seen,time"
+        ),
         "labels": np.column_stack([y > 0, y > 1, y > 3]).astype(np.int8),
     }
 
@@ -100,6 +103,11 @@ def _kinds():
         "hist_labels": (classifier(**hist), "labels"),
         "hist_dart": (classifier(drop_rate=0.6, skip_drop=0.0, **hist), "three"),
         "hist_forest": (regressor(forest=True, parallel_trees=2, subsample=0.7, **hist), "numbers"),
+        "cox": (fb.HistGradientBoostingSurvival(**hist), "times"),
+        "aft": (
+            fb.HistGradientBoostingSurvival("aft", aft_distribution="extreme", **hist),
+            "times",
+        ),
         "ranker": (fb.HistGradientBoostingRanker(label_gain=np.array([0, 1, 4]), **hist), "grades"),
     }
 

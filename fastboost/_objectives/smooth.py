@@ -129,12 +129,16 @@ class SquaredLogError(SmoothLoss):
     kind = kernels.LossKind.SQUARED_LOG
 
     def bind(self, targets: Targets) -> Self:
-        if targets.extremes()[0] <= -1:
-            raise ValueError("The squared log error needs y above -1.")
+        low, high = targets.extremes()
+        if low <= -1 or high >= 1e15:  # where single precision still holds the Hessians
+            raise ValueError("The squared log error needs y above -1, and below 1e15.")
         return super().bind(targets)
 
     def gradient_unit(self, targets: Targets) -> float:
         return 1.0
+
+    def hessian_unit(self, targets: Targets) -> float:
+        return max(targets.extremes()[1], 1.0) ** -2
 
     def _cannot_overshoot(self, stage: Stage) -> bool:
         return False

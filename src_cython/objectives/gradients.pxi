@@ -168,7 +168,7 @@ cdef void pointwise(
         for i in range(n):
             a = max(raw[i] + 1, 1e-6)
             r, b = log(a / (y[i] + 1)), 1 / a
-            out.loss[i], out.gradient[i], out.hessian[i] = r * r / 2, r * b, max((1 - r) * b * b, 1e-6)
+            out.loss[i], out.gradient[i], out.hessian[i] = r * r / 2, r * b, max(1 - r, 1e-6) * b * b
     elif kind == EXPECTILE:
         for i in range(n):
             r = raw[i] - y[i]

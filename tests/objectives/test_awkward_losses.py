@@ -261,6 +261,13 @@ def test_so_are_the_named_losses_whose_hessians_vanish(loss, unit):
     assert model.score(X_NEW, unit * (5 + X_NEW[:, 0])) > 0.9
 
 
+@pytest.mark.parametrize("unit", [1, 1e6, 1e13])
+def test_the_squared_log_error_is_learned_at_any_scale(unit):
+    model = Regressor("squared_log_error", max_iter=40, learning_rate=0.3)
+    predictions = model.fit(X, unit * np.exp(X[:, 0])).predict(X_NEW)
+    assert np.abs(np.log(predictions / unit) - X_NEW[:, 0]).mean() < 0.05
+
+
 class LogLoss:
     def loss(self, y, raw):
         return np.logaddexp(0, raw) - y * raw

@@ -44,8 +44,8 @@ DEFINITIONS = {
 HESSIANS = {
     "clipped_huber": lambda y, raw: 1,
     "hinge": lambda y, raw: (2 * y - 1) * raw < 1,
-    "squared_log_error": lambda y, raw: np.maximum(
-        (1 - np.log((1 + raw) / (1 + y))) / (1 + raw) ** 2, 1e-6
+    "squared_log_error": lambda y, raw: (
+        np.maximum(1 - np.log((1 + raw) / (1 + y)), 1e-6) / (1 + raw) ** 2
     ),
 }
 
@@ -146,7 +146,12 @@ def test_an_output_with_gaps_is_learned_from_the_rows_that_have_it(loss):
 
 
 @pytest.mark.parametrize(
-    ("loss", "y"), [("cross_entropy", SHARES + 0.5), ("squared_log_error", SHARES - 1.5)]
+    ("loss", "y"),
+    [
+        ("cross_entropy", SHARES + 0.5),
+        ("squared_log_error", SHARES - 1.5),
+        ("squared_log_error", SHARES * 2e15),
+    ],
 )
 def test_targets_outside_a_loss_s_range_are_refused(loss, y):
     with pytest.raises(ValueError, match="needs y"):
