@@ -180,7 +180,10 @@ def _is_blank(level: Level | None) -> bool:
 
 
 def _sorted(levels: Iterable[Level]) -> list[Level]:
-    return sorted(levels, key=lambda level: (isinstance(level, str), level))
+    """Numbers first, then text."""
+    listed = list(levels)
+    numbers = sorted(level for level in listed if not isinstance(level, str))
+    return [*numbers, *sorted(level for level in listed if isinstance(level, str))]
 
 
 def _count_levels(

@@ -3,6 +3,7 @@
 import unicodedata
 from dataclasses import replace
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -45,8 +46,8 @@ def merge_spellings(column: Column) -> tuple[Column, list[str]]:
         shortest = LevelIndex(list(words)).by_form
         merged = {word: words[shortest[form]] for word, form in zip(words, forms, strict=True)}
     # Batches may hold the same fraction as a float32 and as a float64.
-    known = set(numbers)
-    for number in numbers:
+    known = {number for number in numbers if isinstance(number, float)}
+    for number in known:
         single = _single(number)
         if single != number and single in known and float(str(np.float32(single))) == number:
             merged[single] = number
@@ -109,8 +110,7 @@ class LevelIndex:
     def match(self, column: Column) -> np.ndarray:
         """For each of a column's levels and then for none, its number here, or -1 if unknown."""
         assert column.levels is not None
-        number = self._exact.get
-        numbers = np.array([*(number(level, -1) for level in column.levels), -1], np.int32)
+        numbers = np.array([*map(self._exact.get, column.levels, repeat(-1)), -1], np.int32)
         for code in np.flatnonzero(numbers[:-1] < 0).tolist() if self.levels else ():
             if (level := column.levels[code]) is not None:
                 numbers[code] = self._respelled(level)
