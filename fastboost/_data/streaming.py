@@ -76,9 +76,8 @@ class BatchReader:
         self._survey(categorical, max_bins, reference)
         table = self.table
         finder = EdgeFinder(table.kinds[table.numeric], max_bins, self.team)
-        self._weighted = None  # the rows that have a say in the edges, if not all
-        if self.weights is not None and not self.weights.all():
-            self._weighted = np.flatnonzero(self.weights)
+        self._has_say = self._rows_with_a_say()
+        self._weighted = None if self._has_say is None else np.flatnonzero(self._has_say)
         thresholds = reference.thresholds if isinstance(reference, ModelReference) else {}
         if isinstance(reference, BinnedTable):
             table.edges, table.finer_edges = reference.edges, reference.finer_edges
@@ -99,6 +98,13 @@ class BatchReader:
                 bins.revise(table.edges, finder.regions, self._found, self.team.n_threads)
                 return
         self.bin(table.finer_edges or table.edges, finder.regions[:0])
+
+    def _rows_with_a_say(self) -> np.ndarray | None:
+        """A mask of those that shape the edges, if not all do. They need a weight and a target."""
+        mask = np.ones(self.table.n_rows, bool) if self.weights is None else self.weights > 0
+        if self.y is not None and self.y.ndim == 2 and self.y.dtype.kind == "f":
+            mask &= ~np.isnan(self.y).all(axis=1)
+        return None if mask.all() else mask
 
     def _survey(self, categorical: Any, max_bins: int, reference: Reference) -> None:
         sizes, targets, weights, offsets = [], [], [], []
@@ -213,8 +219,8 @@ class BatchReader:
             batch_findings = bins.fill(features, edges, n_threads)
             found.append(bins.collect(features, regions, n_threads))
             found[-1]["position"] += start
-            if self.weights is not None:
-                found[-1]["count"] = self.weights[found[-1]["position"]] > 0
+            if self._has_say is not None:
+                found[-1]["count"] = self._has_say[found[-1]["position"]]
             for j, codes in bins.dense.items():
                 table.codes[j, start : start + bins.n_rows] = codes
             if self._weighted is not None and edges.values is not None:

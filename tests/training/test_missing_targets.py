@@ -173,3 +173,11 @@ def test_the_means_of_levels_skip_the_gaps():
     excess = pd.Series(Y[:, 1] - np.nanmean(Y[:, 1])).groupby(levels)
     means = model._model.trees.schema.categories[0].features[-1].values
     assert_allclose(means, excess.sum() / (excess.count() + PRIOR_ROWS), atol=1e-9)
+
+
+def test_rows_without_a_target_do_not_shape_the_bins_of_a_dataset():
+    _, Y, _ = table()
+    X = np.random.default_rng(1).normal(size=(len(Y), 2))
+    Y[X[:, 0] > 0] = np.nan
+    model = Regressor(max_iter=3, max_bins=16)
+    assert_array_equal(model.fit(fb.Dataset(X, Y, max_bins=16))._raw(X), model.fit(X, Y)._raw(X))
