@@ -97,8 +97,7 @@ class Trainer:
         if earlier is not None:
             self._check_earlier(earlier)
         self._baseline = self._first_score(rows)
-        if self._encodes_gradients():
-            rows.targets.first_gradients = self.rule.gradients_at(self.first_raw(rows))
+        self._lend_first_gradients(rows)
         of_targets = fingerprint.of_targets(rows.targets)
         same_targets = of_targets == history.fingerprints.get("targets")
         self._learner = self._make_learner(rows, held, same_targets)
@@ -206,6 +205,7 @@ class Trainer:
     def _training_raw(self, ensemble: Ensemble) -> np.ndarray:
         rows, n_threads = self.train.rows, self.team.n_threads
         raw, stages = self.first_raw(rows), range(ensemble.n_stages)
+        self._lend_first_gradients(rows)
         prepared = ensemble.prepare(rows.table, n_threads, rows.chosen, rows.targets)
         ensemble.add_stages(prepared, stages, raw, n_threads)
         return raw
@@ -233,11 +233,12 @@ class Trainer:
         if isinstance(earlier.ensemble, TreeEnsemble) != (self.plan.base_learner is None):
             raise ValueError("With warm_start, the base learner cannot change to or from a tree.")
 
-    def _encodes_gradients(self) -> bool:
-        """Whether any means of levels come from the first gradients. An earlier fit's still do."""
+    def _lend_first_gradients(self, rows: RowSet) -> None:
+        """To the targets, if any means of levels come from them. An earlier fit's still do."""
         earlier = self._earlier
         columns = earlier.schema.categories.values() if isinstance(earlier, TreeEnsemble) else ()
-        return not self.rule.follows_y or any(column.of_gradients for column in columns)
+        if not self.rule.follows_y or any(column.of_gradients for column in columns):
+            rows.targets.first_gradients = self.rule.gradients_at(self.first_raw(rows))
 
     def _make_learner(self, rows: RowSet, held: np.ndarray | None, same_targets: bool) -> Learner:
         if self.plan.base_learner is not None:

@@ -320,3 +320,24 @@ def test_a_baseline_hazard_is_not_used_for_fewer_stages():
     model.fit(X, Y, eval_set=[patients(200, seed=1)], verbose=False)
     with pytest.raises(ValueError, match="save_best"):
         model.estimator_.predict_survival(X, TIMES)
+
+
+@pytest.mark.parametrize("loss", ["cox", "logistic"])
+def test_a_warm_start_with_means_of_levels_can_drop_its_last_stages(loss):
+    X, y = patients(3000)
+    frame = pd.DataFrame({"ward": pd.Categorical(np.arange(3000) % 100 + 100 * X[:, 0].round())})
+    model = survival(loss, max_iter=3, warm_start=True).fit(frame[:1500], y[:1500])
+    seen = {}
+
+    def keep_five(progress):
+        progress.keep_stages, seen[progress.n_stages] = 5, progress.estimator
+
+    model.set_params(max_iter=7).fit(frame[1500:], y[1500:], callbacks=[keep_five])
+    assert_allclose(model.predict_survival(frame, TIMES), seen[5].predict_survival(frame, TIMES))
+
+
+@every_loss
+def test_a_forest_continues_as_one_unbroken_fit(loss):
+    whole = survival(loss, forest=True, subsample=0.7, max_iter=6).fit(X, Y)
+    parts = survival(loss, forest=True, subsample=0.7, max_iter=3, warm_start=True).fit(X, Y)
+    assert_array_equal(parts.set_params(max_iter=6).fit(X, Y).predict(X), whole.predict(X))
