@@ -101,6 +101,7 @@ def _kinds():
         "hist_binary": (classifier(class_weight={True: 2, False: 1}, **hist), "two"),
         "hist_classes": (classifier(**hist), "objects"),
         "hist_labels": (classifier(**hist), "labels"),
+        "hist_vectors": (classifier(vector_leaves=True, **hist), "three"),
         "hist_dart": (classifier(drop_rate=0.6, skip_drop=0.0, **hist), "three"),
         "hist_forest": (regressor(forest=True, parallel_trees=2, subsample=0.7, **hist), "numbers"),
         "cox": (fb.HistGradientBoostingSurvival(**hist), "times"),

@@ -1,7 +1,7 @@
 """Pickles and model files as a release wrote them, with what they then gave.
 
 `python tests/saved_models.py` writes tests/models/v<N>/cases.tar.xz for the installed release's
-format version. It uses only public names, so any release can run it.
+format version. It uses only public names, so it does not depend on how the code is laid out.
 """
 
 import io
@@ -56,7 +56,14 @@ def rows(seed):
         "code": pd.Categorical(colour * 3),
         "flag": count == 1,
     })  # fmt: skip
+    written = pd.DataFrame({
+        "price": np.where(gaps, "on request", [f"${value:,.2f}" for value in 900 * np.exp(size)]),
+        "day": pd.DatetimeIndex(dates).strftime("%d/%m/%Y"),
+        "code": [f"{number:05}" for number in shop],
+        "grade": pd.Categorical.from_codes(count, ["low", "mid", "high"], ordered=True),
+    })  # fmt: skip
     tables = {
+        "written": written,
         "frame": frame,
         "rarer_types": rarer_types,
         "numbers": numbers,
@@ -72,6 +79,8 @@ def rows(seed):
         "two": np.array(["no", "yes"])[(y > 0).astype(int)],
         "three": np.array(["low", "mid", "high"], object)[grades],
         "grades": grades,
+        "times": np.where(y < 1, 1, -1) * np.exp(np.minimum(y, 1)),
+        "events": np.rec.fromarrays([y < 1, np.exp(np.minimum(y, 1))], names="seen,time"),
         "labels": np.column_stack([y > -1, y > 0, y > 1]).astype(np.int8),
     }
     return tables, targets
@@ -242,6 +251,14 @@ def _our_cases():
         "hist_quantiles": (regressor("quantile", quantile=[0.55, 0.45], **hist), "number"),
         "hist_outputs": (regressor(**hist), "numbers"),
         "hist_rarer_types": (regressor(**hist), "number", "rarer_types"),
+        "hist_written": (regressor(**hist), "number", "written"),
+        "hist_offset": (regressor("poisson", offset_column="count", **hist), "positive"),
+        "hist_vectors": (classifier(vector_leaves=True, **hist), "three"),
+        "hist_dart": (regressor(drop_rate=0.6, skip_drop=0.0, **hist), "number"),
+        "hist_forest": (classifier(forest=True, subsample=0.7, **hist), "two"),
+        "adaboost_samme_r": (ada(algorithm="SAMME.R", **few), "three"),
+        "cox": (fb.HistGradientBoostingSurvival(**hist), "events"),
+        "aft": (fb.HistGradientBoostingSurvival("aft", **hist), "events"),
         "hist_sparse": (regressor(**hist), "number", "sparse"),
         "hist_code": (
             regressor(user_code.SquaredLoss(), eval_metric=user_code.worst_error, **hist),
@@ -283,6 +300,8 @@ def _lightgbm_cases():
         "lgbm_multiclassova": (classifier, {"objective": "multiclassova"}, "three"),
         "lgbm_custom_binary": (classifier, {"objective": user_code.logistic_objective}, "two"),
         "lgbm_custom_classes": (classifier, {"objective": user_code.softmax_objective}, "three"),
+        "lgbm_dart": (classifier, {"boosting_type": "dart", "skip_drop": 0.0}, "two"),
+        "lgbm_forest": (regressor, {"boosting_type": "rf", "colsample_bytree": 0.7}, "number"),
         "lgbm_subclass": (user_code.OwnLGBMClassifier(), {}, "two"),
         "lgbm_base": (lgb.LGBMModel(**few), {}, "number", "numbers"),
         "lgbm_ranker": (ranker, {}, "grades"),
@@ -320,6 +339,9 @@ def _xgboost_cases():
             "grades",
         ),
         "xgb_custom": (regressor, custom, "number"),
+        "xgb_vectors": (regressor, {"multi_strategy": "multi_output_tree"}, "numbers"),
+        "xgb_cox": (regressor, {"objective": "survival:cox"}, "times"),
+        "xgb_forest": (classifier, {"num_parallel_tree": 2, "subsample": 0.7}, "three"),
         "xgb_subclass": (user_code.OwnXGBRegressor(), {}, "number"),
         "xgb_base": (xgb.XGBModel(**few), {}, "number", "numbers"),
         "xgb_binary": (classifier, {"scale_pos_weight": 2, "eval_metric": "auc"}, "two"),
@@ -443,6 +465,7 @@ def write_cases(scratch):
     changed = fitted["xgb_tweedie"].set_params(objective="reg:squarederror", missing=1.0)
     read_only = {
         "xgb_changed": changed,
+        "xgb_random_forest": fit(xgb.XGBRFClassifier(n_estimators=3), "frame", "three"),
         "tree": fitted["hist_classes"].estimators_[1, 2],
         "voting_tree": fitted["adaboost_samme"].estimators_[1],
         "lightgbm_booster": fitted["lgbm_stopping"].booster_,

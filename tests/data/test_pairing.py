@@ -66,8 +66,11 @@ def test_nulls_in_any_vector(values):
     ]
     if isinstance(values, pa.Array | pa.ChunkedArray):
         table = pa.table({"a": y, "b": values})
+        # Among several labels, a null is a gap in that label alone.
+        gaps = np.column_stack([y, [1, 0, np.nan] * 40])
+        found, expected = (Classifier(max_iter=2).fit(X, labels) for labels in (table, gaps))
+        assert (found.decision_function(X) == expected.decision_function(X)).all()
         fits += [
-            lambda: Classifier().fit(X, table),
             lambda: Dataset.from_batches([table], target="b"),
             lambda: Dataset.from_batches([table], weight="b"),
         ]
