@@ -231,3 +231,11 @@ def test_the_trees_are_xgboosts(kind, options):
         for each in (kind, getattr(xgboost, kind.__name__))
     )
     assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_xgboosts_strategy_changes_nothing_for_survival():
+    X, y, _ = reference.table("positive")
+    model = XGBRegressor(objective="survival:cox", n_estimators=2)
+    expected = model.fit(X, y).predict(X)
+    model.set_params(multi_strategy="multi_output_tree")
+    assert_array_equal(model.fit(X, y).predict(X), expected)

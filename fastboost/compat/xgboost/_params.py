@@ -72,7 +72,8 @@ def make_recipe(options: Options, objective: Goal, reader: Reader, data: Data) -
         "n_jobs": options.integer("n_jobs", 0, -math.inf) or None,
         "random_state": options.seed("random_state"),
     }
-    if strategy == "multi_output_tree" and data.group is None:  # a ranker has one output
+    always_one_output = data.group is not None or objective.task == "survival"
+    if strategy == "multi_output_tree" and not always_one_output:
         params["vector_leaves"] = True
     settings = {
         "level_column_share": counts[2] / counts[1],
