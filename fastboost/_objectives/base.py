@@ -112,6 +112,10 @@ class Objective:
         """The loss that the next stage descends. Scores always come from the loss itself."""
         return self
 
+    def adapted_to(self, targets: Targets, raw: np.ndarray) -> Self:
+        """The loss with any parameters that it fits, such as a scale, fitted at these scores."""
+        return self
+
     def of_output(self, k: int) -> Self:
         """One output's part of a separable loss."""
         return copy(self)

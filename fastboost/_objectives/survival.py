@@ -231,9 +231,15 @@ class AcceleratedFailureTime(SmoothLoss):
             return super().row_pass(targets, raw, stage, **outputs)
         if stage is not None:
             super().row_pass(targets, raw, stage)
-        rows, probe = _probe(targets)
-        self._set_scale(self._likeliest_scale(probe, _gathered(targets, raw.take(rows, axis=1))))
+        self._set_scale(self.adapted_to(targets, raw).parameter)
         return super().row_pass(targets, raw, **outputs)
+
+    def adapted_to(self, targets: Targets, raw: np.ndarray) -> Self:
+        if self.aft_scale is not None:
+            return self
+        adapted, (rows, probe) = copy(self), _probe(targets)
+        adapted._set_scale(self._likeliest_scale(probe, _gathered(targets, raw.take(rows, axis=1))))
+        return adapted
 
     def confirms_step(self, targets: Targets, stage: Stage, raw: np.ndarray) -> bool:
         return True

@@ -341,3 +341,17 @@ def test_a_forest_continues_as_one_unbroken_fit(loss):
     whole = survival(loss, forest=True, subsample=0.7, max_iter=6).fit(X, Y)
     parts = survival(loss, forest=True, subsample=0.7, max_iter=3, warm_start=True).fit(X, Y)
     assert_array_equal(parts.set_params(max_iter=6).fit(X, Y).predict(X), whole.predict(X))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"forest": True}, {"parallel_trees": 2}, {"drop_rate": 0.9, "skip_drop": 0}],
+    ids=str,
+)
+def test_the_recorded_loss_is_at_the_scale_of_the_model(options):
+    model = survival("normal", max_iter=4, learning_rate=0.5, subsample=0.7, **options)
+    model.fit(X, Y, X_val=X, y_val=Y, eval_set=[(X, Y)])
+    objective = AcceleratedFailureTime("normal", model.aft_scale_)
+    losses, *_ = evaluate(objective, right_censored(Y.days, Y.status), np.log(model.predict(X)))
+    assert_allclose(model.evals_result_["validation_0"]["loss"][-1], losses.mean())
+    assert_allclose([model.train_score_[-1], model.validation_score_[-1]], -losses.mean())

@@ -8,6 +8,7 @@ import numpy as np
 
 from ... import _kernels as kernels
 from ..._data.targets import Targets
+from ..._metrics import Metric, loss_of
 from ..._model.ensemble import TreeEnsemble
 from ..._model.forest import Forest
 from ..._model.reweighting import (
@@ -39,13 +40,18 @@ def newton_rule(plan: Plan, targets: Targets, history: History) -> NewtonRule:
 class ParallelRule(NewtonRule):
     """A stage's parallel trees are all grown at the same scores, and share one step.
 
-    Those scores are `raw`. The model's own are `scores`.
+    Those scores are `raw`. The model's own are `scores`, and its loss is adapted to these.
     """
 
     _fell_back = False  # which leaves other statistics behind than the next trees need
 
+    @property
+    def metric(self) -> Metric:
+        return replace(super().metric, function=lambda scores: loss_of(self._model_loss)(scores))
+
     def start(self, raw: np.ndarray) -> None:
         self.scores, self.raw = raw, np.empty_like(raw)
+        self._model_loss = self.loss.adapted_to(self.targets, raw)
 
     def open_stage(self, number: int) -> None:
         self.raw[:] = self.scores
@@ -64,6 +70,9 @@ class ParallelRule(NewtonRule):
 
     def advance(self, stage: Stage) -> None:
         sums = self.loss.row_pass(self.targets, self.scores, stage, with_loss=self.plan.tracks_loss)
+        self._model_loss = self.loss.adapted_to(self.targets, self.scores)
+        if sums and self._model_loss is not self.loss:
+            sums = self._model_loss.row_pass(self.targets, self.scores, with_loss=True)
         self.report(stage, sums)
         if self._fell_back or self.stage_loss is not self.loss:
             self.newton, self.stage_loss, self._fell_back = True, self.loss, False
@@ -91,7 +100,8 @@ class AveragingRule(ParallelRule):
         self._followed.append((rows.raw, first_raw()))
 
     def start(self, raw: np.ndarray) -> None:
-        self.scores, self.raw = raw, self._followed[0][1]
+        super().start(raw)
+        self.raw = self._followed[0][1]
         self.row_pass(None)
 
     def open_stage(self, number: int) -> None:
