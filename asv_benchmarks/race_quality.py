@@ -5,8 +5,8 @@
 
 A cell is named FAMILY/TARGET/LOSS/COLUMNS/WEIGHTS/ROWS. Each family's cells cover every pair of
 the other factors' values that makes sense. A peer with over twice a constant's loss has failed,
-and is left out of the peers' median. A cell that is behind that median is drawn four times more,
-and the middle result counts. The exit status is 1 if any cell is still behind.
+and is left out of the peers' median. A cell that is behind that median is drawn 5 times in all,
+and then 25 if it is still behind. The middle result counts. The exit status is 1 if any is behind.
 """
 
 import argparse
@@ -32,7 +32,7 @@ from threadpoolctl import threadpool_limits
 OURS, PEERS = "fastboost", ["scikit-learn", "lightgbm", "xgboost"]
 LIBRARIES = [OURS, *PEERS, "constant"]
 MARGIN = 0.1
-DRAWS = 5
+DRAWS = 5, 25  # small tables vary so much that the middle of five is often 10% off
 FAILED = 2  # times the loss of a constant
 BLOCKS = 5  # of test rows, whose median loss is the score, so that a few wild rows decide nothing
 
@@ -194,17 +194,20 @@ class Results:
             return np.inf
         return ours / np.median(peers) - 1 if peers else np.nan
 
-    def middle_draw(self, cell):
-        judged = [draw for draw in range(DRAWS) if not np.isnan(self.gap(cell, draw))]
+    def middle_draw(self, cell, n_draws):
+        judged = [draw for draw in range(n_draws) if not np.isnan(self.gap(cell, draw))]
         return sorted(judged, key=partial(self.gap, cell))[len(judged) // 2]
 
 
 def race(cells, results):
     """For each cell, the draw that counts."""
     results.run(cells, [0])
-    suspects = [cell for cell in cells if results.gap(cell, 0) > MARGIN]
-    results.run(suspects, range(1, DRAWS))
-    return dict.fromkeys(cells, 0) | {cell: results.middle_draw(cell) for cell in suspects}
+    counted = dict.fromkeys(cells, 0)
+    for n_draws in DRAWS:
+        suspects = [cell for cell, draw in counted.items() if results.gap(cell, draw) > MARGIN]
+        results.run(suspects, range(n_draws))
+        counted |= {cell: results.middle_draw(cell, n_draws) for cell in suspects}
+    return counted
 
 
 def print_table(header, rows):
