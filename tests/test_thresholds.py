@@ -53,7 +53,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from every_estimator import scores
-from every_loss import LEARNERS, build, held_out_loss, squared
+from every_loss import CLASSIFIERS, LEARNERS, build, held_out_loss, squared
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
@@ -83,7 +83,7 @@ def table(n_rows, n_columns=3):
 def target_for(name, signal, rng):
     """Under a log link it spans several orders of size, and the second class is the rarer."""
     learner = LEARNERS[name]
-    if name.endswith(("log", "discrete")):
+    if name in CLASSIFIERS:
         return (rng.random(len(signal)) < expit(2 * signal - 3)).astype(int)
     if learner.log_link:
         return np.exp(2 * signal) * rng.gamma(4, 1 / 4, len(signal))
@@ -106,7 +106,7 @@ WITHOUT_STOPPING = {"early_stopping": False}
 @pytest.mark.parametrize("name", [name for name in HIST if not LEARNERS[name].fixed_delta])
 def test_rows_at_which_early_stopping_starts(name, unit):
     X, signal, rng = table(10_001)
-    y = target_for(name, signal, rng) * (1 if name == "hist log" else unit)
+    y = target_for(name, signal, rng) * (1 if name in CLASSIFIERS else unit)
     losses = [loss_of(name, X, y, n, stages=40, learning_rate=0.1) for n in both_sides(10_000)]
     assert_no_jump(losses)
 

@@ -97,10 +97,14 @@ class Targets:
         """Whether each target is given, or None if all are."""
         return ~np.isnan(self.y) if self.has_gaps else None
 
-    @cached_property
+    @property
     def output_weights(self) -> np.ndarray:
         """For each output, the weight of the rows that have its target."""
-        return np.array([self._weight_of(y) for y in np.atleast_2d(self.y)])
+        # This waits for the other shards. Python 3.11's cached_property would hold one lock for
+        # all instances meanwhile, and so shut out the shards that share this process.
+        if "_output_weights" not in vars(self):
+            self._output_weights = np.array([self._weight_of(y) for y in np.atleast_2d(self.y)])
+        return self._output_weights
 
     @property
     def known_weight(self) -> float:
