@@ -3,16 +3,36 @@
 import math
 import warnings
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+
+_FLAGS = {"true": True, "1": True, "+": True, "false": False, "0": False, "-": False}
 
 
 def alias_table(text: str) -> dict[str, str]:
     """Each alias's main name, from groups like "main alias alias;"."""
     groups = [group.split() for group in text.split(";")]
     return {alias: main for main, *aliases in groups for alias in aliases}
+
+
+def as_number(value: Any) -> Any:
+    """The number that a text spells, since both libraries pass every value on as text."""
+    if isinstance(value, str):
+        for kind in (int, float):
+            with suppress(ValueError):
+                return kind(value)
+    return value
+
+
+def _is_same(value: Any, default: Any) -> bool:
+    """Whether a value is some spelling of the default."""
+    if isinstance(value, str):
+        text = value.strip().lower()
+        value = _FLAGS.get(text) if isinstance(default, bool) else as_number(text)
+    return np.array_equal(value, default)
 
 
 class Options:
@@ -37,13 +57,18 @@ class Options:
         self._unread.discard(name)
         return self._values.get(name, default)
 
+    def word(self, name: str, default: Any = None) -> Any:
+        """Like `get`, but text comes back in lower case."""
+        value = self.get(name, default)
+        return value.strip().lower() if isinstance(value, str) else value
+
     def error(self, name: str, problem: str) -> ValueError:
         return ValueError(f"{self._spellings.get(name, name)}={self._values.get(name)!r} {problem}")
 
     def number(
         self, name: str, default: Any, low: float = 0, high: float = math.inf, kind: type = Real
     ) -> Any:
-        value = self.get(name, default)
+        value = as_number(self.get(name, default))
         if not (isinstance(value, kind) and low <= value <= high):  # type: ignore[operator]
             noun = "an integer" if kind is Integral else "a number"
             raise self.error(name, f"must be {noun} from {low} to {high}.")
@@ -58,14 +83,13 @@ class Options:
         return value
 
     def flag(self, name: str, default: bool) -> bool:
-        text = str(self.get(name, default)).lower()
-        if text not in ("true", "1", "false", "0"):
+        if (text := str(self.word(name, default)).lower()) not in _FLAGS:
             raise self.error(name, "must be True or False.")
-        return text in ("true", "1")
+        return _FLAGS[text]
 
     def choice(self, name: str, *supported: Any) -> Any:
         """The first is the default."""
-        if (value := self.get(name, supported[0])) not in supported:
+        if (value := as_number(self.word(name, supported[0]))) not in supported:
             choices = " or ".join(map(repr, supported))
             raise self.error(name, f"is not supported by fastboost, which has only {choices}.")
         return value
@@ -81,8 +105,28 @@ class Options:
                 numbers.append(self.integer(name, 0, -math.inf) % 2**32)
         return int(np.random.SeedSequence(numbers).generate_state(1)[0])
 
-    def refuse_rest(self, harmless: Collection[str], defaults: Mapping[str, Any]) -> None:
-        """What has not been read must have no effect on the model, or be at its default."""
+    def refuse_rest(
+        self,
+        harmless: Collection[str],
+        defaults: Mapping[str, Any],
+        unsupported: Collection[str] | None = None,
+    ) -> list[str]:
+        """What has not been read must have no effect on the model, or be at its default.
+
+        `unsupported` has the library's other parameters. With it, a name that is nowhere is one
+        that the library does not know either. Those are returned, for `warn_unknown`.
+        """
+        unknown = []
         for name in sorted(self._unread.difference(harmless)):
-            if name not in defaults or not np.array_equal(self._values[name], defaults[name]):
+            if name in defaults and _is_same(self._values[name], defaults[name]):
+                continue
+            if unsupported is None or name in unsupported or name in defaults:
                 raise self.error(name, "is not supported by fastboost.")
+            unknown.append(name)
+        return unknown
+
+
+def warn_unknown(names: Collection[str]) -> None:
+    if names:
+        quoted = ", ".join(f'"{name}"' for name in names)
+        warnings.warn(f"Parameters: {{ {quoted} }} are not used: they are unknown.", stacklevel=3)
