@@ -31,9 +31,9 @@ def new_axes(ax: "Axes | None", figsize: Limits | None = None, dpi: int | None =
 def finish(
     ax: "Axes", title: str | None, xlabel: str | None, ylabel: str | None, grid: bool
 ) -> "Axes":
-    for setter, text in [(ax.set_title, title), (ax.set_xlabel, xlabel), (ax.set_ylabel, ylabel)]:
+    for label, text in [(ax.title, title), (ax.xaxis.label, xlabel), (ax.yaxis.label, ylabel)]:
         if text is not None:
-            setter(text, **LITERAL)
+            label.set(text=text, **LITERAL)
     ax.grid(grid)
     return ax
 
