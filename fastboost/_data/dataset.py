@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
@@ -88,7 +89,7 @@ class Dataset:
             offset_column = given_offsets if offset_column is None else offset_column
         team = Team(thread_count(n_jobs), source.shards)
         reader = BatchReader(source.batches, team, progress, offset_column)
-        reader.read(categorical_features, max_bins or 255, given)
+        reader.read(categorical_features, max_bins or 255, given, source.sample_rows)
         self._table: BinnedTable = reader.table
         self.y: np.ndarray | None = reader.y
         self.sample_weight: np.ndarray | None = reader.weights
@@ -215,13 +216,13 @@ class Dataset:
         return f"<Dataset: {len(self):,} rows, {self.shape[1]:,} columns>"
 
 
+@dataclass
 class Source:
     """Batches for a Dataset, which may be one of several shards."""
 
-    def __init__(
-        self, batches: Callable[[], Iterable[Batch]], shards: Shards | None = None
-    ) -> None:
-        self.batches, self.shards = batches, shards
+    batches: Callable[[], Iterable[Batch]]
+    shards: Shards | None = None
+    sample_rows: int | None = None  # how many the edges are found from, if not the usual number
 
     @classmethod
     def of(cls, batches: list[Batch], shards: Shards | None = None) -> "Source":

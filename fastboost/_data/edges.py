@@ -83,6 +83,7 @@ class Keys:
     dense: Callable[[np.ndarray], np.ndarray]  # features -> a new array of shape (features, rows)
     sparse_ids: np.ndarray
     sparse_matrix: sparse.csc_array | None
+    sparse_gaps: bool = False
 
     @classmethod
     def of(cls, features: Features) -> "Keys":
@@ -92,6 +93,7 @@ class Keys:
             features.dense_keys,
             features.sparse_ids,
             features.sparse_matrix,
+            features.sparse_gaps,
         )
 
 
@@ -209,13 +211,13 @@ class EdgeFinder:
         if not self.team.shards.alone:
             raise ValueError("Sparse tables cannot be split into shards.")
         matrix = rows.sparse_matrix if picked.all() else rows.sparse_matrix[:, picked]
-        keys, offsets = sparse_keys(matrix)
+        keys, offsets = sparse_keys(matrix, rows.sparse_gaps)
         descents = np.append(keys[1:] < keys[:-1], False)
         descents[offsets[1:] - 1] = False
         unsorted = np.flatnonzero(np.logical_or.reduceat(descents, offsets[:-1]))
         for start, stop in np.column_stack([offsets[unsorted], offsets[unsorted + 1]]).tolist():
             keys[start:stop].sort()
-        zeros = rows.n_rows - np.diff(offsets)
+        zeros = (rows.n_rows - np.diff(offsets)) * (not rows.sparse_gaps)
         self._add(*self._part(rows.sparse_ids[picked], keys, offsets, share, zeros=zeros))
 
     def _part(

@@ -44,6 +44,7 @@ class Features:
     dense: np.ndarray  # kernels.COLUMN records; unset for sparse features
     sparse_matrix: sparse.csc_array | None = None  # of the chosen rows only
     sparse_ids: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    sparse_gaps: bool = False  # whether an entry that is not stored is missing, and not zero
     # Features that are already bins: their codes for all of the table's rows, and their edges.
     binned: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     binned_rows: np.ndarray | None = None  # in a view, the table's rows among those codes
@@ -93,11 +94,15 @@ class Features:
         return kernels.column_keys(self.dense[ids], self.rows, self.n_rows, 1)
 
 
-def sparse_keys(matrix: sparse.csc_array) -> tuple[np.ndarray, np.ndarray]:
+def sparse_keys(matrix: sparse.csc_array, gaps: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each column's keys, one column after another, and where each starts.
 
-    Every column starts with one extra zero, which stands for the values that are not stored.
+    Every column starts with one extra zero or gap, which stands for those that are not stored.
     """
     values = Features.empty(1, matrix.nnz + matrix.shape[1])
     values.set_dense(0, np.insert(matrix.data[: matrix.nnz], matrix.indptr[:-1], 0))
-    return values.dense_keys(np.array([0]))[0], matrix.indptr + np.arange(len(matrix.indptr))
+    keys = values.dense_keys(np.array([0]))[0]
+    offsets = matrix.indptr + np.arange(len(matrix.indptr))
+    if gaps:
+        keys[offsets[:-1]] = kernels.MISSING_KEY
+    return keys, offsets

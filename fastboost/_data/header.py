@@ -1,6 +1,7 @@
 """What a model expects of a table: its columns, its marker for gaps, and its offsets."""
 
 import math
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -30,6 +31,7 @@ class Header:
     labels: list[str] | None = None  # otherwise the names of a frame's columns, spelled as text
     missing: float = math.nan  # a number that stands for a gap, as NaN always does
     offset_column: int | None = None
+    sparse_gaps: bool = False  # whether an entry that a sparse matrix leaves out is a gap
 
     @classmethod
     def of(cls, table: Table, missing: float = math.nan, offset_column: object = None) -> "Header":
@@ -56,11 +58,14 @@ class Header:
         if table.names is not None and table.names != self.names:
             fitted = self.labels or [_label(name) for name in self.names or ()]
             _check_order(fitted, [_label(name) for name in table.names])
-        if math.isnan(self.missing):
-            return table
-        if table.is_binned:
-            raise ValueError(f"This model reads {self.missing:g} as missing, as no Dataset does.")
-        return Table(_mark_missing(table.source, self.missing))
+        if not (math.isnan(self.missing) or table.marker == self.missing):
+            table = _with_marked_gaps(table, self.missing)
+        if self.sparse_gaps and table.sparse is not None and not (table.sparse_gaps or table.names):
+            if table.is_binned:
+                raise ValueError("This model reads absent entries as missing, as no Dataset does.")
+            table = copy(table)
+            table.sparse_gaps, table._columns = True, {}
+        return table
 
     def offsets(self, table: Table, given: object, name: str = "offset") -> np.ndarray | None:
         """Those of `offset_column` plus those given, with the rows along the last axis."""
@@ -79,17 +84,26 @@ class Header:
         return own if offsets is None else own + offsets
 
 
-def _mark_missing(X: UserTable, value: float) -> UserTable:
-    """With `value` as a missing value. X itself is not changed."""
-    if sparse.issparse(X) and value != 0:
-        X = X.tocsc(copy=True)
-        X.data = np.where(X.data == value, np.nan, X.data)
-        return X
+def _with_marked_gaps(table: Table, marker: float) -> Table:
+    """With the marker read as a missing value. The user's table is not changed."""
+    if table.is_binned:
+        raise ValueError(f"This model reads {marker:g} as missing, as no Dataset does.")
+    if (stored := table.sparse) is None:
+        marked = Table(_masked(table.source, marker))
+    else:
+        marked, values = copy(table), np.where(stored.data == marker, np.nan, stored.data)
+        marked.sparse = sparse.csc_array((values, stored.indices, stored.indptr), stored.shape)
+        marked.sparse_gaps, marked._columns = table.sparse_gaps or marker == 0, {}
+    marked.marker = marker
+    return marked
+
+
+def _masked(X: UserTable, value: float) -> UserTable:
     if nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
         numeric = [nw.nth(j) for j, dtype in enumerate(frame.schema.dtypes()) if dtype.is_numeric()]
         return frame.with_columns(nw.when(c != value).then(c) for c in numeric).to_native()
-    X = X.toarray() if sparse.issparse(X) else np.asanyarray(X)
+    X = np.asanyarray(X)
     return np.ma.masked_where(value == X, X, copy=np.ma.isMaskedArray(X))
 
 

@@ -7,6 +7,7 @@ A column that is text in only some of them takes one more, and so may a model as
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,9 @@ class BatchReader:
                 "give the same ones each time it is iterated."
             )
 
-    def read(self, categorical: Any, max_bins: int, reference: Reference) -> None:
+    def read(
+        self, categorical: Any, max_bins: int, reference: Reference, sample_rows: int | None
+    ) -> None:
         self._survey(categorical, max_bins, reference)
         table = self.table
         finder = EdgeFinder(table.kinds[table.numeric], max_bins, self.team)
@@ -82,9 +85,9 @@ class BatchReader:
         if isinstance(reference, BinnedTable):
             table.edges, table.finer_edges = reference.edges, reference.finer_edges
         elif table.sparse is not None:
-            table.edges = self._sparse_edges(finder).limited(table.numeric, thresholds)
+            table.edges = self._sparse_edges(finder, sample_rows).limited(table.numeric, thresholds)
         else:
-            changed = cut(self, self._weighted, table.n_rows, finder)
+            changed = cut(self, self._weighted, table.n_rows, finder, sample_rows)
             own = finder.edges()
             table.edges = own.limited(table.numeric, thresholds)
             finer = table.edges.joined(table.numeric, thresholds)
@@ -176,11 +179,12 @@ class BatchReader:
             rows = rows[first:stop] - start
         return self._schema.features(batch.table, self.table.numeric, rows)
 
-    def _sparse_edges(self, finder: EdgeFinder) -> Edges:
+    def _sparse_edges(self, finder: EdgeFinder, sample_rows: int | None) -> Edges:
         (batch,) = self._batches()
         features = self._features(batch, 0, self._weighted)
         native = np.zeros(len(features.dense), int)
-        return fit_bins(features, native, finder, lambda rows: self._features(batch, 0, rows))[0]
+        reread = partial(self._features, batch, 0)
+        return fit_bins(features, native, finder, reread, None, sample_rows)[0]
 
     def sample(self, rows: np.ndarray | None) -> Keys:
         ids, n_rows = np.arange(len(self.table.numeric)), self.table.n_rows

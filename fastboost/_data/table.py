@@ -1,5 +1,6 @@
 """Any supported container as a table of columns, which are read where they lie."""
 
+import math
 from collections import Counter
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -21,6 +22,8 @@ class Table:
     """A user's X: a data frame, an array, a masked array, nested lists or a sparse matrix."""
 
     is_binned = False
+    marker = math.nan  # a number that has been read as missing
+    sparse_gaps = False  # whether an entry that `sparse` does not store is missing, and not zero
 
     def __init__(self, X: Any) -> None:
         refuse_dask(X)
@@ -121,7 +124,7 @@ class Table:
             matrix = self.sparse if len(ids) == self.n_columns else self.sparse[:, columns]
             features.sparse_matrix = matrix if rows is None else matrix[rows]
             features.sparse_matrix.sort_indices()
-            features.sparse_ids = ids
+            features.sparse_ids, features.sparse_gaps = ids, self.sparse_gaps
 
     def column(self, index: int) -> Column:
         if index not in self._columns:
@@ -129,7 +132,11 @@ class Table:
             if self._frame is not None:
                 column = read_series(self._frame.get_column(name), name)
             elif self.sparse is not None:
-                column = Column(self.sparse[:, [index]].toarray()[:, 0])
+                stored, absent = self.sparse[:, [index]], None
+                if self.sparse_gaps:
+                    absent = np.ones(self.n_rows, bool)
+                    absent[stored.indices] = False
+                column = Column(stored.toarray()[:, 0], absent)
             else:
                 assert self.matrix is not None
                 missing = None if self.mask is None else self.mask[:, index]

@@ -31,6 +31,7 @@ def store_model(model: Model) -> dict[str, Any]:
         "column_names": header.names,
         "column_labels": header.labels,
         "missing": header.missing,
+        "sparse_gaps": header.sparse_gaps,
         "offset_column": header.offset_column,
         "link": store_link(model.link),
         **store_labels(model.labels),
@@ -68,7 +69,8 @@ def _read_header(stored: Fields) -> Header:
         require([isinstance(name, str) for name in names], "a column's name is not text")
     offset_column = stored.get("offset_column", int, type(None))
     require(offset_column is None or 0 <= offset_column < n_columns, "offset_column is absent")
-    return Header(n_columns, texts[0], texts[1], stored.get("missing", float), offset_column)
+    gaps = "sparse_gaps" in stored.values and stored.get("sparse_gaps", bool)
+    return Header(n_columns, texts[0], texts[1], stored.get("missing", float), offset_column, gaps)
 
 
 def store_link(link: Link) -> dict[str, Any]:

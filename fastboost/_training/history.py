@@ -51,5 +51,9 @@ class History:
     def restart_stopping(self) -> None:
         self.merits, self.resting = [], []
 
+    def for_more_stages(self) -> "History":
+        """What decides later trees, without the scores."""
+        return History(self.seed, fingerprints=dict(self.fingerprints))
+
     def copy(self) -> "History":
         return self.without_last(0)

@@ -81,6 +81,8 @@ class Trainer:
     `held` has the rows of the training table that were set aside for validation.
     """
 
+    has_split = False  # whether any of the latest learners has one
+
     def __init__(
         self,
         plan: Plan,
@@ -128,7 +130,7 @@ class Trainer:
             self._learner.keep(stage)
             for watched, prepared in self._watched:
                 watched.add(partial(self._learner.add_stage, stage, prepared), rule.median_votes())
-            scale = stage.scale
+            scale, self.has_split = stage.scale, len(stage.forest.splits) > 0
             self.team.end_stage()
         self._scales.append(scale)
         return True
@@ -170,6 +172,10 @@ class Trainer:
         columns = self._learner.fingerprint_of(dict(self._watched)[rows], rows.targets)
         return fingerprint.of_targets(rows.targets) + columns
 
+    def predict(self, rows: RowSet) -> np.ndarray:
+        """The present raw scores of rows that are not watched."""
+        return self._raw_of(self._with_initial_scores(rows), self.model().ensemble, None)
+
     def scores(self, rows: EvaluationSet) -> Scores:
         return Scores(rows.targets, rows.raw, self.rule.link.after(self._scales))
 
@@ -203,10 +209,12 @@ class Trainer:
         return fitted or self.rule.link.after(scales)
 
     def _training_raw(self, ensemble: Ensemble) -> np.ndarray:
-        rows, n_threads = self.train.rows, self.team.n_threads
-        raw, stages = self.first_raw(rows), range(ensemble.n_stages)
-        self._lend_first_gradients(rows)
-        prepared = ensemble.prepare(rows.table, n_threads, rows.chosen, rows.targets)
+        self._lend_first_gradients(self.train.rows)
+        return self._raw_of(self.train.rows, ensemble, self.train.targets)
+
+    def _raw_of(self, rows: RowSet, ensemble: Ensemble, training: Targets | None) -> np.ndarray:
+        raw, stages, n_threads = self.first_raw(rows), range(ensemble.n_stages), self.team.n_threads
+        prepared = ensemble.prepare(rows.table, n_threads, rows.chosen, training)
         ensemble.add_stages(prepared, stages, raw, n_threads)
         return raw
 

@@ -1,22 +1,22 @@
 """The arguments of `fit` that describe one set of rows."""
 
-import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
 
+from .._data.dataset import Dataset
 from .._data.labels import Labels
 from .._data.rows import read_labels
-from .._data.table import Table, UserTable, refuse_dask
+from .._data.table import Table, UserTable, indexable, refuse_dask
 from .._data.targets import as_values, read_numbers
 from .._data.times import named_columns, read_bounds, right_censored
 from .._parallel.shards import Shards
+from .._sklearn import take_rows
 
 
-@dataclass
+@dataclass(eq=False)
 class Data:
     X: UserTable
     y: np.ndarray  # numbers, with the rows along the last axis
@@ -42,6 +42,19 @@ class Data:
     def mean(self) -> np.ndarray:
         return np.average(self.y, -1, self.weights)
 
+    def take(self, rows: np.ndarray) -> Self:
+        """Some of the rows. In a table of queries they must ascend."""
+        X = self.X
+        return replace(
+            self,
+            X=X[rows] if isinstance(X, Dataset) else take_rows(indexable(Table(X)), rows),
+            y=self.y[..., rows],
+            weights=None if self.weights is None else self.weights[rows],
+            offset=None if self.offset is None else self.offset[rows],
+            group=None if self.group is None else np.unique(self.qid[rows], return_counts=True)[1],
+            bounds=None if self.bounds is None else self.bounds[:, rows],
+        )
+
 
 @dataclass
 class Reader:
@@ -53,18 +66,17 @@ class Reader:
     several: bool = False  # whether y may have several columns
     labels: Labels | None = None  # a classifier's
     reads_times: bool = False  # whether y holds censored times of events
+    sparse_gaps: bool = False  # as in a Header
 
     @classmethod
     def of(cls, X: UserTable, y: Any, classifies: bool, several: bool, missing: float) -> "Reader":
         n_rows, n_columns = shape_of(X)
         if not n_rows:
             raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
-        # A sparse matrix's zeros already stay together, and marking them would make it dense.
-        missing = math.nan if missing == 0 and sparse.issparse(X) else float(missing)
         labels = None
         if classifies:
             labels = Labels.of(read_labels(y, "y", n_rows, several), None, Shards())
-        return cls(n_columns, names_of(X), missing, several, labels)
+        return cls(n_columns, names_of(X), float(missing), several, labels)
 
     @property
     def n_classes(self) -> int:

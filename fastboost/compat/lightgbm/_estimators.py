@@ -16,9 +16,9 @@ from ..._estimators.hist_gradient_boosting import HistGradientBoosting
 from ..._model.model import Model, by_row
 from .._base import Facade, class_columns
 from .._boosters import LightGBMBooster
-from .._fitting import train
 from .._options import Options
 from .._reading import Data, Reader, read_group, read_offset, shape_of
+from .._run import train
 from ._objectives import make_measures, make_objective
 from ._params import ALIASES, HARMLESS, ONLY_DEFAULTS, listed, make_recipe
 from ._session import Session

@@ -23,9 +23,9 @@ from ..._model.model import by_row
 from ..._parallel.threads import Team
 from .._base import Facade, class_columns
 from .._boosters import XGBoostBooster
-from .._fitting import train
 from .._options import Options
 from .._reading import Data, Reader, names_of, read_group, read_offset, read_times, shape_of
+from .._run import train
 from ._objectives import SURVIVAL, make_measures, make_objective, to_base_score
 from ._params import ALIASES, HARMLESS, IMPORTANCES, ONLY_DEFAULTS, make_recipe
 from ._session import Session
