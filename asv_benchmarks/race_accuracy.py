@@ -49,7 +49,9 @@ def categorical(X):
 
 def levels_as_text(X):
     """CatBoost refuses a missing level."""
-    return X.assign(**{c: X[c].astype(object).fillna("missing").astype(str) for c in categorical(X)})
+    return X.assign(
+        **{c: X[c].astype(object).fillna("missing").astype(str) for c in categorical(X)}
+    )
 
 
 def catboost(X, y, classifies, validation=None):
@@ -110,7 +112,9 @@ def lightgbm_tuned(X, y, classifies):
 
 
 OURS = {effort: partial(auto, effort) for effort in ("quick", "standard", "thorough")}
-MODELS = {f.__name__: f for f in (catboost, catboost_bag, chimeraboost, lightgbm_tuned, hist)} | OURS
+MODELS = {
+    f.__name__: f for f in (catboost, catboost_bag, chimeraboost, lightgbm_tuned, hist)
+} | OURS
 
 
 def loss(y, predicted):
@@ -120,7 +124,7 @@ def loss(y, predicted):
 
 
 def load(path, split, whole=False):
-    """The training rows and their targets, the test rows and theirs, and whether those are classes."""
+    """X and y for training, the same for testing, and whether y holds classes."""
     X = pd.read_parquet(path)
     y = X.pop("target").to_numpy()
     if classifies := y.dtype.kind != "f":

@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
@@ -41,68 +42,19 @@ Callbacks = Sequence[Callable[[Progress], Any]] | None
 Finish = Callable[[Model, np.ndarray, int | None], np.ndarray]  # a method of Model, for raw scores
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class Booster(Explains, KnowsGivenBins):
+class Estimator(Explains, BaseEstimator):
     """A fitted one holds a `Model` and a `History`. Neither is ever changed, only replaced."""
 
-    max_bins: int = 255
-    categorical_features: Any = "from_dtype"
-    validation_fraction: float | None = 0.1
-    n_iter_no_change: int | None = None
-    tol: float = 1e-4
-    keep_best: bool = False
-    eval_metric: Any = None
-    target_error: float | None = None
-    warm_start: bool = False
-    verbose: int = 0
-    n_jobs: int | None = None
-    random_state: int | np.random.RandomState | None = None
-
-    _parameter_constraints = {
-        "max_bins": [Interval(Integral, 2, 65535, closed="both")],
-        "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
-        "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
-        "n_iter_no_change": [at_least(Integral, 1), None],
-        "tol": [at_least(Real, 0)],
-        "keep_best": ["boolean"],
-        "eval_metric": [str, callable, list, tuple, dict, None],
-        "target_error": [Interval(Real, None, None, closed="neither"), None],
-        "warm_start": ["boolean"],
-        "verbose": ["verbose"],
-        "n_jobs": [at_least(Integral, 1), Interval(Integral, None, -1, closed="right"), None],
-        "random_state": ["random_state"],
-    }
     _task: ClassVar[Task]
     _several_targets: ClassVar[bool] = False
-    _stage_limit: ClassVar[str] = "n_estimators"  # the parameter that limits the stages
-
-    # What a family of estimators decides. None of these changes the estimator.
-
-    def _plan(self, rows: RowSet, earlier: Model | None, stops_early: bool) -> Plan:
-        raise NotImplementedError
-
-    def _stopping(self, n_rows: int, has_validation: bool) -> StoppingSettings | None:
-        if self.n_iter_no_change is not None:
-            return StoppingSettings(last_did_not_improve, self.n_iter_no_change, self.tol)
-        if has_validation:
-            raise ValueError("X_val is for early stopping, which needs n_iter_no_change.")
-        return None
 
     def _class_weights(self, rows: RowSet) -> np.ndarray | None:
-        return None
-
-    def _needs_one_machine(self) -> str | None:
-        """The setting, if any, that cannot work on shards of the rows."""
         return None
 
     def _attributes(self, model: Model, history: History) -> dict[str, Any]:
         """The public attributes that describe a model."""
         header, labels = model.header, model.labels
-        found: dict[str, Any] = {
-            "n_features_in_": header.n_columns,
-            "evals_result_": history.evaluations,
-            "train_score_": np.array(history.train_scores),
-        }
+        found: dict[str, Any] = {"n_features_in_": header.n_columns}
         if header.names is not None:
             found["feature_names_in_"] = np.array(header.names, object)
         if labels is not None:
@@ -112,91 +64,6 @@ class Booster(Explains, KnowsGivenBins):
         return found
 
     # Fitting.
-
-    def _fit(self, train: Inputs, validation: Inputs, eval_set: Any, callbacks: Callbacks) -> Self:
-        check_parameters(self)
-        inputs = FitInputs.of(train, validation, eval_set, self._task == "ranking")
-        if isinstance(train.X, Dataset):
-            train.X._check_max_bins(self._given_max_bins())
-        earlier, history = self._starting_point()
-        fit = partial(self._train, earlier, history, list(callbacks or ()))
-        if not is_dask(train.X):
-            return self._adopt(*fit(inputs, Shards()))
-        self._check_distributable()
-        names = "max_bins", "categorical_features", "offset_column"
-        options = {name: getattr(self, name, None) for name in names}
-        if earlier is not None:
-            options |= {"reference": self._copy(), "categorical_features": "from_dtype"}
-        roles = inputs.like([Inputs(None)] * len(inputs.listed()))  # without the collections
-        on_shard = lambda listed, shards: fit(roles.like(listed), shards)  # noqa: E731
-        return self._adopt(*fit_on_cluster(on_shard, inputs.listed(), options, self.n_jobs))
-
-    def _starting_point(self) -> tuple[Model | None, History]:
-        if not (self.warm_start and self.__sklearn_is_fitted__()):
-            return None, History(int(check_random_state(self.random_state).randint(2**31 - 1)))
-        if (limit := getattr(self, self._stage_limit)) < self._model.n_stages:
-            count = "n_iter_" if self._stage_limit == "max_iter" else "n_estimators_"
-            raise ValueError(
-                f"{self._stage_limit}={limit} must be larger than or equal to "
-                f"{count}={self._model.n_stages} when warm_start==True"
-            )
-        return self._model, self._history
-
-    def _check_distributable(self) -> None:
-        setting = self._needs_one_machine()
-        for name, given in named_metrics(self.eval_metric).items():
-            metric = built_in_metric(given, self._task, self.__dict__)
-            if given != "loss" and not (metric and metric.summable):
-                setting = setting or f"eval_metric {name!r}"
-        if setting:
-            raise ValueError(f"{setting} cannot be used with Dask: it needs all rows in one place.")
-
-    def _train(
-        self,
-        earlier: Model | None,
-        history: History,
-        callbacks: list[Callable[[Progress], Any]],
-        inputs: FitInputs,
-        shards: Shards,
-    ) -> tuple[Model, History]:
-        """One whole fit, or one shard's part in it."""
-        history, max_stages = history.copy(), getattr(self, self._stage_limit)
-        rows, validation, eval_sets = self._read_sets(inputs, earlier, shards)
-        stopping = self._stopping(rows.targets.total_rows, validation is not None)
-        held = None
-        if stopping is None:
-            history.restart_stopping()
-            if self.keep_best:
-                raise ValueError("keep_best=True needs early stopping, whose score it goes by.")
-        elif validation is None and self.validation_fraction is not None:
-            rows, validation, held = _split(rows, self.validation_fraction, history.seed, stopping)
-        plan = self._plan(rows, earlier, stopping is not None)
-        if plan.rule == "newton" and stopping is None:
-            history.train_scores, history.validation_scores = [], []
-
-        trainer = Trainer(plan, rows, history, earlier, held)
-        as_estimator = lambda model: self._copy()._adopt(model, history.copy())  # noqa: E731
-        evaluator = Evaluator(trainer, self._task, self.__dict__, as_estimator)
-        progress = Progress(trainer, as_estimator)
-        following = [observers.record_metrics(evaluator, self.eval_metric, eval_sets)]
-        stop = None if stopping is None else observers.StopEarly(evaluator, stopping, validation)
-        following += [stop] if stop else []
-        if self.target_error is not None:
-            following.append(observers.reach_error(trainer, self.target_error))
-        if callbacks:
-            following.append(observers.call_back(callbacks, progress))
-        with ExitStack() as stack:
-            if self.verbose and shards.rank == 0:
-                bar = observers.progress_bar(trainer, max_stages, stop)
-                following.append(stack.enter_context(bar))
-            while trainer.n_stages < max_stages and trainer.step():
-                if any([observe() for observe in following]):
-                    break
-
-        n_kept = progress.keep_stages
-        if self.keep_best and stop:
-            n_kept = max(1, trainer.n_stages - stop.rule.stages_past_best())
-        return trainer.result(n_kept)
 
     def _read_sets(
         self, inputs: FitInputs, earlier: Model | None, shards: Shards
@@ -334,6 +201,149 @@ class Booster(Explains, KnowsGivenBins):
         self.__dict__.update(
             (name, value) for name, value in state.items() if name != storing.PICKLED
         )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Booster(Estimator, KnowsGivenBins):
+    """An estimator whose fit is one run of stages."""
+
+    max_bins: int = 255
+    categorical_features: Any = "from_dtype"
+    validation_fraction: float | None = 0.1
+    n_iter_no_change: int | None = None
+    tol: float = 1e-4
+    keep_best: bool = False
+    eval_metric: Any = None
+    target_error: float | None = None
+    warm_start: bool = False
+    verbose: int = 0
+    n_jobs: int | None = None
+    random_state: int | np.random.RandomState | None = None
+
+    _parameter_constraints = {
+        "max_bins": [Interval(Integral, 2, 65535, closed="both")],
+        "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+        "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
+        "n_iter_no_change": [at_least(Integral, 1), None],
+        "tol": [at_least(Real, 0)],
+        "keep_best": ["boolean"],
+        "eval_metric": [str, callable, list, tuple, dict, None],
+        "target_error": [Interval(Real, None, None, closed="neither"), None],
+        "warm_start": ["boolean"],
+        "verbose": ["verbose"],
+        "n_jobs": [at_least(Integral, 1), Interval(Integral, None, -1, closed="right"), None],
+        "random_state": ["random_state"],
+    }
+    _stage_limit: ClassVar[str] = "n_estimators"  # the parameter that limits the stages
+
+    # What a family of estimators decides. None of these changes the estimator.
+
+    def _plan(self, rows: RowSet, earlier: Model | None, stops_early: bool) -> Plan:
+        raise NotImplementedError
+
+    def _stopping(self, n_rows: int, has_validation: bool) -> StoppingSettings | None:
+        if self.n_iter_no_change is not None:
+            return StoppingSettings(last_did_not_improve, self.n_iter_no_change, self.tol)
+        if has_validation:
+            raise ValueError("X_val is for early stopping, which needs n_iter_no_change.")
+        return None
+
+    def _needs_one_machine(self) -> str | None:
+        """The setting, if any, that cannot work on shards of the rows."""
+        return None
+
+    def _attributes(self, model: Model, history: History) -> dict[str, Any]:
+        return super()._attributes(model, history) | {
+            "evals_result_": history.evaluations,
+            "train_score_": np.array(history.train_scores),
+        }
+
+    # Fitting.
+
+    def _fit(self, train: Inputs, validation: Inputs, eval_set: Any, callbacks: Callbacks) -> Self:
+        check_parameters(self)
+        inputs = FitInputs.of(train, validation, eval_set, self._task == "ranking")
+        if isinstance(train.X, Dataset):
+            train.X._check_max_bins(self._given_max_bins())
+        earlier, history = self._starting_point()
+        fit = partial(self._train, earlier, history, list(callbacks or ()))
+        if not is_dask(train.X):
+            return self._adopt(*fit(inputs, Shards()))
+        self._check_distributable()
+        names = "max_bins", "categorical_features", "offset_column"
+        options = {name: getattr(self, name, None) for name in names}
+        if earlier is not None:
+            options |= {"reference": self._copy(), "categorical_features": "from_dtype"}
+        roles = inputs.like([Inputs(None)] * len(inputs.listed()))  # without the collections
+        on_shard = lambda listed, shards: fit(roles.like(listed), shards)  # noqa: E731
+        return self._adopt(*fit_on_cluster(on_shard, inputs.listed(), options, self.n_jobs))
+
+    def _starting_point(self) -> tuple[Model | None, History]:
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return None, History(int(check_random_state(self.random_state).randint(2**31 - 1)))
+        if (limit := getattr(self, self._stage_limit)) < self._model.n_stages:
+            count = "n_iter_" if self._stage_limit == "max_iter" else "n_estimators_"
+            raise ValueError(
+                f"{self._stage_limit}={limit} must be larger than or equal to "
+                f"{count}={self._model.n_stages} when warm_start==True"
+            )
+        return self._model, self._history
+
+    def _check_distributable(self) -> None:
+        setting = self._needs_one_machine()
+        for name, given in named_metrics(self.eval_metric).items():
+            metric = built_in_metric(given, self._task, self.__dict__)
+            if given != "loss" and not (metric and metric.summable):
+                setting = setting or f"eval_metric {name!r}"
+        if setting:
+            raise ValueError(f"{setting} cannot be used with Dask: it needs all rows in one place.")
+
+    def _train(
+        self,
+        earlier: Model | None,
+        history: History,
+        callbacks: list[Callable[[Progress], Any]],
+        inputs: FitInputs,
+        shards: Shards,
+    ) -> tuple[Model, History]:
+        """One whole fit, or one shard's part in it."""
+        history, max_stages = history.copy(), getattr(self, self._stage_limit)
+        rows, validation, eval_sets = self._read_sets(inputs, earlier, shards)
+        stopping = self._stopping(rows.targets.total_rows, validation is not None)
+        held = None
+        if stopping is None:
+            history.restart_stopping()
+            if self.keep_best:
+                raise ValueError("keep_best=True needs early stopping, whose score it goes by.")
+        elif validation is None and self.validation_fraction is not None:
+            rows, validation, held = _split(rows, self.validation_fraction, history.seed, stopping)
+        plan = self._plan(rows, earlier, stopping is not None)
+        if plan.rule == "newton" and stopping is None:
+            history.train_scores, history.validation_scores = [], []
+
+        trainer = Trainer(plan, rows, history, earlier, held)
+        as_estimator = lambda model: self._copy()._adopt(model, history.copy())  # noqa: E731
+        evaluator = Evaluator(trainer, self._task, self.__dict__, as_estimator)
+        progress = Progress(trainer, as_estimator)
+        following = [observers.record_metrics(evaluator, self.eval_metric, eval_sets)]
+        stop = None if stopping is None else observers.StopEarly(evaluator, stopping, validation)
+        following += [stop] if stop else []
+        if self.target_error is not None:
+            following.append(observers.reach_error(trainer, self.target_error))
+        if callbacks:
+            following.append(observers.call_back(callbacks, progress))
+        with ExitStack() as stack:
+            if self.verbose and shards.rank == 0:
+                bar = observers.progress_bar(trainer, max_stages, stop)
+                following.append(stack.enter_context(bar))
+            while trainer.n_stages < max_stages and trainer.step():
+                if any([observe() for observe in following]):
+                    break
+
+        n_kept = progress.keep_stages
+        if self.keep_best and stop:
+            n_kept = max(1, trainer.n_stages - stop.rule.stages_past_best())
+        return trainer.result(n_kept)
 
 
 def _split(

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .base import Booster
+from .base import Estimator
 
 if TYPE_CHECKING:
     import onnx
 
 
-def to_onnx(model: Booster, *, dtype: DTypeLike = np.float32) -> "onnx.ModelProto":
+def to_onnx(model: Estimator, *, dtype: DTypeLike = np.float32) -> "onnx.ModelProto":
     """A fitted estimator as an ONNX model.
 
     Its input "X" holds the columns of numbers, with NaN for gaps. If there are columns of text,
@@ -34,7 +34,7 @@ def to_onnx(model: Booster, *, dtype: DTypeLike = np.float32) -> "onnx.ModelProt
         raise ImportError("to_onnx needs onnx: pip install 'fastboost-trees[onnx]'")
     from .._formats.onnx.model import export  # which imports onnx
 
-    if not isinstance(model, Booster):
+    if not isinstance(model, Estimator):
         raise TypeError(
             f"to_onnx takes a fastboost estimator, not a {type(model).__name__}. For a model from "
             "fastboost.compat, pass its estimator_."

@@ -6,13 +6,13 @@ from .._formats.files import read_file
 from .._formats.stored import Fields, require
 from . import storing
 from .adaboost import AdaBoostClassifier, AdaBoostRegressor, LogitBoostClassifier
-from .base import Booster
+from .base import Estimator
 from .gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from .hist_gradient_boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from .ranker import HistGradientBoostingRanker
 from .survival import HistGradientBoostingSurvival
 
-ESTIMATORS: dict[str, type[Booster]] = {
+ESTIMATORS: dict[str, type[Estimator]] = {
     kind.__name__: kind
     for kind in (
         AdaBoostClassifier,
@@ -28,7 +28,7 @@ ESTIMATORS: dict[str, type[Booster]] = {
 }
 
 
-def load(path: str | os.PathLike[str]) -> Booster:
+def load(path: str | os.PathLike[str]) -> Estimator:
     """The estimator that `save` wrote. Nothing in the file is run as code.
 
     Raises
@@ -39,7 +39,7 @@ def load(path: str | os.PathLike[str]) -> Booster:
     return read_file(path, _build)
 
 
-def _build(fields: Fields) -> Booster:
+def _build(fields: Fields) -> Estimator:
     name = fields.get("estimator", str)
     require(name in ESTIMATORS, "its estimator is unknown to this release")
     parameters, model, history = storing.restore(ESTIMATORS[name], fields, trusted=False)

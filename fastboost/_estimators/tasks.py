@@ -17,10 +17,10 @@ from .._data.targets import read_vector, read_weights
 from .._model.links import SortedQuantiles
 from .._model.margins import margins
 from .._model.model import Model
-from .base import Booster
+from .base import Booster, Estimator
 
 
-class Classifier(ClassifierMixin, Booster):
+class Classifies(ClassifierMixin, Estimator):
     classes_: np.ndarray
     _task = "classification"
 
@@ -44,24 +44,6 @@ class Classifier(ClassifierMixin, Booster):
         """The accuracy. A row of several labels is right if all that it has are."""
         return _score(_accuracy, self, X, y, sample_weight)
 
-    def staged_predict(self, X: UserTable) -> Iterator[np.ndarray]:
-        """`predict` after each stage."""
-        return self._staged(Model.classes, X)
-
-    def staged_predict_proba(self, X: UserTable) -> Iterator[np.ndarray]:
-        """`predict_proba` after each stage."""
-        return self._staged(Model.values, X)
-
-    def staged_decision_function(self, X: UserTable) -> Iterator[np.ndarray]:
-        """`decision_function` after each stage."""
-        return self._staged(Model.decisions, X)
-
-    def staged_score(
-        self, X: UserTable, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> Iterator[float]:
-        """The accuracy after each stage."""
-        return (_accuracy(_read_y(y, p), p, sample_weight) for p in self.staged_predict(X))
-
     def margins(self, X: UserTable, y: ArrayLike) -> np.ndarray:
         """How far each row's own class leads the best other in `decision_function`.
 
@@ -81,7 +63,27 @@ class Classifier(ClassifierMixin, Booster):
         return labels.encode(given, "y", weights)
 
 
-class Regressor(RegressorMixin, Booster):
+class Classifier(Classifies, Booster):
+    def staged_predict(self, X: UserTable) -> Iterator[np.ndarray]:
+        """`predict` after each stage."""
+        return self._staged(Model.classes, X)
+
+    def staged_predict_proba(self, X: UserTable) -> Iterator[np.ndarray]:
+        """`predict_proba` after each stage."""
+        return self._staged(Model.values, X)
+
+    def staged_decision_function(self, X: UserTable) -> Iterator[np.ndarray]:
+        """`decision_function` after each stage."""
+        return self._staged(Model.decisions, X)
+
+    def staged_score(
+        self, X: UserTable, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Iterator[float]:
+        """The accuracy after each stage."""
+        return (_accuracy(_read_y(y, p), p, sample_weight) for p in self.staged_predict(X))
+
+
+class Regresses(RegressorMixin, Estimator):
     _task = "regression"
 
     def predict(self, X: UserTable) -> np.ndarray:
@@ -92,6 +94,13 @@ class Regressor(RegressorMixin, Booster):
         """The coefficient of determination; for several quantiles, the mean of their D² scores."""
         return _score(self._score_metric(), self, X, y, sample_weight)
 
+    def _score_metric(self) -> Callable[..., float]:
+        if isinstance(self._fitted().link, SortedQuantiles):
+            return partial(_mean_pinball_score, vars(self)["quantile"])
+        return _r2
+
+
+class Regressor(Regresses, Booster):
     def staged_predict(self, X: UserTable) -> Iterator[np.ndarray]:
         """`predict` after each stage."""
         return self._staged(Model.values, X)
@@ -102,11 +111,6 @@ class Regressor(RegressorMixin, Booster):
         """`score` after each stage."""
         metric = self._score_metric()
         return (metric(_read_y(y, p), p, sample_weight) for p in self.staged_predict(X))
-
-    def _score_metric(self) -> Callable[..., float]:
-        if isinstance(self._fitted().link, SortedQuantiles):
-            return partial(_mean_pinball_score, vars(self)["quantile"])
-        return _r2
 
 
 def _gaps(y: np.ndarray) -> np.ndarray | None:
@@ -154,7 +158,7 @@ def _mean_pinball_score(
 
 def _score(
     metric: Callable[..., float],
-    booster: Classifier | Regressor,
+    booster: Classifies | Regresses,
     X: UserTable,
     y: ArrayLike,
     weights: ArrayLike | None,

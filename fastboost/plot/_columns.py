@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.utils import check_scalar
 
-from .._estimators.base import Booster
+from .._estimators.base import Estimator
 from .._model.cells import Cells
 from .._model.describe import column_name
 from ._common import chosen_output, labelled_axes
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def importances(model: Booster, *, max_columns: int = 20, ax: "Axes | None" = None) -> "Axes":
+def importances(model: Estimator, *, max_columns: int = 20, ax: "Axes | None" = None) -> "Axes":
     """The greatest `feature_importances_`, as bars."""
     shares = model.feature_importances_
     columns = _greatest(shares, max_columns)
@@ -28,7 +28,7 @@ def importances(model: Booster, *, max_columns: int = 20, ax: "Axes | None" = No
 
 
 def shap_summary(
-    model: Booster,
+    model: Estimator,
     X: Any,
     *,
     output: int | None = None,
@@ -60,7 +60,7 @@ def shap_summary(
     return ax
 
 
-def _column_axes(ax: "Axes | None", model: Booster, columns: np.ndarray, inches: float) -> "Axes":
+def _column_axes(ax: "Axes | None", model: Estimator, columns: np.ndarray, inches: float) -> "Axes":
     names = model._fitted().header.names
     return labelled_axes(ax, [column_name(j, names) for j in columns], inches)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.table import UserTable
-from .._estimators.base import Booster
+from .._estimators.base import Estimator
 from .._estimators.explaining import ColumnKey, listed_columns
 from .._model.cells import Cells
 from .._model.dependence import Points, read_grid
@@ -23,7 +23,7 @@ VALUE_TICKS = 8  # on a map's axis
 
 
 def partial_dependence(
-    model: Booster,
+    model: Estimator,
     X: UserTable,
     columns: ColumnKey | Sequence[ColumnKey],
     *,

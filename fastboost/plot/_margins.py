@@ -11,7 +11,7 @@ from sklearn.utils import check_scalar
 from .._data.rows import read_labels
 from .._data.table import UserTable
 from .._estimators.adaboost import AdaBoostClassifier
-from .._estimators.tasks import Classifier
+from .._estimators.tasks import Classifies
 from ._common import axes_or_new, labelled_axes
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def margins(
-    model: Classifier,
+    model: Classifies,
     X: UserTable,
     y: ArrayLike,
     *,
@@ -30,7 +30,7 @@ def margins(
 
     `stages` asks for a line after each of so many stages. The default is the whole model.
     """
-    if not isinstance(model, Classifier):
+    if not isinstance(model, Classifies):
         raise TypeError(f"Only a classifier has margins, not a {type(model).__name__}.")
     fitted, lines = model._fitted(), {}
     for n in [fitted.n_stages] if stages is None else np.ravel(stages).tolist():

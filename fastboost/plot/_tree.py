@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from sklearn.utils import check_scalar
 
-from .._estimators.base import Booster
+from .._estimators.base import Estimator
 from .._model.describe import node_table
 from ._common import LITERAL, axes_or_new
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def tree(
-    model: Booster, number: int = 0, *, max_depth: int | None = 3, ax: "Axes | None" = None
+    model: Estimator, number: int = 0, *, max_depth: int | None = 3, ax: "Axes | None" = None
 ) -> "Axes":
     """One tree, numbered as in `trees_to_table`, down to `max_depth`.
 
