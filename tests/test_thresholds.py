@@ -26,7 +26,8 @@ These change only the speed, so the result must be exact on both sides:
 | 2, 32, 64, 256 and 1,024 leaves; depth 8 | Replaying or walking a tree, its memory, its order |
 | 8, 16 and 32 columns | The width and number of tiles |
 | 16 sampled columns, or 2/3 of a tile | A tree reads only its own columns |
-| 2,048 columns | The quick path for a few rows ends |
+| 4,095 features; up to 256 rows, by the trees' sizes | Walking the trees, or replaying them |
+| 32 and 8,192 rows of a frame | It is read by cells, by blocks of columns, or by columns |
 | 256 combinations of values; 20,480 rows | Columns share a byte; that is tried on a sample |
 | 1/3 of a column stored; 16,384 cells; 4,096 rows | Sparse tiles, their number, their blocks |
 | 8, 16, 32, 64, 256 and 2,048 rows in a batch | The blocks of prediction, medians and SHAP |

@@ -36,7 +36,7 @@ class BinnedTable(Table):
 
     def __init__(self, first: Table, max_bins: int) -> None:
         self.header, self.names, self.n_columns = first.empty_copy(), first.names, first.n_columns
-        self.matrix = self.mask = self._frame = None
+        self.matrix = self.mask = None
         self.sparse, self.sparse_gaps, self.marker = first.sparse, first.sparse_gaps, first.marker
         self.source, self.max_bins, self.n_rows = None, max_bins, 0
         self.kinds: np.ndarray  # as in a Schema

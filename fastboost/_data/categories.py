@@ -127,9 +127,18 @@ class Categories:
         """The slot of each entry that `match` gave. Blank text that is no level is a null."""
         levels, slots = [*(column.levels or ()), None], numbers.copy()
         for code in np.flatnonzero(numbers < 0).tolist():
-            if _is_blank(levels[code]):
-                slots[code] = len(self.levels)
+            slots[code] = self._unmatched_slot(levels[code])
         return slots
+
+    def _unmatched_slot(self, level: Level | None) -> int:
+        return len(self.levels) if _is_blank(level) else -1
+
+    def slot_of(self, cell: str | None) -> int | None:
+        """That of a null, or of text that is no exact level; None if its whole column decides."""
+        if cell is not None and not self.index.takes_new_text:
+            return None
+        number = -1 if cell is None else self.index.respelled(cell)
+        return number if number >= 0 else self._unmatched_slot(cell)
 
     def slots(self, column: Column, rows: np.ndarray | None) -> np.ndarray:
         """Each row's slot, which is also -1 for a level that is declared but was not learned."""

@@ -8,6 +8,8 @@ from scipy import sparse
 
 from .. import _kernels as kernels
 
+_NO_IDS = np.empty(0, np.int64)
+
 
 def address(array: np.ndarray) -> int:
     return array.__array_interface__["data"][0]
@@ -43,7 +45,7 @@ class Features:
     rows: np.ndarray | None  # of the dense columns, if not all
     dense: np.ndarray  # kernels.COLUMN records; unset for sparse features
     sparse_matrix: sparse.csc_array | None = None  # of the chosen rows only
-    sparse_ids: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    sparse_ids: np.ndarray = field(default_factory=lambda: _NO_IDS)
     sparse_gaps: bool = False  # whether an entry that is not stored is missing, and not zero
     # Features that are already bins: their codes for all of the table's rows, and their edges.
     binned: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)

@@ -1,5 +1,7 @@
 """Columns of pandas, polars and Arrow tables, without a copy where their memory allows."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +9,58 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .column import Column, Declaration, as_levels, from_array, from_codes, from_objects
+
+MIN_BLOCK_COLUMNS = 4
+
+
+def column_names(frame: Any) -> list[Any]:
+    names = frame.column_names if hasattr(type(frame), "column_names") else frame.columns
+    return names if isinstance(names, list) else names.tolist()
+
+
+def cell_rows(frame: Any) -> list[Sequence[Any]] | None:
+    """Its rows as Python objects, or None if it has a cell that Python cannot hold."""
+    try:
+        if nw.dependencies.is_pandas_dataframe(frame):
+            return frame.to_numpy(object).tolist()
+        if nw.dependencies.is_polars_dataframe(frame):
+            return _polars_rows(frame)
+        if nw.dependencies.is_pyarrow_table(frame):
+            return list(zip(*(column.to_pylist() for column in frame.columns), strict=True))
+    except (ValueError, OverflowError, NotImplementedError):  # such as a date after the year 9999
+        pass
+    return None
+
+
+def _polars_rows(frame: Any) -> list[Sequence[Any]]:
+    """polars panics at a time that Python cannot hold, so the column itself stands in for those."""
+    kinds: list[Any] = list(map(type, frame.dtypes))
+    risky = {kind for kind in set(kinds) if kind.is_temporal() or kind.is_nested()}
+    if not risky:
+        return frame.rows()
+    columns = zip(frame.get_columns(), kinds, strict=True)
+    cells = [[x] * len(x) if kind in risky else x.to_list() for x, kind in columns]
+    return list(zip(*cells, strict=True))
+
+
+def number_blocks(frame: Any, columns: np.ndarray) -> Iterator[tuple[list[int], np.ndarray]]:
+    """Groups of the columns that have one type of number: positions in `columns`, and a matrix."""
+    is_pandas = nw.dependencies.is_pandas_dataframe(frame)
+    if len(columns) < MIN_BLOCK_COLUMNS or not (
+        is_pandas or nw.dependencies.is_polars_dataframe(frame)
+    ):
+        return
+    dtypes, groups = list(frame.dtypes), defaultdict(list)
+    for at, j in enumerate(columns.tolist()):
+        dtype = dtypes[j]
+        # polars' integers would turn into floats beside a null.
+        if isinstance(dtype, np.dtype) and dtype.kind in "biuf" if is_pandas else dtype.is_float():
+            groups[dtype].append(at)
+    for members in groups.values():
+        if len(members) >= MIN_BLOCK_COLUMNS:
+            chosen = columns[members]
+            block = frame.take(chosen, axis=1) if is_pandas else frame[:, chosen.tolist()]
+            yield members, block.to_numpy()
 
 
 def read_series(series: nw.Series[Any], name: object) -> Column:

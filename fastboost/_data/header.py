@@ -11,7 +11,8 @@ from scipy import sparse
 
 from .column import as_levels
 from .dataset import Dataset
-from .table import Table, UserTable
+from .records import Records
+from .table import Table, UserTable, holds_records
 from .targets import read_offsets
 
 
@@ -50,9 +51,19 @@ class Header:
         """Whether an array of numbers needs no check of names, and nothing read out of it."""
         return self.names is None and math.isnan(self.missing) and self.offset_column is None
 
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: j for j, name in enumerate(self.names or ())}
+
+    def table(self, X: UserTable, may_be_empty: bool = False) -> Table:
+        """`as_table` for rows to predict, which may also be a dict or a list of dicts."""
+        if isinstance(X, Table) or not holds_records(X):
+            return as_table(X, may_be_empty)
+        return Records(X, self.names, self._positions)
+
     def read(self, X: UserTable) -> Table:
         """The table with its gaps marked, if it has the fitted columns."""
-        table = as_table(X, may_be_empty=True)
+        table = X if isinstance(X, Table) else self.table(X, may_be_empty=True)
         if table.n_columns != self.n_columns:
             raise ValueError(f"X has {table.n_columns} features, but {self.n_columns} were fitted.")
         if table.names is not None and table.names != self.names:

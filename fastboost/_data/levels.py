@@ -83,7 +83,7 @@ class LevelIndex:
         self.levels = levels
 
     @cached_property
-    def _exact(self) -> dict[Level | None, int]:
+    def exact(self) -> dict[Level | None, int]:
         return {level: number for number, level in enumerate(self.levels)}
 
     @cached_property
@@ -110,13 +110,14 @@ class LevelIndex:
     def match(self, column: Column) -> np.ndarray:
         """For each of a column's levels and then for none, its number here, or -1 if unknown."""
         assert column.levels is not None
-        numbers = np.array([*map(self._exact.get, column.levels, repeat(-1)), -1], np.int32)
+        numbers = np.array([*map(self.exact.get, column.levels, repeat(-1)), -1], np.int32)
         for code in np.flatnonzero(numbers[:-1] < 0).tolist() if self.levels else ():
             if (level := column.levels[code]) is not None:
-                numbers[code] = self._respelled(level)
+                numbers[code] = self.respelled(level)
         return numbers
 
-    def _respelled(self, level: Level) -> int:
+    def respelled(self, level: Level) -> int:
+        """The number of a level that is not among the `exact` ones, or -1."""
         if isinstance(level, str) and self.by_form:
             return self.by_form.get(tidied(level), -1)
         # A file's reader guesses types from the rows that it has, so "007" may come back as 7.
@@ -127,6 +128,11 @@ class LevelIndex:
     def _types(self) -> set[str]:
         return set(map(_type_of, self.levels))
 
+    @cached_property
+    def takes_new_text(self) -> bool:
+        """New text is a new level, unless the fit had only typed numbers, or only times."""
+        return not self.levels or (bool(self.by_form) and self._types != {"times"})
+
     def check_type(self, column: Column, name: object) -> None:
         """Raise if a column, of which `match` knew no value, has another type than the levels."""
         kind = column.values.dtype.kind
@@ -136,8 +142,7 @@ class LevelIndex:
             now = {"times" if kind in "Mm" else "numbers"}
         else:
             used = [column.levels[code] for code in np.unique(column.values[~column.absent])]
-            # New text is a new level, unless the fit had only typed numbers, or only times.
-            if self.by_form and any(isinstance(x, str) for x in used) and self._types != {"times"}:
+            if self.takes_new_text and any(isinstance(x, str) for x in used):
                 return
             now = {_type_of(x) for x in used if x is not None and typed(x) is not None}
         if now and now.isdisjoint(self._types):

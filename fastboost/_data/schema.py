@@ -89,6 +89,25 @@ class Schema:
         """Each feature's kernels.KeyKind."""
         return np.where(self.beside_numbers, kernels.KeyKind.FLOAT_KEY, self.kinds[self.columns])
 
+    @cached_property
+    def _is_plain(self) -> np.ndarray:
+        """Whether each feature is its column's numbers, as they are."""
+        special = [*self.categories, *self.times, *self.readings]
+        return ~np.isin(self.columns, special) & (np.arange(len(self.columns)) < self.n_columns)
+
+    @cached_property
+    def _cell_sources(self) -> list[tuple[int, kernels.CellLevels | None] | None]:
+        """For kernels.read_cells."""
+        is_float = self._is_plain & (self.feature_kinds == kernels.KeyKind.FLOAT_KEY)
+        sources: list[Any] = [(j, None) if x else None for j, x in enumerate(is_float.tolist())]
+        for feature, (j, encoded) in self.encoded.items():
+            if j not in self.readings:
+                levels = self.categories[j]
+                sources[feature] = (
+                    j, kernels.CellLevels(levels.index.exact, levels.slot_of, encoded.lookup)
+                )  # fmt: skip
+        return sources
+
     def level_column(self, table: Table, j: int) -> Column:
         """The cells of a column that are levels."""
         column = table.column(j)
@@ -112,20 +131,19 @@ class Schema:
     ) -> Features:
         """The `wanted` features of some rows. `training` rows get the values meant for training."""
         wanted = np.arange(len(self.columns)) if wanted is None else wanted
-        columns = self.columns[wanted]
-        features = Features.empty(len(wanted), table.n_rows, rows)
-        features.dense["kind"] = self.feature_kinds[wanted]
-        separate = np.ones(len(wanted), bool)
-        if table.is_plain:
-            separate = np.isin(
-                columns, [*self.categories, *(() if table.is_binned else self.times)]
-            )
-            if table.sparse is not None:
-                separate |= self.kinds[columns] != kernels.KeyKind.FLOAT_KEY
-            table.read_block(features, np.flatnonzero(~separate), columns[~separate])
+        if training is None and (cells := table.cell_rows()) is not None:
+            dense, values, separate = kernels.read_cells(cells, self._cell_sources, wanted)
+            features = Features(len(cells if rows is None else rows), rows, dense, owners=[values])
+            if not separate:
+                return features
+            dense["kind"] = self.feature_kinds[wanted]
+        else:
+            features = Features.empty(len(wanted), table.n_rows, rows)
+            features.dense["kind"] = self.feature_kinds[wanted]
+            separate = self._read_blocks(table, wanted, features).tolist()
         by_column: dict[int, list[int]] = {}
-        for position in np.flatnonzero(separate).tolist():
-            by_column.setdefault(int(columns[position]), []).append(position)
+        for position, j in zip(separate, self.columns[wanted[separate]].tolist(), strict=True):
+            by_column.setdefault(j, []).append(position)
         for j, positions in by_column.items():
             encodings = {}
             for at in positions:
@@ -140,6 +158,21 @@ class Schema:
                 if not known and j not in self.readings:
                     categories.index.check_type(column, table.name(j))
         return features
+
+    def _read_blocks(self, table: Table, wanted: np.ndarray, features: Features) -> np.ndarray:
+        """Set the features whose columns need no separate look, and return the others."""
+        columns = self.columns[wanted]
+        if not table.is_plain:
+            plain = np.flatnonzero(self._is_plain[wanted])
+            table.read_number_blocks(features, plain, columns[plain])
+            return np.flatnonzero(features.dense["data"] == 0)
+        separate = np.zeros(self.n_columns, bool)
+        separate[[*self.categories, *(() if table.is_binned else self.times)]] = True
+        if table.sparse is not None:
+            separate |= self.kinds != kernels.KeyKind.FLOAT_KEY
+        together = np.flatnonzero(~separate[columns])
+        table.read_block(features, together, columns[together])
+        return np.flatnonzero(separate[columns])
 
 
 def _read_categories(

@@ -2,6 +2,8 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -11,9 +13,12 @@ from scipy import sparse
 
 from .column import Column, as_array, from_array, is_missing
 from .features import Features
-from .frames import read_series
+from .frames import cell_rows, column_names, number_blocks, read_series
 
 MAX_ROWS = 2**31 - 1
+# Taking a column out of a frame costs as much as reading hundreds of cells, or copying thousands.
+CELL_ROWS = 32
+BLOCK_ROWS = 8192
 # A data frame, an array, nested lists, a sparse matrix or a Dataset. They share no type.
 UserTable: TypeAlias = Any
 
@@ -22,6 +27,7 @@ class Table:
     """A user's X: a data frame, an array, a masked array, nested lists or a sparse matrix."""
 
     is_binned = False
+    is_frame = False  # and not a sparse one
     marker = math.nan  # a number that has been read as missing
     sparse_gaps = False  # whether an entry that `sparse` does not store is missing, and not zero
 
@@ -35,7 +41,6 @@ class Table:
         self.matrix: np.ndarray | None = None
         self.mask: np.ndarray | None = None
         self.sparse: sparse.csc_array | None = None
-        self._frame: nw.DataFrame[Any] | None = None
         self._columns: dict[int, Column] = {}
         if sparse.issparse(X):
             _check_shape(X.shape)
@@ -56,15 +61,24 @@ class Table:
             raise TypeError("X is a LazyFrame. Call its collect() first.")
         if not nw.dependencies.is_into_dataframe(X):
             return False
-        self.names = list(X.column_names if hasattr(X, "column_names") else X.columns)
-        repeated = [name for name, count in Counter(self.names).items() if count > 1]
-        if repeated:
+        self.names = column_names(X)
+        if len(set(self.names)) < len(self.names):
+            repeated = [name for name, count in Counter(self.names).items() if count > 1]
             raise ValueError(f"X has more than one column named {', '.join(map(repr, repeated))}.")
-        if nw.dependencies.is_pandas_dataframe(X) and self.names and _is_sparse_frame(X):
+        is_long = nw.dependencies.is_pandas_dataframe(X) and len(X) > CELL_ROWS
+        if is_long and self.names and _is_sparse_frame(X):
             self.sparse = _canonical(X.sparse.to_coo())
         else:
-            self._frame = nw.from_native(X, eager_only=True)
+            self.is_frame = True
         return True
+
+    @cached_property
+    def _frame(self) -> nw.DataFrame[Any]:
+        return nw.from_native(self.source, eager_only=True)
+
+    def cell_rows(self) -> list[Sequence[Any]] | None:
+        """The rows as Python objects, if that is the quickest way to read them."""
+        return cell_rows(self.source) if self.is_frame and 0 < self.n_rows <= CELL_ROWS else None
 
     @property
     def is_plain(self) -> bool:
@@ -117,6 +131,12 @@ class Table:
         else:
             self._read_sparse(features, ids, columns, features.rows)
 
+    def read_number_blocks(self, features: Features, ids: np.ndarray, columns: np.ndarray) -> None:
+        """Set those of some features whose columns of a short frame are plain numbers."""
+        if self.is_frame and self.n_rows <= BLOCK_ROWS:
+            for members, block in number_blocks(self.source, columns):
+                features.set_dense(ids[members], block, np.arange(len(members)))
+
     def _read_sparse(
         self, features: Features, ids: np.ndarray, columns: np.ndarray, rows: np.ndarray | None
     ) -> None:
@@ -129,7 +149,7 @@ class Table:
     def column(self, index: int) -> Column:
         if index not in self._columns:
             name = self.name(index)
-            if self._frame is not None:
+            if self.is_frame:
                 column = read_series(self._frame.get_column(name), name)
             elif self.sparse is not None:
                 stored, absent = self.sparse[:, [index]], None
@@ -179,8 +199,14 @@ def _is_sparse_frame(X: Any) -> bool:
     )
 
 
+def holds_records(X: UserTable) -> bool:
+    """Whether it is a dict, or a list of them."""
+    first = X[0] if isinstance(X, list | tuple) and X else X
+    return type(first) is dict or (isinstance(first, Mapping) and not sparse.issparse(first))
+
+
 def _as_matrix(X: Any) -> np.ndarray:
-    if isinstance(X[0] if isinstance(X, list | tuple) and X else X, dict):
+    if holds_records(X):
         raise ValueError("X is a dict, or a list of them. Make a data frame of it first.")
     array = as_array(X, "X")
     if array.dtype.names or (array.ndim == 0 and array.dtype.kind == "O"):

@@ -69,6 +69,7 @@ class Estimator(Explains, BaseEstimator):
         self, inputs: FitInputs, earlier: Model | None, shards: Shards
     ) -> tuple[RowSet, RowSet | None, dict[str, RowSet]]:
         checker = self._copy()  # scikit-learn notes the columns on the estimator that it is given
+        checker.__dict__.pop("_model", None)  # whose columns may be those of an earlier fit
         table = checker._read(inputs.train.X, reset=earlier is None, may_be_empty=not shards.alone)
         offset_column = getattr(self, "offset_column", None)
         header = Header.of(table, offset_column=offset_column)
@@ -134,26 +135,25 @@ class Estimator(Explains, BaseEstimator):
 
     def _read(self, X: UserTable, reset: bool = False, may_be_empty: bool = False) -> Table:
         """With scikit-learn's checks of the columns."""
-        table = as_table(X, may_be_empty)
-        unnamed = table.names is None and not hasattr(self, "feature_names_in_")
-        if reset or not (unnamed and table.n_columns == self.n_features_in_):
+        header = None if reset or "_model" not in vars(self) else self._model.header
+        table = as_table(X, may_be_empty) if header is None else header.table(X, may_be_empty)
+        if header is None or table.names != header.names or table.n_columns != header.n_columns:
             validate_data(self, table.header, reset=reset, skip_check_array=True)
         return table
 
     def _raw(self, X: UserTable, offset: object = None) -> np.ndarray:
-        model = vars(self).get("_model") or self._fitted()
-        raw = model.quick_raw(X, self.n_jobs) if offset is None else None
-        return model.raw(self._read(X), offset, self.n_jobs) if raw is None else raw
+        return self._fitted().raw(self._read(X), offset, self.n_jobs)
 
     def _predict(self, finish: Finish, X: UserTable, offset: object = None) -> np.ndarray:
         """For a Dask collection, the result is a lazy array."""
-        if type(X) is not np.ndarray and is_dask(X):
-            model = self._fitted()
+        model = self.__dict__.get("_model") or self._fitted()
+        if offset is None and (raw := model.quick_raw(X, self.n_jobs)) is not None:
+            return finish(model, raw, self.n_jobs)
+        if is_dask(X):
             empty = finish(model, model.ensemble.start(1), 1)[:0]
             predict = partial(self._copy()._predict, finish)
             return predict_lazily(predict, self._check_columns, empty, X, offset)
-        raw = self._raw(X, offset)
-        return finish(self._model, raw, self.n_jobs)
+        return finish(model, self._raw(X, offset), self.n_jobs)
 
     def _check_columns(self, X: UserTable) -> None:
         self._fitted().header.read(self._read(X, may_be_empty=True))

@@ -1,7 +1,7 @@
 """A fitted ensemble, and its raw scores for a table: one row of scores for each output."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, Self
@@ -92,8 +92,8 @@ class Ensemble(ABC):
             raw[0, start : start + step] = kernels.weighted_medians(matrix, votes, n_threads)
         return raw
 
-    def raw_of_array(self, X: np.ndarray, thread_count: Callable[[int], int]) -> np.ndarray | None:
-        """The raw scores by a short cut, or None if the model or the array needs the long way."""
+    def array_predictor(self) -> kernels.Predictor | None:
+        """What gives the raw scores of a plain array by a short cut, if anything does."""
         return None
 
     def add_in_stages(self, raw: np.ndarray, table: Table, n_threads: int) -> Iterator[np.ndarray]:
@@ -116,7 +116,7 @@ def check_offset(offset: np.ndarray | None, n_outputs: int) -> None:
 def starting_raw(baseline: np.ndarray, n_rows: int, offset: np.ndarray | None) -> np.ndarray:
     """The raw scores before any stage."""
     check_offset(offset, len(baseline))
-    raw = np.repeat(baseline[:, None], n_rows, axis=1)
+    raw = baseline[:, None].repeat(n_rows, axis=1)
     return raw if offset is None else np.add(raw, offset, out=raw)
 
 
@@ -211,8 +211,8 @@ class TreeEnsemble(Ensemble):
             forest, edges, self.baseline, columns if plain else None, kinds, schema.n_columns
         )
 
-    def raw_of_array(self, X: np.ndarray, thread_count: Callable[[int], int]) -> np.ndarray | None:
-        return self._predictor.predict_array(X, thread_count) if self.median_votes is None else None
+    def array_predictor(self) -> kernels.Predictor | None:
+        return self._predictor if self.median_votes is None else None
 
     def add_to(self, raw: np.ndarray, table: Table, n_threads: int) -> np.ndarray:
         if self.median_votes is not None or table.sparse is not None or table.is_binned:

@@ -231,7 +231,7 @@ class Forest:
         bins = np.empty(len(keys), np.int64)
         bins[order] = np.cumsum(new) - 1 - edges.offsets[owners]
         splits["threshold"] = bins[: len(splits)]
-        return replace(self.weighted(), splits=splits), used, edges
+        return replace(self.weighted(), splits=splits), used.astype(np.int64), edges
 
     def gains_by_tree(self) -> np.ndarray:
         """Each split's share of its tree's gain."""

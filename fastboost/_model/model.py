@@ -1,12 +1,14 @@
 """A fitted model, which needs nothing else to predict and to explain itself."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
+from .. import _kernels as kernels
 from .._data.header import Header
 from .._data.labels import Labels
 from .._data.reference import ModelReference
@@ -14,7 +16,7 @@ from .._data.table import Table, UserTable, indexable
 from .._parallel.threads import thread_count
 from .dependence import raw_dependence
 from .ensemble import Ensemble, TreeEnsemble
-from .links import NUMPY, Arithmetic, Link, Logit
+from .links import Arithmetic, Link, Logit
 from .shap import expected_raw, raw_interactions, raw_shap_values
 
 VALUES_AT_ONCE = 1 << 16  # in the temporaries that rescale SHAP values
@@ -62,7 +64,7 @@ class Model:
     def n_outputs(self) -> int:
         return len(self.ensemble.baseline)
 
-    @property
+    @cached_property
     def has_separate_probabilities(self) -> bool:
         """Whether a classifier's outputs each have their own, which need not sum to 1."""
         multilabel = self.labels is not None and self.labels.multilabel
@@ -98,10 +100,18 @@ class Model:
             offsets = self.initial.raw(table) + (0 if offsets is None else offsets)
         return self.ensemble.start(table.n_rows, offsets)
 
+    @cached_property
+    def _array_predictor(self) -> kernels.Predictor | None:
+        is_plain = self.header.takes_plain_arrays and self.initial is None
+        return self.ensemble.array_predictor() if is_plain else None
+
+    def __getstate__(self) -> dict[str, object]:
+        return {stored.name: getattr(self, stored.name) for stored in fields(self)}
+
     def quick_raw(self, X: UserTable, n_jobs: int | None) -> np.ndarray | None:
         """A short cut to `raw` for an X that needs no checks, or else None."""
-        if type(X) is np.ndarray and self.header.takes_plain_arrays and self.initial is None:
-            return self.ensemble.raw_of_array(X, lambda n_rows: self._threads(n_rows, n_jobs))
+        if type(X) is np.ndarray and (predictor := self._array_predictor) is not None:
+            return predictor.predict_array(X, self._threads, n_jobs)
         return None
 
     def raw(self, X: UserTable, offset: object = None, n_jobs: int | None = None) -> np.ndarray:
@@ -131,10 +141,10 @@ class Model:
             return by_row(self.link.response(raw))
         if len(self.labels.classes) == 1:
             return np.ones((raw.shape[1], 1))
-        ops = NUMPY if raw.size < 1000 else Arithmetic(thread_count(n_jobs, raw.size))
+        n_threads = 1 if raw.size < 1000 else thread_count(n_jobs, raw.size)
         if self.has_separate_probabilities:
-            return self.link.response(raw, ops).T
-        return ops.probabilities(self.link.logits(raw)).T
+            return self.link.response(raw, Arithmetic(n_threads)).T
+        return kernels.probabilities(self.link.logits(raw), n_threads)
 
     def decisions(self, raw: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
         return by_row(self.link.decision(raw))

@@ -133,7 +133,7 @@ cdef inline int64_t load_key(const Column* column, int64_t row) noexcept nogil:
     cdef float single
     cdef double value
     cdef int64_t key
-    if column.type > 1 or column.kind != FLOAT_KEY or column.missing != NULL:
+    if column.type > 1 or column.kind != FLOAT_KEY or column.missing != NULL or column.lookup != NULL:
         load_keys(column, NULL, row, 1, &key)
         return key
     if column.type == 0:

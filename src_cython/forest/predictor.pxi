@@ -1,40 +1,14 @@
 # Prediction from raw values. Each span of rows is binned and predicted while it is in cache.
 #
-# A few rows take a shorter path with no parallel region and no scratch arrays: one row descends
-# all trees together. Both paths add the same values in the same order.
+# A few rows walk the trees instead, with no parallel region and no scratch arrays. Both paths add
+# the same values in the same order.
 #
-# Uses base/common, binning/keys, binning/bins, binning/binning, forest/tree, forest/predict.
+# Uses base/common, binning/keys, binning/bins, binning/binning, forest/predict, forest/walk.
 
 cdef enum:
-    FEW_ROWS = 8
-    FEW_ROWS_FEATURES = 2048  # whose bins fit on the stack
+    WALK_SLOTS = 8192  # of the rows that walk together, which lie on the stack
+    REPLAY_STEPS = 24  # replaying a split on up to 64 rows takes about as long as so many steps
     SPAN_BYTES = 1 << 19
-
-
-cdef void descend_trees(
-    const Trees* trees, int64_t first, int64_t n, const uint16_t* codes, double* raw, int64_t stride
-) noexcept nogil:
-    """Add up to BLOCK trees to one row's scores, a level at a time so that the loads overlap."""
-    cdef int32_t[BLOCK] nodes, active
-    cdef const int64_t* offsets = trees.split_offsets + first
-    cdef const Split* split
-    cdef int64_t i, k, t, leaf, kept = 0, n_active
-    for t in range(n):
-        nodes[t], active[kept] = 0 if offsets[t + 1] > offsets[t] else ~0, t
-        kept += nodes[t] >= 0
-    while kept:
-        n_active, kept = kept, 0
-        for i in range(n_active):
-            t = active[i]
-            check_index(nodes[t], offsets[t + 1] - offsets[t])
-            split = trees.splits + offsets[t] + nodes[t]
-            nodes[t] = split.children[goes_right(split, trees.sets, codes[split.feature])]
-            active[kept] = t
-            kept += nodes[t] >= 0
-    for t in range(n):
-        leaf = trees.leaf_offsets[first + t] + ~nodes[t]
-        for k in range(trees.width):
-            raw[(trees.outputs[leaf] + k) * stride] += trees.values[leaf * trees.width + k]
 
 
 cdef int64_t column_type(const Py_buffer* view) noexcept:
@@ -58,45 +32,75 @@ cdef class Predictor:
 
     cdef object owners
     cdef Trees trees
+    cdef Nodes nodes
     cdef Binner binner
     cdef const double* baseline
     cdef const int64_t* columns
     cdef const int64_t* kinds
     cdef int64_t n_features, n_columns, n_outputs
+    cdef public int64_t most_walkers  # the most rows that walk the trees
 
     def __init__(self, forest, edges, baseline, columns, kinds, int64_t n_columns):
         self.n_features, self.n_columns, self.n_outputs = len(edges.n_bins), n_columns, len(baseline)
         features = np.arange(self.n_features)
-        self.owners = forest, edges, baseline, columns, kinds, features
         self.trees = trees_of(forest)
+        self.owners = [forest, edges, baseline, columns, kinds, features]
+        if slots_for(self.n_features) <= WALK_SLOTS and 2 * len(forest.values) <= INT32_MAX:
+            self.owners.append(lay_out_nodes(&self.nodes, &self.trees))
+            replay = REPLAY_STEPS * (len(forest.splits) + 4 * self.n_features) + 150 * self.trees.count
+            self.most_walkers = min(replay // (self.nodes.steps + 10 * self.n_features + 1), BLOCK)
         self.binner = binner_for(edges, features, 1 + (edges.n_bins.max(initial=0) > 256))
         self.baseline = doubles(baseline, self.n_outputs)
         self.columns, self.kinds = int64s(columns, self.n_features), int64s(kinds, self.n_features)
 
-    cdef inline Column column_of(self, const Py_buffer* view, int64_t type, int64_t j) noexcept:
+    cdef inline Column column_of(self, const Py_buffer* view, int64_t type, int64_t j) noexcept nogil:
         return Column(<const char*> view.buf + self.columns[j] * view.strides[1], view.strides[0],
                       type, self.kinds[j], NULL, NULL)
 
     cdef inline int64_t code_size_of(self, int64_t j) noexcept:
         return 1 + (self.binner.offsets[j + 1] - self.binner.offsets[j] > 255)
 
-    cdef void predict_row(self, const Py_buffer* view, int64_t type, int64_t row, double* raw) noexcept:
-        cdef uint16_t[FEW_ROWS_FEATURES] codes
+    cdef void walk(
+        self, const Column* columns, const Py_buffer* view, int64_t type, int64_t n, double* raw
+    ) noexcept nogil:
+        """Add the forest to a few rows, which lie in the columns, or else in the buffer."""
+        cdef uint32_t[WALK_SLOTS] slots
+        cdef int64_t[BLOCK] keys
+        cdef uint16_t[BLOCK] bins
         cdef const int64_t* offsets = self.binner.offsets
+        cdef const int64_t* edges = self.binner.edges
         cdef Column column
-        cdef int64_t j, key
-        for j in range(self.n_features):
-            column = self.column_of(view, type, j)
-            key = load_key(&column, row)
-            codes[j] = bin_of(self.binner.edges + offsets[j], offsets[j + 1] - offsets[j], key)
-        for j in range(blocks_in(self.trees.count, BLOCK)):
-            descend_trees(&self.trees, j * BLOCK, min(BLOCK, self.trees.count - j * BLOCK), codes,
-                          raw + row, view.shape[0])
+        cdef int64_t i, j, size, start = 0, n_slots = slots_for(self.n_features)
+        while start < n:
+            size = min(n - start, WALK_SLOTS // n_slots)
+            for i in range(size):
+                slots[i * n_slots] = 0
+            for j in range(self.n_features):
+                column = self.column_of(view, type, j) if columns == NULL else columns[j]
+                if size == 1:
+                    set_slots(slots, j, bin_of(edges + offsets[j], offsets[j + 1] - offsets[j],
+                                               load_key(&column, start)))
+                    continue
+                load_keys(&column, NULL, start, size, keys)
+                find_bins(edges + offsets[j], offsets[j + 1] - offsets[j], keys, size, &bins[0])
+                for i in range(size):
+                    set_slots(slots + i * n_slots, j, bins[i])
+            walk_rows(&self.nodes, &self.trees, slots, n_slots, size, raw + start, n)
+            start += size
 
-    def predict_array(self, X, thread_count):
+    cdef void add_by_walking(
+        self, const Column* columns, const Py_buffer* view, int64_t type, int64_t n, double* raw
+    ) noexcept:
+        if n * self.nodes.steps < 20_000:  # taking the GIL back could take longer than the work
+            self.walk(columns, view, type, n, raw)
+            return
+        with nogil:
+            self.walk(columns, view, type, n, raw)
+
+    def predict_array(self, X, thread_count, n_jobs):
         """The raw scores of a plain array of the right shape; None for any other array.
 
-        `thread_count` is only called, with the number of rows, if there are enough of them.
+        `thread_count` is only called, with the number of rows and n_jobs, if there are many.
         """
         cdef Py_buffer view
         cdef int64_t i, j, n, type
@@ -118,15 +122,14 @@ cdef class Predictor:
             for j in range(self.n_outputs):
                 for i in range(n):
                     raw[j * n + i] = self.baseline[j]
-            if n <= FEW_ROWS and self.n_features <= FEW_ROWS_FEATURES:
-                for i in range(n):
-                    self.predict_row(&view, type, i, raw)
+            if n <= self.most_walkers:
+                self.add_by_walking(NULL, &view, type, n, raw)
                 return result
             records = empty(self.n_features, COLUMN)
             columns = <Column*> data_of(records, sizeof(Column), self.n_features)
             for j in range(self.n_features):
                 columns[j] = self.column_of(&view, type, j)
-            self.add(records, result, thread_count(n))
+            self.add(records, result, thread_count(n, n_jobs))
             return result
         finally:
             PyBuffer_Release(&view)
@@ -136,6 +139,9 @@ cdef class Predictor:
         cdef int64_t j, part, n = raw.shape[1], width = self.n_features
         cdef const Column* columns = <const Column*> data_of(records, sizeof(Column), width)
         cdef double* scores = doubles(raw, self.n_outputs * n)
+        if n <= self.most_walkers:
+            self.add_by_walking(columns, NULL, 0, n, scores)
+            return
         cdef int team = team_for(n * (self.trees.count + width), n_threads)
         cdef int64_t span = min(span_for(n, team), max(SPAN_BYTES // max(width, 1) // BLOCK, 1) * BLOCK)
         cdef int64_t stride = span * self.binner.code_size | 64  # an odd number of cache lines

@@ -323,9 +323,7 @@ def test_a_json_request_for_a_model_of_datetimes():
     assert_array_equal(model.predict(request), model.predict(X[:5]))
     with pytest.raises(ValueError, match=r"'c' held datetimes.*ISO 8601"):
         model.predict(request.assign(c="3/1/2024"))
-    for dicts in request.to_dict("records"), request.to_dict("records")[0]:
-        with pytest.raises(ValueError, match="data frame"):
-            model.predict(dicts)
+    assert_array_equal(model.predict(request.to_dict("records")), model.predict(X[:5]))
 
 
 def test_iso_times_that_only_python_reads_are_not_exported():

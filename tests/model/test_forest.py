@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastboost as fb
@@ -89,7 +91,11 @@ def test_wide_leaves_on_a_plain_array(n_rows):
     forest = replace(model.forest, values=values, width=2, weights=np.full(5, 0.5))
     wide = replace(model, baseline=np.zeros(2), source=forest)
     expected = np.outer([0.5, -1], fitted.predict(X) - model.baseline)
-    assert_allclose(wide.raw_of_array(X[:n_rows], lambda n: 1), expected[:, :n_rows], atol=1e-12)
+    assert_allclose(
+        wide.array_predictor().predict_array(X[:n_rows], lambda *_: 1, 1),
+        expected[:, :n_rows],
+        atol=1e-12,
+    )
 
 
 @SHAPES
@@ -161,3 +167,41 @@ def test_covers_and_gains_are_in_the_units_of_the_weights_and_targets(unit):
     gain = (sums**2 / covers).sum() - sums.sum() ** 2 / covers.sum()
     assert_allclose(model._model.trees.forest.covers, covers, rtol=1e-6)
     assert_allclose(model._model.trees.forest.splits["gain"], [gain], rtol=1e-5)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=40)
+@given(
+    st.integers(1, 23), st.sampled_from([2, 5, 300]), st.sampled_from([1, 3]), st.booleans(),
+    st.sampled_from([3, 255, 1000]), st.integers(1, 256),
+)  # fmt: skip
+def test_walking_a_few_rows_gives_the_bits_of_replaying_them(
+    stages, leaves, outputs, has_levels, max_bins, n_rows
+):
+    rng = np.random.default_rng(stages)
+    X = rng.choice([np.nan, np.inf, -np.inf, *rng.normal(size=600)], (600, 20))
+    X[:, 0] = rng.integers(9, size=600)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    model = fb.HistGradientBoostingRegressor(
+        max_iter=stages, max_leaf_nodes=leaves, min_samples_leaf=1, max_bins=max_bins, n_jobs=1,
+        categorical_features=[0] if has_levels else None,
+    ).fit(X, rng.normal(size=(600, outputs)).squeeze())  # fmt: skip
+    predictor = model._model.trees._predictor
+    predictor.most_walkers = 0
+    expected = model.predict(X[:n_rows])
+    predictor.most_walkers = 256
+    assert_array_equal(model.predict(X[:n_rows]), expected)
+    assert_array_equal(model.predict(np.ma.masked_array(X, np.isnan(X))[:n_rows]), expected)
+
+
+@pytest.mark.parametrize("n_columns", [4095, 4096])
+def test_a_few_rows_of_a_model_with_many_features(n_columns):
+    splits = np.zeros(n_columns, kernels.SPLIT)
+    splits["feature"], splits["children"] = np.arange(n_columns), [~0, ~1]
+    counts = np.ones(2 * n_columns)
+    sets = np.empty((0, kernels.SET_BLOCK_BYTES), np.uint8)
+    forest = Forest.grown(splits, sets, np.arange(n_columns + 1), counts, counts)
+    forest.outputs[:], forest.values[1::2] = 0, 1
+    schema = Schema(np.zeros(n_columns, np.int8), {}, {})
+    model = TreeEnsemble(np.zeros(1), np.ones(n_columns), None, schema, forest, 1)
+    X = np.random.default_rng(0).normal(size=(3, n_columns))
+    assert_array_equal(Model(Header(n_columns), model, Identity()).raw(X), [(X > 0).sum(axis=1)])
