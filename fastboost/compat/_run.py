@@ -19,6 +19,7 @@ from .._model.links import Identity
 from .._model.model import Model
 from .._parallel.threads import Team, thread_count
 from .._training.history import History
+from .._training.refit import refit_leaves
 from .._training.trainer import EvaluationSet, Trainer
 from ._fitting import Recipe, Session
 from ._goals import Derivatives, Goal, from_user
@@ -161,6 +162,14 @@ class Run:
         """Go on under other settings, or on other rows. A new learning rate alone needs no call."""
         self.recipe, self.data = recipe, data or self.data
         self._restart(self.n_rounds)
+
+    def refitted(self, decay: float = 0.0) -> HistGradientBoosting:
+        """The estimator so far, whose leaves keep that share and take the rest from these rows."""
+        trainer, estimator = self._trainer, self.estimator()
+        model = replace(estimator._fitted(), link=trainer.rule.link)
+        trees = refit_leaves(trainer.plan, trainer.train.rows, model, decay).ensemble
+        model = replace(estimator._fitted(), ensemble=trees)
+        return estimator._adopt(model, History(estimator._history.seed))
 
     def estimator(self, n_rounds: int | None = None) -> HistGradientBoosting:
         """A fitted estimator of ours, with all rounds so far or with the first."""
