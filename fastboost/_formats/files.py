@@ -4,9 +4,10 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from . import archive
 from .migrations import upgrade
@@ -39,21 +40,32 @@ def open_fields(stored: object) -> Fields:
     return upgrade(check_version(stored))
 
 
+def pack_fields(fields: dict[str, Any]) -> bytes:
+    return archive.pack({**fields, "written_by": version("fastboost-trees")})
+
+
 def write_file(path: str | os.PathLike[str], fields: dict[str, Any]) -> None:
-    signed = {**fields, "written_by": version("fastboost-trees")}
-    archive.write_atomically(path, archive.pack(signed))
+    archive.write_atomically(path, pack_fields(fields))
+
+
+@contextmanager
+def refusing_damage(what: str) -> Iterator[None]:
+    """Any damage to what the block reads ends in a ValueError."""
+    try:
+        yield
+    except _MALFORMED as error:
+        problem = str(error).rstrip(".") or "it ends too soon"
+        raise ValueError(f"Cannot load {what}: {problem}.") from error
+
+
+def unpack_fields(file: IO[bytes]) -> Fields:
+    members = archive.unzip(file)
+    # A newer file may hold kinds of values that are unknown here.
+    check_version(json.loads(members[archive.DOCUMENT]))
+    return open_fields(archive.unpack(members))
 
 
 def read_file(path: str | os.PathLike[str], build: Callable[[Fields], Loaded]) -> Loaded:
-    """What `build` makes of a file's fields. Any damage to the file ends in a ValueError."""
-    with open(path, "rb") as file:
-        try:
-            members = archive.unzip(file)
-            # A newer file may hold kinds of values that are unknown here.
-            check_version(json.loads(members[archive.DOCUMENT]))
-            return build(open_fields(archive.unpack(members)))
-        except _MALFORMED as error:
-            problem = str(error).rstrip(".") or "it ends too soon"
-            raise ValueError(
-                f"Cannot load {os.fspath(path)!r} as a fastboost model: {problem}."
-            ) from error
+    """What `build` makes of a file's fields."""
+    with open(path, "rb") as file, refusing_damage(f"{os.fspath(path)!r} as a fastboost model"):
+        return build(unpack_fields(file))

@@ -70,7 +70,7 @@ class Recipe:
         """
         params, scale = {**self.params, **self.goal.params}, self.goal.curvature
         # Multiplying every Hessian by a constant is the same as rescaling these parameters.
-        params["learning_rate"] = self.learning_rate / scale
+        params["learning_rate"] = self.learning_rate / scale or 1e-300  # each round sets its own
         for name in params.keys() & {"l2_regularization", "category_l2", "min_hessian"}:
             params[name] /= scale
         for name in ("min_split_gain", "max_leaf_value"):
