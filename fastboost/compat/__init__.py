@@ -1,5 +1,6 @@
-"""LightGBM's and XGBoost's scikit-learn estimators, trained by fastboost."""
+"""LightGBM's and XGBoost's interfaces, trained by fastboost."""
 
+from ._installing import install
 from .lightgbm import (
     LGBMClassifier,
     LGBMRanker,
@@ -21,6 +22,7 @@ __all__ = [
     "XGBRanker",
     "XGBRegressor",
     "early_stopping",
+    "install",
     "log_evaluation",
     "record_evaluation",
     "reset_parameter",

@@ -1,0 +1,5 @@
+"""What `import lightgbm` finds in a worker, after `fastboost.compat.install()` in its parent."""
+
+from fastboost.compat._installing import stand_in
+
+stand_in("lightgbm")
