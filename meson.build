@@ -41,6 +41,17 @@ if get_option('level') != 'all'
   levels = {get_option('level'): levels[get_option('level')]}
 endif
 
+openmp_prefix = get_option('openmp_prefix')
+if openmp_prefix == ''
+  openmp = dependency('openmp', language: 'c')
+else
+  # Meson itself would look for Homebrew's copy, which runs only on the macOS that it was built on.
+  openmp = declare_dependency(
+    compile_args: ['-Xpreprocessor', '-fopenmp', '-I' + openmp_prefix / 'include'],
+    dependencies: cc.find_library('omp', dirs: openmp_prefix / 'lib'),
+  )
+endif
+
 subdir('src_cython')
 install_subdir('fastboost', install_dir: py.get_install_dir(), install_tag: 'python-runtime',
                exclude_directories: ['__pycache__'])

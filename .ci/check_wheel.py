@@ -1,4 +1,4 @@
-"""Check an installed wheel, with only its own dependencies. Run it outside the checkout."""
+"""Check an installed wheel, alone and beside other copies of OpenMP. Run it outside a checkout."""
 
 import os
 import platform
@@ -11,12 +11,14 @@ from importlib.util import find_spec
 
 import fastboost
 
+OURS = "from fastboost import HistGradientBoostingRegressor as Model"
 PEERS = {
     "sklearn": "from sklearn.ensemble import HistGradientBoostingRegressor as Model",
     "lightgbm": "from lightgbm import LGBMRegressor as Model",
     "xgboost": "from xgboost import XGBRegressor as Model",
+    # PyTorch has no trees, so it only starts its threads before a fit of ours.
+    "torch": f"import torch; torch.rand(2000, 2000).sin().sum(); {OURS}",
 }
-OURS = "from fastboost import HistGradientBoostingRegressor as Model"
 DATA = """
 import hashlib, numpy
 X = numpy.random.default_rng(0).random((20_000, 8))

@@ -8,7 +8,7 @@ from libc.stdint cimport uint32_t
 
 cdef extern from *:
     """
-    #if defined(_M_X64)
+    #if defined(_M_X64) && !defined(__GNUC__) && !defined(__clang__)
     #include <intrin.h>
     #define fb_cpuid(leaf, out) __cpuidex((int *)(out), leaf, 0)
     static uint32_t fb_saved_registers(void) { return (uint32_t)_xgetbv(0); }

@@ -20,7 +20,7 @@ foreach level, level_args : levels
     'kernels_' + level,
     kernels_c,
     c_args: c_args + level_args + ['-DPyInit_kernels=PyInit_kernels_' + level],
-    dependencies: dependency('openmp', language: 'c'),
+    dependencies: openmp,
     kwargs: extension,
   )
 endforeach

@@ -6,6 +6,7 @@ on:
   pull_request:
     paths:
       - .ci/check_wheel.py
+      - .ci/macos_openmp
       - .github/workflows/wheels.yml
       - meson.*
       - pyproject.toml
@@ -47,10 +48,8 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { platform: manylinux_x86_64, os: ubuntu-24.04, skip: "*musllinux*" }
-          - { platform: manylinux_aarch64, os: ubuntu-24.04-arm, skip: "*musllinux*" }
-          - { platform: musllinux_x86_64, os: ubuntu-24.04, skip: "*manylinux*" }
-          - { platform: musllinux_aarch64, os: ubuntu-24.04-arm, skip: "*manylinux*" }
+          - { platform: manylinux_x86_64, os: ubuntu-24.04 }
+          - { platform: manylinux_aarch64, os: ubuntu-24.04-arm }
           - { platform: macosx_arm64, os: macos-15 }
           - { platform: macosx_x86_64, os: macos-15-intel }
           - { platform: win_amd64, os: windows-2025 }
@@ -61,11 +60,11 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
+      - uses: mamba-org/setup-micromamba@v2
+        if: runner.os == 'macOS'
       - run: python -m pip install "cibuildwheel~=4.4.0"
       - run: python -m cibuildwheel --output-dir wheelhouse ./*.tar.gz
         shell: bash
-        env:
-          CIBW_SKIP: ${{ matrix.skip }}
       - uses: actions/upload-artifact@v6
         with:
           name: dist-${{ matrix.platform }}

@@ -55,6 +55,8 @@ def refusing_damage(what: str) -> Iterator[None]:
         yield
     except _MALFORMED as error:
         problem = str(error).rstrip(".") or "it ends too soon"
+        if isinstance(error, RecursionError):  # which each Python words in its own way
+            problem = "it is nested too deeply"
         raise ValueError(f"Cannot load {what}: {problem}.") from error
 
 

@@ -359,7 +359,7 @@ def test_a_parameter_that_a_file_lacks_has_its_default(path):
 @pytest.mark.parametrize(
     ("document", "problem"),
     [
-        ("[" * 100_000, "recursion"),
+        ("[" * 100_000, "nested too deeply"),
         ("[]", "not an object"),
         ('{"format": "fastboost", "version": 3, "x": {"$new": 1}}', "upgrade fastboost"),
     ],
