@@ -5,12 +5,13 @@ from importlib.metadata import version as _version
 from . import plot
 from ._data.dataset import Dataset
 from ._estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor, LogitBoostClassifier
-from ._estimators.exporting import to_onnx
+from ._estimators.exporting import to_lightgbm, to_onnx, to_xgboost
 from ._estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from ._estimators.hist_gradient_boosting import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
 )
+from ._estimators.importing import from_lightgbm, from_xgboost
 from ._estimators.progress import Checkpoint, Progress
 from ._estimators.ranker import HistGradientBoostingRanker
 from ._estimators.saving import load
@@ -37,10 +38,14 @@ __all__ = [
     "NotSaved",
     "Progress",
     "TreeView",
+    "from_lightgbm",
+    "from_xgboost",
     "load",
     "plot",
     "show_config",
+    "to_lightgbm",
     "to_onnx",
+    "to_xgboost",
 ]
 
 # Pickles then name these by their public names, which will never move.

@@ -33,6 +33,7 @@ class Header:
     missing: float = math.nan  # a number that stands for a gap, as NaN always does
     offset_column: int | None = None
     sparse_gaps: bool = False  # whether an entry that a sparse matrix leaves out is a gap
+    unmarked: tuple[int, ...] = ()  # the columns in which `missing` is an ordinary value
 
     @classmethod
     def of(cls, table: Table, missing: float = math.nan, offset_column: object = None) -> "Header":
@@ -61,6 +62,13 @@ class Header:
             return as_table(X, may_be_empty)
         return Records(X, self.names, self._positions)
 
+    def has_columns_of(self, table: Table) -> bool:
+        """Their number and their names, in which LightGBM's files put underscores for spaces."""
+        if table.names == self.names:
+            return table.n_columns == self.n_columns
+        spelled = [x.replace(" ", "_") if isinstance(x, str) else x for x in table.names or ()]
+        return spelled == self.names
+
     def read(self, X: UserTable) -> Table:
         """The table with its gaps marked, if it has the fitted columns."""
         table = X if isinstance(X, Table) else self.table(X, may_be_empty=True)
@@ -70,7 +78,7 @@ class Header:
             fitted = self.labels or [_label(name) for name in self.names or ()]
             _check_order(fitted, [_label(name) for name in table.names])
         if not (math.isnan(self.missing) or table.marker == self.missing):
-            table = _with_marked_gaps(table, self.missing)
+            table = _with_marked_gaps(table, self.missing, list(self.unmarked))
         if self.sparse_gaps and table.sparse is not None and not (table.sparse_gaps or table.names):
             if table.is_binned:
                 raise ValueError("This model reads absent entries as missing, as no Dataset does.")
@@ -95,27 +103,44 @@ class Header:
         return own if offsets is None else own + offsets
 
 
-def _with_marked_gaps(table: Table, marker: float) -> Table:
+def _with_marked_gaps(table: Table, marker: float, unmarked: list[int]) -> Table:
     """With the marker read as a missing value. The user's table is not changed."""
     if table.is_binned:
         raise ValueError(f"This model reads {marker:g} as missing, as no Dataset does.")
     if (stored := table.sparse) is None:
-        marked = Table(_masked(table.source, marker))
+        marked = Table(_masked(table.source, marker, unmarked))
     else:
         marked, values = copy(table), np.where(stored.data == marker, np.nan, stored.data)
         marked.sparse = sparse.csc_array((values, stored.indices, stored.indptr), stored.shape)
+        if unmarked:
+            marked.sparse = _with_whole_columns(marked.sparse, stored, unmarked)
         marked.sparse_gaps, marked._columns = table.sparse_gaps or marker == 0, {}
     marked.marker = marker
     return marked
 
 
-def _masked(X: UserTable, value: float) -> UserTable:
+def _with_whole_columns(
+    matrix: sparse.csc_array, source: sparse.csc_array, columns: list[int]
+) -> sparse.csc_array:
+    """With some columns of the source instead of its own, and all their zeros stored."""
+    n_rows, n_columns = matrix.shape
+    values, rows = source[:, columns].toarray().ravel("F"), np.tile(np.arange(n_rows), len(columns))
+    whole = sparse.csc_array((values, rows, np.arange(len(columns) + 1) * n_rows), (n_rows, len(columns)))
+    order = np.arange(n_columns)
+    order[columns] = n_columns + np.arange(len(columns))
+    return sparse.hstack([matrix, whole], format="csc")[:, order]
+
+
+def _masked(X: UserTable, value: float, unmarked: list[int]) -> UserTable:
     if nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
-        numeric = [nw.nth(j) for j, dtype in enumerate(frame.schema.dtypes()) if dtype.is_numeric()]
+        dtypes = enumerate(frame.schema.dtypes())
+        numeric = [nw.nth(j) for j, dtype in dtypes if dtype.is_numeric() and j not in unmarked]
         return frame.with_columns(nw.when(c != value).then(c) for c in numeric).to_native()
     X = np.asanyarray(X)
-    return np.ma.masked_where(value == X, X, copy=np.ma.isMaskedArray(X))
+    is_marker = value == X
+    is_marker[:, unmarked] = False
+    return np.ma.masked_where(is_marker, X, copy=np.ma.isMaskedArray(X))
 
 
 def _label(name: object) -> str:

@@ -30,6 +30,8 @@ class Schema:
     readings: dict[int, Reading] = field(default_factory=dict)  # of text that spells values
     # Other spellings of its levels that a column had in the fit, which an ONNX graph must know.
     respellings: dict[int, list[str]] = field(default_factory=dict)
+    # The categorical columns whose type listed its levels, which other libraries then renumber.
+    declared: list[int] = field(default_factory=list)
 
     @classmethod
     def fit(
@@ -40,6 +42,8 @@ class Schema:
         for j in types.categorical:
             column, respellings = merge_spellings(as_categories(schema.level_column(table, j)))
             schema.categories[j] = Categories.fit(column, rows, targets)
+            if column.declaration is not None:
+                schema.declared.append(int(j))
             if respellings:
                 schema.respellings[j] = respellings
         return schema

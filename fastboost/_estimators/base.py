@@ -137,7 +137,7 @@ class Estimator(Explains, BaseEstimator):
         """With scikit-learn's checks of the columns."""
         header = None if reset or "_model" not in vars(self) else self._model.header
         table = as_table(X, may_be_empty) if header is None else header.table(X, may_be_empty)
-        if header is None or table.names != header.names or table.n_columns != header.n_columns:
+        if header is None or not header.has_columns_of(table):
             validate_data(self, table.header, reset=reset, skip_check_array=True)
         return table
 

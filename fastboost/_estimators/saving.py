@@ -1,14 +1,18 @@
 """Loading an estimator of any kind from its file."""
 
 import os
+from pathlib import Path
 
 from .._formats.files import read_file
+from .._formats.lightgbm.text import is_model_text
 from .._formats.stored import Fields, require
+from .._formats.xgboost.document import is_model_data
 from . import storing
 from .adaboost import AdaBoostClassifier, AdaBoostRegressor, LogitBoostClassifier
 from .base import Estimator
 from .gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from .hist_gradient_boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from .importing import from_lightgbm, from_xgboost
 from .ranker import HistGradientBoostingRanker
 from .survival import HistGradientBoostingSurvival
 
@@ -31,12 +35,20 @@ ESTIMATORS: dict[str, type[Estimator]] = {
 def load(path: str | os.PathLike[str]) -> Estimator:
     """The estimator that `save` wrote. Nothing in the file is run as code.
 
+    A file of LightGBM or XGBoost is opened as by `from_lightgbm` or `from_xgboost`.
+
     Raises
     ------
     ValueError
         If the file is not a model, is damaged, or has a newer format than this release reads.
     """
-    return read_file(path, _build)
+    with open(path, "rb") as file:
+        start = file.read(256)
+    if is_model_text(start):
+        return from_lightgbm(Path(os.fsdecode(path)))
+    return (
+        from_xgboost(Path(os.fsdecode(path))) if is_model_data(start) else read_file(path, _build)
+    )
 
 
 def _build(fields: Fields) -> Estimator:

@@ -32,6 +32,7 @@ def store_model(model: Model) -> dict[str, Any]:
         "column_labels": header.labels,
         "missing": header.missing,
         "sparse_gaps": header.sparse_gaps,
+        "unmarked_columns": list(header.unmarked),
         "offset_column": header.offset_column,
         "link": store_link(model.link),
         **store_labels(model.labels),
@@ -70,7 +71,10 @@ def _read_header(stored: Fields) -> Header:
     offset_column = stored.get("offset_column", int, type(None))
     require(offset_column is None or 0 <= offset_column < n_columns, "offset_column is absent")
     gaps = "sparse_gaps" in stored.values and stored.get("sparse_gaps", bool)
-    return Header(n_columns, texts[0], texts[1], stored.get("missing", float), offset_column, gaps)
+    unmarked = stored.get("unmarked_columns", list) if "unmarked_columns" in stored.values else []
+    require([type(j) is int and 0 <= j < n_columns for j in unmarked], "an unmarked column is absent")
+    missing = stored.get("missing", float)
+    return Header(n_columns, texts[0], texts[1], missing, offset_column, gaps, tuple(unmarked))
 
 
 def store_link(link: Link) -> dict[str, Any]:

@@ -161,6 +161,7 @@ def _store_schema(schema: Schema) -> dict[str, Any]:
             for j, r in schema.readings.items()
         ],
         "respellings": [{"column": int(j), "cells": x} for j, x in schema.respellings.items()],
+        "declared": schema.declared,
         "categorical": [
             {
                 "column": int(j),
@@ -208,7 +209,9 @@ def _read_schema(fields: Fields, n_outputs: int) -> Schema:
         require((reading.levels != "none") == (j in categories), "a reading's levels are wrong")
     respellings = {j: part.get("cells", list) for j, part in by_column("respellings").items()}
     require([type(x) is str for cells in respellings.values() for x in cells], "a cell is not text")
-    return Schema(kinds, times, categories, readings, respellings)
+    declared = list(fields.get("declared", list)) if "declared" in fields.values else []
+    require([type(j) is int and j in categories for j in declared], "a declared column is absent")
+    return Schema(kinds, times, categories, readings, respellings, declared)
 
 
 def _read_reading(fields: Fields) -> Reading:

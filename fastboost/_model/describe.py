@@ -25,18 +25,18 @@ def _as_float(key: int) -> float:
 
 def left_levels(forest: Forest, split: np.void, schema: Schema) -> np.ndarray:
     """For a split on a categorical column, whether each of its levels goes left."""
-    return _left_slots(forest, split, schema)[:-2]
+    return left_slots(forest, split, schema)[:-2]
 
 
 def missing_left(forest: Forest, split: np.void, schema: Schema) -> bool:
     """Whether a missing value goes left. A level that is unknown need not go the same way."""
     if int(split["feature"]) in schema.encoded:
-        return bool(_left_slots(forest, split, schema)[-2])
+        return bool(left_slots(forest, split, schema)[-2])
     return bool(split["missing_left"])
 
 
-def _left_slots(forest: Forest, split: np.void, schema: Schema) -> np.ndarray:
-    """For each level, then for a null and for an unknown level."""
+def left_slots(forest: Forest, split: np.void, schema: Schema) -> np.ndarray:
+    """Whether each level goes left, and then whether a null and an unknown level do."""
     values = schema.encoded[int(split["feature"])][1].lookup
     if split["set_blocks"]:
         bins = np.nan_to_num(values + 1).astype(int)
@@ -71,7 +71,7 @@ def condition(
 def _level_test(forest: Forest, split: np.void, schema: Schema, max_levels: int | None) -> str:
     """Unknown levels count as missing, unless the feature tells them from nulls."""
     column, encoded = schema.encoded[int(split["feature"])]
-    goes_left = _left_slots(forest, split, schema)
+    goes_left = left_slots(forest, split, schema)
     # A cell that is only a number is a gap to the column's levels.
     gap = "no known level" if schema.beside_numbers[split["feature"]] else "missing"
     others = [gap] * bool(goes_left[-2])

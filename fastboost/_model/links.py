@@ -42,6 +42,14 @@ class Arithmetic:
         """Give output k the value of rank `ranks[k]`."""
         return np.sort(x, axis=0)[ranks]
 
+    def running_sums(self, x: Tensor) -> Tensor:
+        """Over the outputs."""
+        return np.cumsum(x, axis=0)
+
+    def first(self, x: Tensor) -> Tensor:
+        """The first output."""
+        return x[:1]
+
     def sigmoid(self, x: Tensor) -> Tensor:
         return kernels.probabilities(x.reshape(1, -1), self.n_threads)[:, 1].reshape(x.shape)
 
@@ -136,6 +144,30 @@ class Softplus(Link):
 
     def to_raw(self, predictions: np.ndarray) -> np.ndarray:
         return predictions + _log_shares(1 - kernels.exp_of(-predictions))
+
+
+@dataclass(frozen=True)
+class RisingSteps(Link):
+    """The first output is its raw score. Each other one exceeds the one before by a softplus."""
+
+    name = "rising_steps"
+    gives_odds = False
+    least_step: float = 0.0
+
+    def response(self, raw: Tensor, ops: Arithmetic = NUMPY) -> Tensor:
+        steps = Softplus().response(raw, ops) + self.least_step
+        return ops.running_sums(steps) + ops.first(raw - steps)
+
+
+@dataclass(frozen=True)
+class SignedSquare(Link):
+    """For trees that were fitted to the target's square root."""
+
+    name = "signed_square"
+    gives_odds = False
+
+    def response(self, raw: Tensor, ops: Arithmetic = NUMPY) -> Tensor:
+        return raw * abs(raw)
 
 
 @dataclass(frozen=True)

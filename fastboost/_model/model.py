@@ -155,23 +155,27 @@ class Model:
 
     # Explanations, on the scale of `decisions`.
 
-    def sum_of_trees(self) -> TreeEnsemble:
+    def why_not_a_sum(self) -> str | None:
+        """What keeps the raw score from being a constant plus a sum of trees, if anything."""
         if self.ensemble.median_votes is not None:
-            reason = "AdaBoost.R2 predicts the weighted median of its stages"
-        elif not isinstance(self.ensemble, TreeEnsemble):
-            reason = "this model's base learners are not fastboost's trees"
-        elif self.initial is not None and not self.initial.is_constant:
-            reason = f"this model adds the predictions of init={self.initial.estimator!r}"
-        else:
-            return self.ensemble
-        raise NotASumOfTrees(f"This explanation needs a sum of trees, but {reason}.")
+            return "AdaBoost.R2 predicts the weighted median of its stages"
+        if not isinstance(self.ensemble, TreeEnsemble):
+            return "this model's base learners are not fastboost's trees"
+        if self.initial is not None and not self.initial.is_constant:
+            return f"this model adds the predictions of init={self.initial.estimator!r}"
+        return None
+
+    def sum_of_trees(self) -> TreeEnsemble:
+        if reason := self.why_not_a_sum():
+            raise NotASumOfTrees(f"This explanation needs a sum of trees, but {reason}.")
+        return self.trees
 
     def _explaining_threads(self, table: Table, n_jobs: int | None) -> int:
         return thread_count(
             n_jobs, table.n_rows * (len(self.trees.forest.splits) + table.n_columns)
         )
 
-    def _constant_start(self) -> np.ndarray | float:
+    def constant_start(self) -> np.ndarray | float:
         """What a constant initial model adds to the baseline."""
         if self.initial is None:
             return 0.0
@@ -194,7 +198,7 @@ class Model:
         """For each output, the score that the SHAP values start from."""
         trees = self.sum_of_trees()
         if background is None:
-            raw = expected_raw(trees)[:, None] + self._constant_start()
+            raw = expected_raw(trees)[:, None] + self.constant_start()
         else:
             raw = self.raw(background, None, n_jobs).mean(axis=1, keepdims=True)
         return self.link.decision(raw)[:, 0]
@@ -229,7 +233,7 @@ class Model:
             raw += self.header.offsets(points, None)
         elif (offsets := self.header.offsets(table, None)) is not None:
             raw += offsets.mean()
-        return self.link.decision(raw + self._constant_start()).T
+        return self.link.decision(raw + self.constant_start()).T
 
 
 def by_row(scores: np.ndarray) -> np.ndarray:

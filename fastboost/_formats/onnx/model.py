@@ -75,6 +75,12 @@ class GraphArithmetic(Arithmetic):
         ordered, _ = x.graph.add("TopK", x.name, [len(x)], n_outputs=2, largest=0)
         return Value(x.graph, ordered, x.width).apply("Gather", ranks, axis=1)
 
+    def running_sums(self, x: Value) -> Value:
+        return x.apply("CumSum", np.int64(1))
+
+    def first(self, x: Value) -> Value:
+        return Value(x.graph, x.apply("Gather", [0], axis=1).name, 1)
+
     def sigmoid(self, x: Value) -> Value:
         return Value(x.graph, x.graph.add("Div", 1.0, (self.exp(-x) + 1).name), x.width)
 

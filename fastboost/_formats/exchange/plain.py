@@ -1,0 +1,192 @@
+"""Trees as other libraries see them: over the user's columns, with a code for each level."""
+
+import heapq
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ..._data.column import Level
+from ..stored import require
+
+MAX_CODE = 2**24 - 1  # beyond which a float32 skips whole numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """A tree's nodes in the order of `Forest`: split s cuts a leaf, whose right part is s + 1."""
+
+    split_nodes: np.ndarray
+    leaf_nodes: np.ndarray
+    cut_leaves: np.ndarray  # the leaf that each split cuts
+    children: np.ndarray  # shape (splits, 2): a split's number, or ~leaf
+
+    @classmethod
+    def of(cls, left: np.ndarray, right: np.ndarray, ranks: np.ndarray) -> Self:
+        """From each node's children. Node 0 is the root, and a leaf's left child is -1.
+
+        Splits keep the order of their `ranks`, as far as each follows its parent. Nodes that the
+        root does not lead to are left out.
+        """
+        lefts, rights, order = left.tolist(), right.tolist(), ranks.tolist()
+        split_nodes, leaf_nodes, cut_leaves, seen = [], [0], [], {0}
+        waiting = [] if lefts[0] == -1 else [(order[0], 0, 0)]
+        while waiting:
+            _, node, leaf = heapq.heappop(waiting)
+            split_nodes.append(node)
+            cut_leaves.append(leaf)
+            leaf_nodes.append(0)
+            for child, its_leaf in (lefts[node], leaf), (rights[node], len(split_nodes)):
+                if not 0 <= child < len(lefts) or child in seen:
+                    require(False, "a node's child is absent, or has another parent")
+                seen.add(child)
+                leaf_nodes[its_leaf] = child
+                if lefts[child] != -1:
+                    heapq.heappush(waiting, (order[child], child, its_leaf))
+        splits, leaves = np.array(split_nodes, np.intp), np.array(leaf_nodes, np.intp)
+        numbers = np.zeros(len(lefts), np.int32)
+        numbers[splits], numbers[leaves] = np.arange(len(splits)), ~np.arange(len(leaves))
+        children = numbers[np.column_stack([left[splits], right[splits]])]
+        return cls(splits, leaves, np.array(cut_leaves, np.int32), children)
+
+    @classmethod
+    def of_splits(cls, children: np.ndarray) -> Self:
+        """From each split's children, as numbers of splits or ~leaf. Its nodes are those too."""
+        n = len(children)
+        require((children >= ~n) & (children < n), "a split's child is absent")
+        nodes = np.vstack([np.where(children < 0, n + ~children, children), -np.ones((n + 1, 2))])
+        left, right = nodes.astype(np.intp).T
+        shape = cls.of(left, right, np.arange(len(nodes)))
+        require(len(shape.split_nodes) == n, "a split is not part of its tree")
+        return replace(shape, leaf_nodes=shape.leaf_nodes - n)
+
+
+@dataclass(frozen=True, eq=False)
+class PlainTree:
+    """Its splits and leaves are numbered as in `Forest`."""
+
+    # For each split:
+    children: np.ndarray
+    cut_leaves: np.ndarray
+    columns: np.ndarray
+    thresholds: np.ndarray  # the greatest value that goes left, or NaN if none does
+    missing_left: np.ndarray
+    gains: np.ndarray
+    members: dict[int, np.ndarray]  # of a split on levels: the codes that part from all others
+    members_left: np.ndarray
+    # For each leaf:
+    values: np.ndarray  # a row, which it adds to consecutive outputs
+    counts: np.ndarray
+    covers: np.ndarray
+    sources: np.ndarray  # its number in the tree that this one was made from
+    output: int  # the first that it adds to
+
+    @property
+    def n_splits(self) -> int:
+        return len(self.columns)
+
+    @property
+    def on_levels(self) -> np.ndarray:
+        found = np.zeros(self.n_splits, bool)
+        found[list(self.members)] = True
+        return found
+
+    def mirrored(self, chosen: np.ndarray) -> Self:
+        """With some splits' sides swapped. Each must be on levels, or part off only the gaps."""
+        if not chosen.any():
+            return self
+        shape = Shape.of_splits(np.where(chosen[:, None], self.children[:, ::-1], self.children))
+        opposite, leaves = np.where(np.isnan(self.thresholds), np.inf, np.nan), shape.leaf_nodes
+        return replace(
+            self,
+            children=shape.children,
+            cut_leaves=shape.cut_leaves,
+            thresholds=np.where(chosen, opposite, self.thresholds),
+            missing_left=self.missing_left ^ chosen,
+            members_left=self.members_left ^ chosen,
+            values=self.values[leaves],
+            counts=self.counts[leaves],
+            covers=self.covers[leaves],
+            sources=self.sources[leaves],
+        )
+
+    def singles(self) -> list[Self]:
+        """A copy for each of a leaf's values. They share out the gains and covers."""
+        width = self.values.shape[1]
+        shared = replace(self, gains=self.gains / width, covers=self.covers / width)
+        return [
+            replace(shared, values=self.values[:, k, None], output=self.output + k)
+            for k in range(width)
+        ]
+
+    def totals(self, of_leaves: np.ndarray) -> np.ndarray:
+        """For each split, the sum over the leaves below it."""
+        below, sums = of_leaves.astype(float), np.zeros((self.n_splits, *of_leaves.shape[1:]))
+        for split, leaf in reversed(list(enumerate(self.cut_leaves.tolist()))):
+            below[leaf] += below[split + 1]
+            sums[split] = below[leaf]
+        return sums
+
+    def inner_values(self) -> np.ndarray:
+        """For each split, the mean of the leaves below it, weighted by their covers."""
+        weights = np.maximum(self.covers, 1e-100)[:, None]
+        sums = self.totals(np.hstack([weights, weights * self.values]))
+        return sums[:, 1:] / sums[:, :1]
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """A categorical column's levels, and the number that stands for each in the trees."""
+
+    levels: list[Level]
+    codes: np.ndarray
+    is_listed: bool  # if so, the file lists the levels; if not, they are their own codes
+
+    @classmethod
+    def listing(cls, levels: list[Level]) -> Self:
+        return cls(levels, np.arange(len(levels)), True)
+
+    @classmethod
+    def of_codes(cls, codes: np.ndarray) -> Self:
+        return cls(codes.tolist(), codes, False)
+
+
+@dataclass(frozen=True, eq=False)
+class PlainModel:
+    """Its raw scores are the baseline plus the sum of the trees."""
+
+    n_columns: int
+    codings: dict[int, Coding]  # in the order of the columns
+    baseline: np.ndarray
+    trees: list[PlainTree]  # within a stage, the outputs come round once for each parallel tree
+    trees_per_stage: int
+    scales: np.ndarray  # each stage's learning rate, which its values already include
+
+    def with_single_values(self) -> Self:
+        trees = [single for tree in self.trees for single in tree.singles()]
+        width = self.trees[0].values.shape[1] if trees else 1
+        return replace(self, trees=trees, trees_per_stage=self.trees_per_stage * width)
+
+    def with_baseline_in_trees(self) -> Self:
+        """The first tree of each output carries it. A model without trees gains some."""
+        n_outputs, model = len(self.baseline), self
+        if not self.trees and self.baseline.any():
+            leaves = [_lone_leaf(output) for output in range(n_outputs)]
+            model = replace(self, trees=leaves, trees_per_stage=n_outputs, scales=np.ones(1))
+        trees, left = list(model.trees), self.baseline.copy()
+        for number, tree in enumerate(trees[: model.trees_per_stage]):
+            outputs = slice(tree.output, tree.output + tree.values.shape[1])
+            trees[number] = replace(tree, values=tree.values + left[outputs])
+            left[outputs] = 0
+        return replace(model, trees=trees, baseline=left)
+
+    def scaled(self, factor: float) -> Self:
+        trees = [replace(tree, values=tree.values * factor) for tree in self.trees]
+        return replace(self, trees=trees, baseline=self.baseline * factor)
+
+
+def _lone_leaf(output: int) -> PlainTree:
+    none, one = np.empty(0, np.int32), np.ones(1)
+    flags, numbers = none.astype(bool), none.astype(float)
+    splits = none.reshape(0, 2), none, none, numbers, flags, numbers, dict[int, np.ndarray](), flags
+    return PlainTree(*splits, np.zeros((1, 1)), one, one, np.zeros(1, np.intp), output)
