@@ -125,7 +125,9 @@ def _with_whole_columns(
     """With some columns of the source instead of its own, and all their zeros stored."""
     n_rows, n_columns = matrix.shape
     values, rows = source[:, columns].toarray().ravel("F"), np.tile(np.arange(n_rows), len(columns))
-    whole = sparse.csc_array((values, rows, np.arange(len(columns) + 1) * n_rows), (n_rows, len(columns)))
+    whole = sparse.csc_array(
+        (values, rows, np.arange(len(columns) + 1) * n_rows), (n_rows, len(columns))
+    )
     order = np.arange(n_columns)
     order[columns] = n_columns + np.arange(len(columns))
     return sparse.hstack([matrix, whole], format="csc")[:, order]

@@ -69,7 +69,8 @@ class Estimator(Explains, BaseEstimator):
         self, inputs: FitInputs, earlier: Model | None, shards: Shards
     ) -> tuple[RowSet, RowSet | None, dict[str, RowSet]]:
         checker = self._copy()  # scikit-learn notes the columns on the estimator that it is given
-        checker.__dict__.pop("_model", None)  # whose columns may be those of an earlier fit
+        if earlier is None:
+            checker.__dict__.pop("_model", None)  # whose columns are those of another fit
         table = checker._read(inputs.train.X, reset=earlier is None, may_be_empty=not shards.alone)
         offset_column = getattr(self, "offset_column", None)
         header = Header.of(table, offset_column=offset_column)

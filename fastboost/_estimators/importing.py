@@ -107,7 +107,7 @@ def from_xgboost(source: Any, *, use_levels: bool = True) -> HistGradientBoostin
 def column_positions(
     columns: Iterable[int | str], names: Sequence[str], n_columns: int, parameter: str
 ) -> list[int]:
-    numbers, positions = {name: j for j, name in enumerate(names)}, []
+    numbers, positions = {name: j for j, name in enumerate(names)}, list[int]()
     for column in [columns] if isinstance(columns, str) else columns:
         position = numbers.get(column, -1) if isinstance(column, str) else column
         if not (isinstance(position, Integral) and 0 <= position < n_columns):

@@ -72,7 +72,9 @@ def _read_header(stored: Fields) -> Header:
     require(offset_column is None or 0 <= offset_column < n_columns, "offset_column is absent")
     gaps = "sparse_gaps" in stored.values and stored.get("sparse_gaps", bool)
     unmarked = stored.get("unmarked_columns", list) if "unmarked_columns" in stored.values else []
-    require([type(j) is int and 0 <= j < n_columns for j in unmarked], "an unmarked column is absent")
+    require(
+        [type(j) is int and 0 <= j < n_columns for j in unmarked], "an unmarked column is absent"
+    )
     missing = stored.get("missing", float)
     return Header(n_columns, texts[0], texts[1], missing, offset_column, gaps, tuple(unmarked))
 

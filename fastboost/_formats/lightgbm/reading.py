@@ -83,7 +83,7 @@ def _plain(tree: Tree, output: int) -> PlainTree:
 def _header(document: Document, plain: PlainModel) -> Header:
     """Zero is the marker for gaps if any split reads it so, except where a split parts the two."""
     marked, unmarked = set[int](), set[int]()
-    for stored, tree in zip(document.trees, plain.trees, strict=True):
+    for stored in document.trees:
         columns, kinds = stored.split_feature, stored.decision_type & ~DEFAULT_LEFT
         parts_zero = (stored.decision_type & DEFAULT_LEFT > 0) != (stored.threshold >= 0)
         marked.update(columns[kinds == ZERO_IS_MISSING].tolist())

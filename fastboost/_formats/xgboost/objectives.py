@@ -8,7 +8,6 @@ import numpy as np
 
 from ... import _kernels as kernels
 from ..._model.links import (
-    Identity,
     Link,
     Log,
     Logit,
