@@ -12,7 +12,7 @@ import numpy as np
 from .._data.labels import Labels
 from .._formats import lightgbm, xgboost
 from .._formats.exchange.purpose import Purpose
-from .._formats.files import loading
+from .._formats.files import refusing_damage
 from .._formats.lightgbm import objectives as lightgbm_objectives
 from .._formats.xgboost import objectives as xgboost_objectives
 from .._model.links import Logit, Softmax
@@ -64,7 +64,7 @@ def from_lightgbm(
         given = [x.replace(" ", "_") if isinstance(x, str) else x for x in pandas_columns]
         listed = column_positions(given, names, len(names), "pandas_columns")
     model = _with_classes_of(source, lightgbm.to_model(document, listed))
-    with loading("this LightGBM model"):
+    with refusing_damage("this LightGBM model"):
         settings = lightgbm_objectives.estimator_settings(document)
         return _estimator(model, lightgbm_objectives.purpose_of(document), settings)
 
@@ -90,7 +90,7 @@ def from_xgboost(source: Any, *, use_levels: bool = True) -> HistGradientBoostin
     live = hasattr(booster, "save_raw")
     document = xgboost.parse(booster.save_raw("ubj") if live else _contents(source, "{"))
     model = xgboost.to_model(document, use_levels)
-    with loading("this XGBoost model"):
+    with refusing_damage("this XGBoost model"):
         notes = dict(document["learner"].get("attributes", {}))
         if "best_iteration" in notes and (is_estimator or "scikit_learn" in notes):
             model = model.stages(max(int(notes["best_iteration"]), 0) + 1)

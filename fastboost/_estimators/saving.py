@@ -46,9 +46,9 @@ def load(path: str | os.PathLike[str]) -> Estimator:
         start = file.read(256)
     if is_model_text(start):
         return from_lightgbm(Path(os.fsdecode(path)))
-    return (
-        from_xgboost(Path(os.fsdecode(path))) if is_model_data(start) else read_file(path, _build)
-    )
+    if is_model_data(start):
+        return from_xgboost(Path(os.fsdecode(path)))
+    return read_file(path, _build)
 
 
 def _build(fields: Fields) -> Estimator:

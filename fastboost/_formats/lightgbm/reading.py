@@ -10,7 +10,7 @@ from ..._model.model import Model
 from ..._model.reweighting import Reweighting
 from ..exchange.assembling import assemble, codes_in_sets, with_mean_in_baseline
 from ..exchange.plain import PlainModel, PlainTree, Shape
-from ..files import loading
+from ..files import refusing_damage
 from ..stored import require
 from .columns import codings_of
 from .document import (
@@ -28,7 +28,7 @@ from .objectives import purpose_of
 
 def to_model(document: Document, pandas_columns: Sequence[int] | None = None) -> Model:
     """`pandas_columns` are those that had pandas' categorical type, or None to work them out."""
-    with loading("this LightGBM model"):
+    with refusing_damage("this LightGBM model"):
         n_outputs, purpose = document.num_class, purpose_of(document)
         trees = [_plain(tree, n % n_outputs) for n, tree in enumerate(document.trees)]
         rates = np.array([tree.shrinkage for tree in document.trees[::n_outputs]], float)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..exchange.plain import Shape
-from ..files import loading
+from ..files import refusing_damage
 from ..stored import require
 from .document import CATEGORICAL, MISSING_BITS, Document, Tree
 
@@ -27,7 +27,7 @@ def is_model_text(start: bytes) -> bool:
 
 
 def parse(text: str | bytes) -> Document:
-    with loading("this LightGBM model"):
+    with refusing_damage("this LightGBM model"):
         text = text if isinstance(text, str) else bytes(text).decode("utf-8-sig")
         lines = [line for part in re.split("[\r\n]", text) if (line := part.strip(" \t"))]
         require(lines[:1] == ["tree"], "it does not start with the line 'tree'")

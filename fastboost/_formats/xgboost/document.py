@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..files import loading
+from ..files import refusing_damage
 from ..stored import Fields, require
 from . import ubjson
 
@@ -24,7 +24,7 @@ def _is_binary(start: bytes) -> bool:
 
 
 def parse(data: str | bytes) -> Document:
-    with loading("this XGBoost model"):
+    with refusing_damage("this XGBoost model"):
         data = data.encode() if isinstance(data, str) else bytes(data)
         require(
             is_model_data(data[:256]) and not _is_binary(data),

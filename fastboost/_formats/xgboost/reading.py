@@ -10,7 +10,7 @@ from ..._model.links import Link, Logit
 from ..._model.model import Model
 from ..exchange.assembling import MAX_COLUMNS, assemble, codes_in_sets
 from ..exchange.plain import MAX_CODE, Coding, PlainModel, PlainTree, Shape
-from ..files import loading
+from ..files import refusing_damage
 from ..stored import Fields, require
 from .document import Document, booster_of, count, listed_numbers, numbers, version_of
 from .levels import read_levels
@@ -21,7 +21,7 @@ MAX_OUTPUTS = 2**20
 
 def to_model(document: Document, use_levels: bool = True) -> Model:
     """Without `use_levels`, a categorical column's levels are its codes."""
-    with loading("this XGBoost model"):
+    with refusing_damage("this XGBoost model"):
         learner, booster = Fields(document, "the model").part("learner"), booster_of(document)
         sizes = learner.part("learner_model_param")
         n_columns, n_outputs = count(sizes, "num_feature"), output_count(document)
