@@ -107,10 +107,9 @@ class Layout:
         self._owners: list[np.ndarray] = []
         self._tiles: list[np.ndarray] = []
         self._tile_of = np.zeros(len(ids), np.int64)
-        self.row_work = 0
-        for output, lanes in groups.items():
+        for lanes in groups.values():
             for tile_lanes in _share_out(lanes, bins.code_size, load):
-                self._add_dense_tile(tile_lanes, counted=output <= 0)
+                self._add_dense_tile(tile_lanes)
         for part in parts:
             self._add_sparse_tile(self._positions[part], implied[part], shares[part].sum())
         self.tiles = np.stack(self._tiles)
@@ -143,7 +142,7 @@ class Layout:
         self._positions = np.zeros(len(info.n_bins), np.int64)
         self._positions[ids] = np.arange(len(ids))
 
-    def _add_tile(self, members: np.ndarray, work: int, **fields: int | np.ndarray) -> None:
+    def _add_tile(self, members: np.ndarray, **fields: int | np.ndarray) -> None:
         tile = np.zeros((), kernels.TILE)
         for name, value in fields.items():
             if isinstance(value, np.ndarray):
@@ -152,14 +151,13 @@ class Layout:
             tile[name] = value
         self._tile_of[members] = len(self._tiles)
         self._tiles.append(tile)
-        self.row_work += work
 
     def _is_wide(self, lane: Lane) -> bool:
         """Whether it is a feature of many levels, which may have far more cells than others."""
         feature = self.features[self._positions[lane.features[0]]]
         return bool(feature["categorical"] and lane.codes.itemsize > 1)
 
-    def _add_dense_tile(self, lanes: list[Lane], counted: bool) -> None:
+    def _add_dense_tile(self, lanes: list[Lane]) -> None:
         # Bundles need the total, which is read from the first lane. A tree never skips a bundle.
         lanes = sorted(lanes, key=lambda lane: (self._is_wide(lane), len(lane.features) == 1))
         features, width = self.features, len(lanes) - sum(map(self._is_wide, lanes))
@@ -188,7 +186,7 @@ class Layout:
         pack = partial(kernels.pack_tile, columns, row_size, self._n_threads)
         self._add_tile(
             self._positions[ids],
-            work=len(lanes) * counted,
+            row_work=len(lanes),
             codes=self._reuse(ids, ("dense tile", *(len(lane.features) for lane in lanes)), pack),
             width=width,
             n_wide=len(lanes) - width,
@@ -213,7 +211,7 @@ class Layout:
         starts, cells = self._reuse(features["number"].tolist(), "sparse tile", pack)
         work = int(SPARSE_ROW_COST + SPARSE_ENTRY_COST * per_row)
         self._add_tile(
-            members, work, codes=cells, starts=starts, n_cells=sources[-1], total_cells=1
+            members, row_work=work, codes=cells, starts=starts, n_cells=sources[-1], total_cells=1
         )
 
     def _make_runs(self, outputs: np.ndarray, has_missing: np.ndarray, n_workers: int) -> None:
@@ -237,13 +235,13 @@ class Layout:
         runs["cell"] = features["cell"][first]
         runs["has_missing"] = np.logical_or.reduceat(has_missing, bounds[:-1])[order]
         runs["n_cells"] = np.append(features["cell"], self.n_cells)[stop] - runs["cell"]
-        work = (runs["n_cells"] + 16) * np.where(alone[first], 8, 1) * (runs["output"] <= 0)
-        runs["work"] = np.cumsum(work) - work + work // 2
-        self.scan_work = int(work.sum()) + 1
+        runs["work"] = (runs["n_cells"] + 16) * np.where(alone[first], 8, 1)
         tiles, starts, counts = np.unique(
             self._tile_of[first], return_index=True, return_counts=True
         )
         self.tiles["first_run"][tiles], self.tiles["stop_run"][tiles] = starts, starts + counts
+        self.tiles["scan_work"][tiles] = np.bincount(self._tile_of[first], runs["work"])[tiles]
+        self.row_work = int(self.tiles["row_work"][tiles[runs["output"][starts] <= 0]].sum())
 
 
 def _share_out(lanes: list[Lane], code_size: int, load: Load) -> list[list[Lane]]:

@@ -55,7 +55,10 @@ ctypedef fused code_t:
 
 cdef enum:
     BLOCK = 256  # the temporaries of this many rows stay in the first-level cache
-    WORTH_THREADS = 8192  # this many simple operations outweigh the start of a parallel region
+    CACHE_LINE = 128  # in bytes, on the CPUs that have the longest, or that fetch lines in pairs
+    # The cost of a parallel region, in simple operations: to start it, and for each of its threads.
+    REGION_COST = 7168
+    THREAD_COST = 512
 
 
 cdef void* data_of(object array, int64_t item_size, int64_t size) except? NULL:
@@ -129,7 +132,7 @@ def map_threads(function, list items, int n_threads):
 
 cdef inline int team_for(int64_t work, int n_threads) noexcept nogil:
     # It takes all threads or just one, because libgomp restarts threads when a team's size changes.
-    return n_threads if work >= WORTH_THREADS else 1
+    return n_threads if work >= REGION_COST + THREAD_COST * n_threads else 1
 
 
 cdef inline int64_t share(int64_t n, int64_t part, int64_t parts) noexcept nogil:

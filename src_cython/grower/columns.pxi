@@ -1,4 +1,4 @@
-# The columns that a leaf may split on, by interaction constraints and by sampling.
+# The columns that a node may split on, by interaction constraints and by sampling.
 #
 # Uses base/common, grower/growth.
 
@@ -8,32 +8,35 @@ cdef inline bint restricts_columns(const GrowingTree* tree) noexcept nogil:
             or tree.fit.limits.level_share < 1 or tree.fit.limits.column_share < 1)
 
 
-cdef bint path_within(
-    const Interactions* groups, const Ancestor* ancestors, int64_t split, int64_t group
-) noexcept nogil:
-    """Whether the group holds the column of this split, and of every split above it."""
+cdef inline int64_t split_column(const GrowingTree* tree, const Node* node) noexcept nogil:
+    return tree.fit.layout.features[node.best.feature].column
+
+
+cdef bint path_within(const GrowingTree* tree, const Node* node, int64_t group) noexcept nogil:
+    """Whether the group holds the column of this node's split, and of every split above it."""
+    cdef const Interactions* groups = &tree.fit.interactions
     cdef int64_t i
-    while split >= 0:
+    while node != NULL:
         for i in range(groups.group_offsets[group], groups.group_offsets[group + 1]):
-            if groups.group_columns[i] == ancestors[split].column:
+            if groups.group_columns[i] == split_column(tree, node):
                 break
         else:
             return False
-        split = ancestors[split].parent
+        node = node.parent
     return True
 
 
-cdef void allow_interactions(const GrowingTree* tree, int64_t parent, uint8_t* allowed) noexcept nogil:
+cdef void allow_interactions(const GrowingTree* tree, const Node* parent, uint8_t* allowed) noexcept nogil:
     """Flag the columns that may follow the splits from the root down to `parent`."""
     cdef const Interactions* groups = &tree.fit.interactions
-    cdef bint unconstrained = groups.group_offsets == NULL or parent < 0
+    cdef bint unconstrained = groups.group_offsets == NULL or parent == NULL
     memset(allowed, unconstrained, tree.fit.n_columns)
     if unconstrained:
         return
-    cdef int64_t i, j, group, column = tree.memory.ancestors[parent].column
+    cdef int64_t i, j, group, column = split_column(tree, parent)
     for i in range(groups.column_offsets[column], groups.column_offsets[column + 1]):
         group = groups.column_groups[i]
-        if path_within(groups, tree.memory.ancestors, parent, group):
+        if path_within(tree, parent, group):
             for j in range(groups.group_offsets[group], groups.group_offsets[group + 1]):
                 allowed[groups.group_columns[j]] = True
 
@@ -61,24 +64,21 @@ cdef int64_t draw_columns(
     return size
 
 
-cdef inline uint64_t seed_of(const GrowingTree* tree, const Leaf* leaf) noexcept nogil:
-    return mix(tree.seed, 2 * (leaf.parent + 1) + leaf.side)
-
-
-cdef void allow_columns(const GrowingTree* tree, const Leaf* leaf, uint8_t* allowed) noexcept nogil:
-    """Sample the tree's columns for the leaf's depth, and then those that its path permits."""
+cdef void allow_columns(
+    const GrowingTree* tree, const Node* node, uint8_t* allowed, int64_t* columns
+) noexcept nogil:
+    """Sample the tree's columns for the node's depth, and then those that its path permits."""
     cdef const Fit* fit = tree.fit
-    cdef int64_t* columns = tree.memory.column_list
     cdef int64_t i, n_in_tree = 0, n_permitted = 0
     for i in range(fit.n_columns):
         columns[n_in_tree] = i
         n_in_tree += tree.column_mask == NULL or tree.column_mask[i] != 0
-    allow_interactions(tree, leaf.parent, allowed)
-    cdef uint64_t seed = mix(tree.seed, ~leaf.depth)
+    allow_interactions(tree, node.parent, allowed)
+    cdef uint64_t seed = mix(tree.seed, ~node.depth)
     for i in range(draw_columns(columns, n_in_tree, fit.limits.level_share, fit.column_weights, seed)):
         columns[n_permitted] = columns[i]
         n_permitted += allowed[columns[i]] != 0
     memset(allowed, 0, fit.n_columns)
-    seed = seed_of(tree, leaf)
+    seed = node.seed
     for i in range(draw_columns(columns, n_permitted, fit.limits.column_share, fit.column_weights, seed)):
         allowed[columns[i]] = True

@@ -3,7 +3,7 @@
 # read the tree, and are told the rest by a job.
 #
 # Uses base/common, base/sums, binning/bins, forest/tree, grower/layout, grower/quantiser,
-# grower/histogram, grower/split.
+# grower/histogram, grower/split, grower/schedule.
 
 cpdef enum Order:
     BEST_FIRST = 0
@@ -71,56 +71,90 @@ cdef struct Fit:
     int64_t set_bytes  # the size of the largest set of bins that a split can have
     bint monotone  # whether any feature has a monotonic constraint
     bint discounts_chance  # whether any feature has so many levels that their noise matters
+    int64_t choice_bytes
+    double row_cost  # of searching a node, for each of its rows; the same on every shard
+    double node_cost  # and besides its rows
     void* shard_link  # a ShardLink, or NULL on one machine
 
-cdef struct Leaf:
-    Split best
-    int64_t best_feature  # its position in the layout, or -1 if the leaf should not be split
-    int64_t parent  # the number of a split, or -1 at the root
-    int64_t side
+# A node's best split, or the best that one worker found. The totals of the left side follow it in
+# memory, and then its set.
+cdef struct Choice:
+    Split split  # its gain is in the tree's integer units
+    int64_t feature  # its position in the layout, or -1 if there is no split
+    double score  # of the node unsplit
+
+# A node may get its children before its turn, and they join the tree only if that turn comes.
+cdef struct Node:
+    Node* parent
+    Node* children  # the left and then the right, or NULL
     int64_t depth
-    int64_t slot  # where its histogram lies in the pool, or -1 if it has none
+    int64_t leaf  # its number among the leaves, once it has joined the tree
+    int64_t split  # the number of its split, once that has
+    uint64_t seed
+    bint can_split  # by the limits, whatever its histogram holds
     double low  # monotonic constraints keep its value between these two
     double high
     double value  # kept only for constraints and smoothing
+    double* totals
+    double* histogram  # in the pool, or NULL
+    Choice* best
+
+# A node that waits for its turn.
+cdef struct Turn:
     double priority
+    int32_t leaf  # the lower goes first among equals
+    int32_t place  # in the queue, while looking ahead; -1 if it is not there yet
+    Node* node
 
-cdef struct Ancestor:
-    int64_t parent
-    int64_t column
+# A binary heap.
+cdef struct Queue:
+    Turn* turns
+    int64_t size
 
-# The job of building one leaf's histogram, and finding the best splits of that leaf and its sibling.
+# The job of building one node's histogram, and finding the best splits of that node and its sibling.
 cdef struct Search:
-    int64_t leaf
-    int64_t sibling  # holds their parent's histogram, from which the leaf's is subtracted; or is -1
-    int64_t row_groups  # the workers form a grid of row groups by tile groups
-    int64_t tile_groups
-    bint scan_builds  # whether each worker has whole tiles, and so scans each as it builds it
+    Node* node
+    Node* sibling  # holds their parent's histogram, from which the node's is subtracted; or is NULL
+
+# One tile's share of a search. If its rows are cut into pieces, each after the first builds a partial
+# histogram.
+cdef struct Strip:
+    const Search* search
+    const Tile* tile
+    int64_t first_partial
+    int64_t n_partials
+    bint scans_at_once  # whether the worker that builds it also scans it, while it is in cache
 
 # The memory for one tree at a time.
 cdef struct Workspace:
     int64_t capacity  # the most leaves that it can hold
-    Leaf* leaves
-    uint8_t* leaf_sets  # for each leaf, the set of its best split
-    double* totals  # for each leaf: its channels, then those of its best split's left side
-    Segment* segments  # for each leaf, one segment of `rows` for each worker
-    Ancestor* ancestors  # for each split
-    int64_t* queue  # a heap of the leaves that can be split
-    Search* waiting  # the searches whose histograms have yet to be summed over shards
+    int64_t max_nodes
+    int64_t max_batch
+    Node* nodes  # the root is the first
+    Node** leaves
+    double* totals  # for each node
+    char* choices  # for each node
+    Segment* segments  # for each worker, one segment of `rows` for each node
+    Turn* queue
+    Turn* turns_ahead
+    const Tile** tiles  # those that the tree uses
+    Node** batch
+    Search* searches
+    Strip* strips
+    Schedule schedule  # its arrays
+    char* findings  # two Choices for each search in each part of a schedule
     uint32_t* rows  # rows of the bins, grouped by leaf
     uint8_t* marks  # scratch for partitioning by a sparse column
     float* table_stats  # with `table_rows`, each row's statistics at its place in the bins
     double* pool  # n_slots histograms
     int64_t n_slots
-    int64_t* free_slots
-    double* partials  # a histogram for each row group after the first
+    double** free_slots
+    double* partials
     int64_t n_partials
-    uint8_t* allowed  # for a search's leaf and then its sibling, whether each column may be split
-    int64_t* column_list
     # For each output of a tree with vector leaves.
     Quantiser* quantisers
     double* noises
-    Bounds* bounds  # in each leaf
+    Bounds* bounds  # in each node
 
 # What a worker learns of its rows' statistics. Each pair is for the gradients, then the Hessians.
 cdef struct Sizes:
@@ -131,18 +165,20 @@ cdef struct Sizes:
 # One worker's own memory.
 cdef struct Worker:
     Sizes sizes
-    double seconds
-    Scan[2] scans
+    const Node* scanned  # the node of the search that its scans are of
+    Scan[2] scans  # of that node and of its sibling
+    uint8_t* allowed[2]  # for each scan, whether each column may be split
+    double* level_scratch[2]
+    int64_t* column_list
     void* cells
     void* prefix
     double* scratch
-    double* level_scratch[2]  # for each scan
     int64_t* leaf_sums
+    char[CACHE_LINE] gap
 
 cdef struct Team:
     Worker* workers
     int size
-    int stalls
 
 cdef struct GrowingTree:
     const Fit* fit
@@ -166,64 +202,84 @@ cdef struct GrowingTree:
     uint8_t* sets  # set_bytes for each split
     int32_t* row_leaves  # the partition uses it as scratch, until the tree is grown
     int64_t n_splits
-    int64_t n_queued
+    int64_t n_nodes
     int64_t n_free_slots
-    int64_t n_waiting
-
-# A worker without a core stalls each task for a time slice. After this many stalls, the calling
-# thread finishes the stage alone.
-cdef enum:
-    MAX_STALLS = 2
+    Queue queue  # of the leaves that have a split to make
+    int64_t n_tiles
+    # The batch in hand.
+    int64_t n_batch  # the nodes to partition
+    int64_t n_searches
+    int64_t n_strips
+    Schedule schedule
 
 ctypedef void (*Task)(const GrowingTree* tree, const void* job, int worker) noexcept nogil
 
 
 cdef void run_task(const GrowingTree* tree, Task task, const void* job, int64_t work) noexcept nogil:
     """Call the task once for each worker. If the work is small, this thread makes all the calls."""
-    cdef Team* team = tree.team
-    cdef int worker
-    if team_for(work, team.size) == 1 or team.stalls >= MAX_STALLS:
-        for worker in range(team.size):
+    cdef int worker, n_workers = tree.team.size
+    if team_for(work, n_workers) == 1:
+        for worker in range(n_workers):
             task(tree, job, worker)
-        return
-    cdef double longest = 0, start = openmp.omp_get_wtime()
-    for worker in prange(team.size, num_threads=team.size, schedule="static"):
-        team.workers[worker].seconds = openmp.omp_get_wtime()
-        task(tree, job, worker)
-        team.workers[worker].seconds = openmp.omp_get_wtime() - team.workers[worker].seconds
-    for worker in range(team.size):
-        longest = max(longest, team.workers[worker].seconds)
-    team.stalls += openmp.omp_get_wtime() - start - longest > 1e-3
+    else:
+        for worker in prange(n_workers, num_threads=n_workers, schedule="static"):
+            task(tree, job, worker)
 
 
-cdef inline double* totals_of(const GrowingTree* tree, int64_t leaf) noexcept nogil:
-    check_index(leaf, tree.memory.capacity)
-    return tree.memory.totals + 2 * leaf * tree.fit.layout.n_channels
+cdef void run_part(const GrowingTree* tree, Task task, int64_t part, int worker) noexcept nogil:
+    cdef int64_t p
+    for p in range(tree.schedule.part_starts[part], tree.schedule.part_starts[part + 1]):
+        task(tree, tree.schedule.pieces + p, worker)
 
 
-cdef inline Bounds* bounds_of(const GrowingTree* tree, int64_t leaf) noexcept nogil:
-    check_index(leaf, tree.memory.capacity)
-    return tree.memory.bounds + leaf * tree.fit.layout.leaf_width
+cdef void run_schedule(const GrowingTree* tree, Task task) noexcept nogil:
+    """Call the task once for each Piece of the tree's schedule."""
+    cdef int part, n_parts = tree.schedule.n_parts, n_workers = tree.team.size
+    if n_parts == 1:
+        run_part(tree, task, 0, 0)
+    elif n_parts <= n_workers:  # each worker then meets the same rows or tiles again and again
+        for part in prange(n_parts, num_threads=n_workers, schedule="static"):
+            run_part(tree, task, part, part)
+    else:
+        for part in prange(n_parts, num_threads=n_workers, schedule="dynamic"):
+            run_part(tree, task, part, threadid())
 
 
-cdef inline Segment* segments_of(const GrowingTree* tree, int64_t leaf) noexcept nogil:
-    check_index(leaf, tree.memory.capacity)
-    return tree.memory.segments + leaf * tree.team.size
+cdef inline double* left_totals(const Choice* choice) noexcept nogil:
+    return <double*> (choice + 1)
 
 
-cdef inline double* histogram_of(const GrowingTree* tree, int64_t leaf) noexcept nogil:
-    cdef int64_t slot = tree.memory.leaves[leaf].slot
-    check_index(slot, tree.memory.n_slots)
-    return tree.memory.pool + slot * histogram_size(&tree.fit.layout)
+cdef inline uint8_t* right_set(const GrowingTree* tree, const Choice* choice) noexcept nogil:
+    return <uint8_t*> (left_totals(choice) + tree.fit.layout.n_channels)
 
 
-cdef inline int64_t local_rows(const GrowingTree* tree, int64_t leaf) noexcept nogil:
-    """How many of the leaf's rows are on this shard."""
-    cdef const Segment* segments = segments_of(tree, leaf)
-    cdef int64_t worker, n = 0
+cdef inline int64_t number_of(const GrowingTree* tree, const Node* node) noexcept nogil:
+    check_index(node - tree.memory.nodes, tree.memory.max_nodes)
+    return node - tree.memory.nodes
+
+
+cdef inline Bounds* bounds_of(const GrowingTree* tree, const Node* node) noexcept nogil:
+    return tree.memory.bounds + number_of(tree, node) * tree.fit.layout.leaf_width
+
+
+cdef inline Segment* segment_of(const GrowingTree* tree, const Node* node, int worker) noexcept nogil:
+    return tree.memory.segments + worker * tree.memory.max_nodes + number_of(tree, node)
+
+
+cdef inline int64_t local_rows(const GrowingTree* tree, const Node* node) noexcept nogil:
+    """How many of the node's rows are on this shard."""
+    cdef int64_t n = 0
+    cdef int worker
     for worker in range(tree.team.size):
-        n += segments[worker].stop - segments[worker].start
+        n += segment_of(tree, node, worker).stop - segment_of(tree, node, worker).start
     return n
+
+
+cdef inline double likely_rows(const GrowingTree* tree, const Node* node) noexcept nogil:
+    """About the same, without reading what other cores have written."""
+    if node.parent == NULL:
+        return local_rows(tree, node)
+    return node.totals[COUNT] * tree.fit.n_rows / tree.fit.limits.total_rows
 
 
 cdef inline bint takes_all_rows(const GrowingTree* tree) noexcept nogil:

@@ -223,6 +223,7 @@ cdef struct RowRange:
     const uint32_t* rows
     const Segment* segments
     int64_t n_segments
+    int64_t stride  # between the segments
     int64_t first  # the range, as positions among the node's rows
     int64_t stop
 
@@ -238,13 +239,15 @@ cdef const uint32_t* next_rows(const RowRange* node, int64_t first, uint32_t* bu
     """A span of rows from a position on, and more to prefetch. They are copied if they cross segments."""
     cdef int64_t s, size, count, wanted = min(SPAN + STATS_AHEAD, node.stop - first)
     cdef uint32_t* out = buffer
+    cdef const Segment* segment
     for s in range(node.n_segments):
-        size = node.segments[s].stop - node.segments[s].start
+        segment = node.segments + s * node.stride
+        size = segment.stop - segment.start
         count = min(size - first, wanted)
         if count == SPAN + STATS_AHEAD:
-            return node.rows + node.segments[s].start + first
+            return node.rows + segment.start + first
         if count > 0:
-            memcpy(out, node.rows + node.segments[s].start + first, 4 * count)
+            memcpy(out, node.rows + segment.start + first, 4 * count)
             out, wanted = out + count, wanted - count
         first = max(first - size, 0)
     memset(out, 0, 4 * min(buffer + SPAN + STATS_AHEAD - out, STATS_AHEAD))

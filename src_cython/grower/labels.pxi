@@ -2,7 +2,7 @@
 # sample by gradients, it also sums all rows by leaf.
 #
 # Uses base/common, base/maths, binning/bins, forest/predict, grower/layout, grower/quantiser,
-# grower/partition, grower/growth, grower/shards.
+# grower/histogram, grower/partition, grower/growth, grower/shards.
 
 cdef enum:
     # Each leaf is summed in several copies, so that neighbouring rows do not wait for each other.
@@ -62,9 +62,11 @@ cdef void label_segments(const GrowingTree* tree, int worker, int64_t start, int
     cdef int32_t* row_leaves = tree.row_leaves
     # Segments list rows of the bins. A view labels those first, where its statistics were.
     cdef int32_t* labels = row_leaves if table_rows == NULL else <int32_t*> tree.memory.table_stats
+    cdef const Segment* segment
     cdef int64_t leaf, i
     for leaf in range(tree.n_splits + 1):
-        for i in range(segments_of(tree, leaf)[worker].start, segments_of(tree, leaf)[worker].stop):
+        segment = segment_of(tree, tree.memory.leaves[leaf], worker)
+        for i in range(segment.start, segment.stop):
             labels[rows[i]] = leaf
     if table_rows != NULL:
         for i in range(start, stop):
@@ -102,9 +104,9 @@ cdef int total_all_rows(GrowingTree* tree) noexcept nogil:
     if sum_words(tree, totals, n_leaves * LEAF_WORDS) != GROWN:
         return SHARDS_FAILED
     for leaf in range(n_leaves):
-        totals_of(tree, leaf)[GRADIENT] = totals[leaf * LEAF_WORDS]
-        totals_of(tree, leaf)[HESSIAN] = totals[leaf * LEAF_WORDS + 1]
-        totals_of(tree, leaf)[COUNT] = totals[leaf * LEAF_WORDS + 2]
+        tree.memory.leaves[leaf].totals[GRADIENT] = totals[leaf * LEAF_WORDS]
+        tree.memory.leaves[leaf].totals[HESSIAN] = totals[leaf * LEAF_WORDS + 1]
+        tree.memory.leaves[leaf].totals[COUNT] = totals[leaf * LEAF_WORDS + 2]
     tree.quantiser.gradient_scale = wide_scale(tree.bounds[0])
     tree.quantiser.hessian_scale = wide_scale(tree.bounds[1])
     return GROWN

@@ -39,7 +39,7 @@ cdef struct Run:
     int64_t cell
     int64_t n_cells
     int64_t output  # the only tree of a stage that may use it, or -1
-    int64_t work  # the cost of scanning the runs before it and half of it, which picks its worker
+    int64_t work  # about how many cells its scan costs
     int64_t has_missing
 
 RUN = int64_record("first stop cell n_cells output work has_missing")
@@ -58,10 +58,12 @@ cdef struct Tile:
     int64_t n_links
     int64_t first_run
     int64_t stop_run
+    int64_t row_work  # about how many updates one row costs
+    int64_t scan_work  # the sum of its runs' work
 
 TILE = int64_record(
     "codes starts width n_wide wide_cells row_size lane_cells n_cells total_cells links n_links "
-    "first_run stop_run")
+    "first_run stop_run row_work scan_work")
 
 cdef struct Layout:
     const Feature* features
@@ -73,8 +75,7 @@ cdef struct Layout:
     int64_t root_feature  # every tree builds this one, and reads the root's totals from it
     int64_t run_cells  # enough for the longest run
     int64_t tile_cells  # the packed cells of the largest tile
-    int64_t row_work  # about how many updates one row costs
-    int64_t scan_work  # about how many cells one scan costs
+    int64_t row_work  # that of the tiles that one tree uses
 
 
 cdef inline int64_t histogram_size(const Layout* layout) noexcept nogil:

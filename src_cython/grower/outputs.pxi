@@ -67,22 +67,20 @@ cdef void accumulate_outputs(
 cdef void unbound_outputs(const GrowingTree* tree) noexcept nogil:
     cdef int64_t k
     for k in range(tree.fit.layout.leaf_width):
-        bounds_of(tree, 0)[k] = Bounds(-INFINITY, INFINITY)
+        bounds_of(tree, tree.memory.nodes)[k] = Bounds(-INFINITY, INFINITY)
 
 
-cdef void bound_outputs(
-    const GrowingTree* tree, int64_t left, int64_t right, int64_t direction
-) noexcept nogil:
-    """Pass a leaf's bounds to its children, and part them if the split has a direction."""
-    cdef Bounds* a = bounds_of(tree, left)
-    cdef Bounds* b = bounds_of(tree, right)
+cdef void bound_outputs(const GrowingTree* tree, const Node* node, int64_t direction) noexcept nogil:
+    """Pass a node's bounds to its children, and part them if the split has a direction."""
+    cdef Bounds* a = bounds_of(tree, node.children)
+    cdef Bounds* b = bounds_of(tree, node.children + 1)
     cdef const double* of_left
     cdef const double* of_right
     cdef Sides values
     cdef int64_t k
     for k in range(tree.fit.layout.leaf_width):
-        b[k] = a[k]
-        of_left, of_right = totals_of(tree, left) + 2 * k, totals_of(tree, right) + 2 * k
+        a[k] = b[k] = bounds_of(tree, node)[k]
+        of_left, of_right = node.children[0].totals + 2 * k, node.children[1].totals + 2 * k
         values = ordered_values(
             Sides(of_left[GRADIENT], of_right[GRADIENT]),
             Sides(of_left[HESSIAN] + tree.scorer.l2, of_right[HESSIAN] + tree.scorer.l2),

@@ -77,7 +77,7 @@ cdef void move_to_table(const GrowingTree* tree, uint32_t* rows, int64_t n) noex
 cdef void measure_task(const GrowingTree* tree, const void* _, int worker) noexcept nogil:
     """List the worker's segment of the root's rows, and measure their statistics."""
     cdef Sizes* sizes = &tree.team.workers[worker].sizes
-    cdef Segment* segment = segments_of(tree, 0) + worker
+    cdef Segment* segment = segment_of(tree, tree.memory.nodes, worker)
     cdef int64_t n, start = share(tree.fit.n_rows, worker, tree.team.size)
     cdef int64_t stop = share(tree.fit.n_rows, worker + 1, tree.team.size)
     cdef uint32_t* listed = tree.memory.rows + start
@@ -135,7 +135,7 @@ cdef int64_t count_lost_gradients(const GrowingTree* tree) noexcept nogil:
 cdef int try_narrow_scales(GrowingTree* tree, const Sizes* sizes) noexcept nogil:
     """Use narrow cells if they suit the rows. They change the rounding, so all shards must agree."""
     cdef Quantiser* q = &tree.quantiser
-    cdef int64_t rows = local_rows(tree, 0)
+    cdef int64_t rows = local_rows(tree, tree.memory.nodes)
     cdef int64_t[2] misfits  # shards with a row that does not fit, and gradients that would be lost
     if sum_words(tree, &rows, 1) != GROWN:
         return SHARDS_FAILED

@@ -1,271 +1,225 @@
-# Building a leaf's histogram and finding its best split, with the work spread over the team.
-# The job of each task here is a Search.
+# Running a batch of searches on the team: building histograms, and scanning them for splits.
 #
-# Uses base/common, forest/tree, grower/layout, grower/histogram, grower/split, grower/random_cuts,
-# grower/levels, grower/growth, grower/shards, grower/outputs, grower/columns.
+# Each search has a strip for each tile. A short strip goes to one worker, which builds and scans it
+# in one go. A long one is cut by rows, and a second parallel region then merges and scans it, cut
+# by runs. Costs are counted in updates of a cell. The job of each task here is a Piece of a strip.
+#
+# Uses base/common, grower/layout, grower/histogram, grower/schedule, grower/growth, grower/shards,
+# grower/outputs, grower/columns, grower/choices, grower/queue.
+
+cdef enum:
+    ROW_COST = 6  # of fetching a row's statistics and codes, in each tile
 
 
-cdef inline double* partial_of(const GrowingTree* tree, int64_t leaf, int64_t row_group) noexcept nogil:
-    """The histogram that a row group builds. The first group builds the leaf's own."""
-    if row_group == 0:
-        return histogram_of(tree, leaf)
-    check_index(row_group - 1, tree.memory.n_partials)
-    return tree.memory.partials + (row_group - 1) * histogram_size(&tree.fit.layout)
-
-
-cdef inline bint in_use(const GrowingTree* tree, const Run* run) noexcept nogil:
-    return run.output < 0 or run.output == tree.output
-
-
-cdef inline bint scans_run(const GrowingTree* tree, int worker, const Run* run) noexcept nogil:
-    """Whether the run falls in the worker's share of a scan."""
-    cdef int64_t work = tree.fit.layout.scan_work
-    return in_use(tree, run) and (
-        share(work, worker, tree.team.size) <= run.work < share(work, worker + 1, tree.team.size))
-
-
-cdef int64_t tiles_in_use(const GrowingTree* tree) noexcept nogil:
+cdef void list_tiles(GrowingTree* tree) noexcept nogil:
     cdef const Layout* layout = &tree.fit.layout
-    cdef int64_t t, n = 0
+    cdef const Run* run
+    cdef int64_t t, r
     for t in range(layout.n_tiles):
-        n += in_use(tree, layout.runs + layout.tiles[t].first_run)
-    return n
+        for r in range(layout.tiles[t].first_run, layout.tiles[t].stop_run):
+            run = layout.runs + r
+            if (run.output < 0 or run.output == tree.output) and needs_run(layout, tree.column_mask, run):
+                tree.memory.tiles[tree.n_tiles] = layout.tiles + t
+                tree.n_tiles += 1
+                break
 
 
-cdef void arrange_workers(const GrowingTree* tree, Search* search, int64_t n_rows) noexcept nogil:
-    """Choose the cheapest grid of row groups by tile groups.
+cdef void add_search(GrowingTree* tree, Node* node, Node* sibling) noexcept nogil:
+    """The largest stay in front, in the same order on every shard."""
+    cdef Search* searches = tree.memory.searches
+    cdef int64_t at = tree.n_searches
+    check_index(at, 2 * tree.memory.max_batch)
+    take_slot(tree, node)
+    while at and searches[at - 1].node.totals[COUNT] < node.totals[COUNT]:
+        searches[at] = searches[at - 1]
+        at -= 1
+    searches[at] = Search(node, sibling)
+    tree.n_searches += 1
 
-    Costs are counted in rows added to one tile. Each row group also costs a histogram to merge.
-    """
+
+cdef inline double* partial_at(const GrowingTree* tree, int64_t number) noexcept nogil:
+    check_index(number, tree.memory.n_partials)
+    return tree.memory.partials + number * histogram_size(&tree.fit.layout)
+
+
+cdef inline int64_t partial_for(const GrowingTree* tree, const Piece* piece) noexcept nogil:
+    """The number of the partial histogram that a piece builds, unless it is the first of its strip."""
+    return piece - tree.schedule.pieces - piece.item - 1
+
+
+cdef inline Choice* finding_of(const GrowingTree* tree, const Piece* piece, int which) noexcept nogil:
+    # From one piece to the next, neither the search nor the part falls. So their sum tells pairs apart.
+    cdef int64_t pair = tree.memory.strips[piece.item].search - tree.memory.searches + piece.part
+    return <Choice*> (tree.memory.findings + (2 * pair + which) * tree.fit.choice_bytes)
+
+
+cdef void finish_runs(const GrowingTree* tree, const Piece* piece, Worker* scanner) noexcept nogil:
+    """Merge the piece's runs. Given a scanner, also subtract and scan each while it is in cache."""
     cdef const Layout* layout = &tree.fit.layout
-    cdef int64_t row_groups, tile_groups, n_tiles = tiles_in_use(tree), n_workers = tree.team.size
-    cdef double flush_cost = 2. * layout.n_cells * max(layout.n_classes, 1) / layout.row_work
-    cdef double merge_cost = flush_cost * n_tiles / min(n_workers, layout.n_runs)
-    cdef double tiles_each, cost, least = INFINITY
-    search.row_groups = search.tile_groups = 1
-    for tile_groups in range(1, min(n_workers, n_tiles) + 1):
-        tiles_each = blocks_in(n_tiles, tile_groups)
-        row_groups = max(1, min(
-            n_workers // tile_groups, tree.memory.n_partials + 1,
-            <int64_t> sqrt(tiles_each * n_rows / merge_cost)))
-        cost = tiles_each * (n_rows / <double> row_groups + flush_cost)
-        if row_groups > 1:
-            cost += merge_cost * row_groups
-        if cost < least:
-            least, search.row_groups, search.tile_groups = cost, row_groups, tile_groups
-
-
-cdef inline void merge_run(const GrowingTree* tree, const Search* search, const Run* run) noexcept nogil:
-    cdef int64_t group
-    for group in range(1, search.row_groups):
-        combine(&tree.fit.layout, run, totals_of(tree, search.leaf), histogram_of(tree, search.leaf),
-                partial_of(tree, search.leaf, group), 1)
-
-
-cdef void scan_run(Scan* scan, const Run* run, const uint8_t* allowed) noexcept nogil:
-    """`allowed` has a flag for each column, or is NULL to allow all."""
-    cdef const Feature* features = scan.scorer.layout.features
-    cdef int64_t f, first = run.first, stop
-    while first < run.stop:
-        stop = run.stop
-        if allowed != NULL:
-            stop = first + 1
-            while stop < run.stop and allowed[features[stop].column] == allowed[features[first].column]:
-                stop += 1
-        if allowed == NULL or allowed[features[first].column]:
-            if features[first].categorical:
-                scan_levels(scan, first)
-            elif scan.scorer.random_cuts:
-                for f in range(first, stop):
-                    scan_random_threshold(scan, f)
-            else:
-                scan_ordered(scan, first, stop, run.has_missing)
-        first = stop
-
-
-cdef void describe_split(const Scan* scan, Split* split, uint8_t* right_set, double* left) noexcept nogil:
-    """Turn the best candidate into a split, and find the totals of its left side."""
-    cdef const Feature* feature = scan.scorer.layout.features + scan.best.feature
-    memset(split, 0, sizeof(Split))
-    split.feature, split.gain = feature.number, scan.best.gain
-    if feature.categorical:
-        describe_set(scan, split, right_set, left)
-    else:
-        describe_threshold(scan, split, left)
-
-
-cdef void finish_run(
-    const GrowingTree* tree, const Search* search, Scan* scans, const Run* run
-) noexcept nogil:
-    """Finish one run of the leaf's and the sibling's histograms, and scan it while it is in cache."""
-    cdef const Fit* fit = tree.fit
-    cdef int64_t i
-    if not needs_run(&fit.layout, tree.column_mask, run):
-        return
-    merge_run(tree, search, run)
-    if scans[1].histogram != NULL:
-        combine(&fit.layout, run, totals_of(tree, search.leaf), histogram_of(tree, search.sibling),
-                histogram_of(tree, search.leaf), -1)
-    for i in range(2):
-        if scans[i].histogram != NULL:
-            scan_run(scans + i, run,
-                     tree.memory.allowed + i * fit.n_columns if restricts_columns(tree) else NULL)
-
-
-cdef void build_task(const GrowingTree* tree, const void* job, int worker) noexcept nogil:
-    """Build the worker's part of the grid."""
-    cdef const Search* search = <const Search*> job
-    cdef int64_t row_group = worker // search.tile_groups, tile_group = worker % search.tile_groups
-    if row_group >= search.row_groups:
-        return
-    cdef const Layout* layout = &tree.fit.layout
-    cdef Worker* me = tree.team.workers + worker
-    cdef int64_t t, r, seen = 0, n = local_rows(tree, search.leaf)
-    cdef const Tile* tile
-    cdef RowRange node = RowRange(
-        tree.memory.rows, segments_of(tree, search.leaf), tree.team.size,
-        share(n, row_group, search.row_groups), share(n, row_group + 1, search.row_groups))
-    cdef Accumulator acc = Accumulator(
-        layout, &tree.quantiser, totals_of(tree, search.leaf), me.cells, me.prefix,
-        partial_of(tree, search.leaf, row_group), tree.column_mask)
-    for t in range(layout.n_tiles):
-        tile = layout.tiles + t
-        if not in_use(tree, layout.runs + tile.first_run):
+    cdef const Strip* strip = tree.memory.strips + piece.item
+    cdef const Node* node = strip.search.node
+    cdef const Run* run
+    cdef double middle
+    cdef int64_t r, i, before = 0
+    for r in range(strip.tile.first_run, strip.tile.stop_run):
+        run = layout.runs + r
+        middle, before = (before + run.work / 2.) / strip.tile.scan_work, before + run.work
+        if not (piece.start <= middle < piece.stop and needs_run(layout, tree.column_mask, run)):
             continue
-        if seen % search.tile_groups == tile_group:
-            if layout.leaf_width > 1:
-                accumulate_outputs(tree, &acc, tile, &node)
-            else:
-                accumulate_tile(&acc, tile, &node)
-            if search.scan_builds:
-                for r in range(tile.first_run, tile.stop_run):
-                    finish_run(tree, search, me.scans, layout.runs + r)
-        seen += 1
+        for i in range(strip.first_partial, strip.first_partial + strip.n_partials):
+            combine(layout, run, node.totals, node.histogram, partial_at(tree, i), 1)
+        if scanner == NULL:
+            continue
+        if strip.search.sibling != NULL:
+            combine(layout, run, node.totals, strip.search.sibling.histogram, node.histogram, -1)
+        for i in range(2):
+            if scanner.scans[i].histogram != NULL:
+                scan_run(scanner.scans + i, run, scanner.allowed[i] if restricts_columns(tree) else NULL)
 
 
-cdef void merge_task(const GrowingTree* tree, const void* job, int worker) noexcept nogil:
-    cdef const Layout* layout = &tree.fit.layout
-    cdef int64_t r
-    for r in range(layout.n_runs):
-        if scans_run(tree, worker, layout.runs + r):
-            merge_run(tree, <const Search*> job, layout.runs + r)
-
-
-cdef Search build_histogram(const GrowingTree* tree, int64_t leaf, int64_t sibling) noexcept nogil:
-    """Start a search by building the leaf's histogram from its rows.
-
-    As much as possible is left for `find_splits`, which then needs fewer parallel regions. But the
-    histogram is finished here at the root, whose totals come from it, and for a sum over shards.
-    """
-    cdef const Layout* layout = &tree.fit.layout
-    cdef bint finish_now = tree.n_splits == 0 or is_sharded(tree)
-    cdef int64_t work, n = local_rows(tree, leaf)
-    cdef Search search
-    search.leaf, search.sibling = leaf, sibling
-    arrange_workers(tree, &search, n)
-    search.scan_builds = search.tile_groups == tree.team.size and not finish_now
-    if not search.scan_builds:
-        work = (n * layout.row_work + 2 * layout.n_cells) * layout.leaf_width
-        run_task(tree, build_task, &search, work if search.row_groups * search.tile_groups > 1 else 0)
-    if finish_now:
-        run_task(tree, merge_task, &search, (search.row_groups - 1) * layout.n_cells)
-        search.row_groups = 1
-    return search
-
-
-cdef bint can_split(const GrowingTree* tree, int64_t leaf) noexcept nogil:
-    cdef const Limits* limits = &tree.fit.limits
-    cdef const double* totals = totals_of(tree, leaf)
-    cdef double heaviest_class = 0, weight = weight_of(&tree.fit.layout, totals)
-    cdef int64_t channel
-    for channel in range(FIRST_CLASS, FIRST_CLASS + tree.fit.layout.n_classes):
-        heaviest_class = max(heaviest_class, totals[channel])
-    return (
-        tree.n_splits + 1 < limits.max_leaves and tree.memory.leaves[leaf].depth < limits.max_depth
-        and totals[COUNT] >= max(limits.min_split_rows, 2 * limits.min_leaf_rows)
-        and weight >= 2 * tree.scorer.min_weight and heaviest_class < weight)
-
-
-cdef void start_scan(
-    const GrowingTree* tree, int64_t leaf, double* scratch, double* level_scratch, Scan* scan
-) noexcept nogil:
-    """The scan gets no histogram if there is no such leaf, or if it cannot be split."""
-    scan.scorer, scan.histogram, scan.best.gain, scan.best.feature = &tree.scorer, NULL, -1, -1
-    if leaf >= 0 and can_split(tree, leaf):
-        scan.scratch, scan.room = scratch, tree.fit.layout.run_cells
-        start_level_search(scan, level_scratch)
-        scan.histogram, scan.totals = histogram_of(tree, leaf), totals_of(tree, leaf)
-        scan.low, scan.high = tree.memory.leaves[leaf].low, tree.memory.leaves[leaf].high
-        scan.value, scan.seed = tree.memory.leaves[leaf].value, ~seed_of(tree, tree.memory.leaves + leaf)
-        scan.weight = weight_of(&tree.fit.layout, scan.totals)
-        if tree.fit.layout.leaf_width > 1:
-            scan.output_bounds = bounds_of(tree, leaf)
-            scan.score = vector_score(scan)
-        elif tree.scorer.smoothing > 0:  # what a split that parts off no rows would score
-            scan.score = value_score(
-                shrink(scan.totals[GRADIENT], tree.scorer.l1), scan.weight + tree.scorer.l2, 0,
-                value_below(&tree.scorer, scan.totals, scan.value, scan.low, scan.high))
-        else:
-            scan.score = node_score(&tree.scorer, scan.totals, scan.low, scan.high)
+cdef void merge_task(const GrowingTree* tree, const void* job, int _) noexcept nogil:
+    finish_runs(tree, <const Piece*> job, NULL)
 
 
 cdef void scan_task(const GrowingTree* tree, const void* job, int worker) noexcept nogil:
-    cdef const Search* search = <const Search*> job
-    cdef const Layout* layout = &tree.fit.layout
+    cdef const Piece* piece = <const Piece*> job
+    cdef const Search* search = tree.memory.strips[piece.item].search
     cdef Worker* me = tree.team.workers + worker
-    cdef int64_t r
-    start_scan(tree, search.leaf, me.scratch, me.level_scratch[0], me.scans)
-    start_scan(tree, search.sibling, me.scratch, me.level_scratch[1], me.scans + 1)
-    if search.scan_builds:
-        build_task(tree, search, worker)
-        return
-    for r in range(layout.n_runs):
-        if scans_run(tree, worker, layout.runs + r):
-            finish_run(tree, search, me.scans, layout.runs + r)
+    cdef int which
+    if me.scanned != search.node:  # otherwise its best so far lets it pass over most runs
+        me.scanned = search.node
+        start_scan(tree, search.node, me, 0)
+        start_scan(tree, search.sibling, me, 1)
+    finish_runs(tree, piece, me)
+    for which in range(2):
+        report_best(tree, me.scans + which, finding_of(tree, piece, which))
 
 
-cdef bint worth_splitting(const GrowingTree* tree, const Leaf* leaf, Scan* scan) noexcept nogil:
-    if scan.best.gain < 0:
-        return False
-    if scan.best.gain <= 1e-13 * fabs(scan.score):  # so small a gain is rounding error
-        scan.best.gain = 0
-    if scan.best.gain > tree.min_gain:
-        return True
-    # Class totals show whether a node is pure. Gradients do not, so with them only the root may try.
-    return (
-        tree.fit.limits.split_without_gain and tree.min_gain == 0
-        and leaf.depth + 1 < tree.fit.limits.max_depth
-        and (tree.fit.layout.n_classes > 0 or tree.n_splits == 0))
+cdef void build_task(const GrowingTree* tree, const void* job, int worker) noexcept nogil:
+    cdef const Piece* piece = <const Piece*> job
+    cdef const Strip* strip = tree.memory.strips + piece.item
+    cdef const Node* node = strip.search.node
+    cdef const Worker* me = tree.team.workers + worker
+    cdef int64_t n = local_rows(tree, node)
+    cdef RowRange rows = RowRange(
+        tree.memory.rows, segment_of(tree, node, 0), tree.team.size, tree.memory.max_nodes,
+        <int64_t> (piece.start * n), <int64_t> (piece.stop * n))
+    cdef double* histogram = partial_at(tree, partial_for(tree, piece)) if piece.start else node.histogram
+    cdef Accumulator acc = Accumulator(
+        &tree.fit.layout, &tree.quantiser, node.totals, me.cells, me.prefix, histogram, tree.column_mask)
+    if tree.fit.layout.leaf_width > 1:
+        accumulate_outputs(tree, &acc, strip.tile, &rows)
+    else:
+        accumulate_tile(&acc, strip.tile, &rows)
+    if strip.scans_at_once:
+        scan_task(tree, piece, worker)
 
 
-cdef void keep_best_split(const GrowingTree* tree, int64_t number, int which) noexcept nogil:
-    """Give leaf `number` the best split that any worker's scan `which` found, if it is worth making."""
-    cdef Leaf* leaf = tree.memory.leaves + number
-    cdef Scan* scan = tree.team.workers[0].scans + which
-    cdef const Candidate* other
-    cdef int worker
-    for worker in range(1, tree.team.size):
-        other = &tree.team.workers[worker].scans[which].best
-        if beats(scan, other.gain, other.feature):
-            scan.best = other[0]
-    if worth_splitting(tree, leaf, scan):
-        leaf.best_feature = scan.best.feature
-        describe_split(scan, &leaf.best, tree.memory.leaf_sets + number * tree.fit.set_bytes,
-                       totals_of(tree, number) + tree.fit.layout.n_channels)
+cdef void collect_findings(const GrowingTree* tree, bint at_once) noexcept nogil:
+    """From the pieces of the last schedule whose strips were scanned at once, or were not."""
+    cdef const Piece* piece
+    cdef const Strip* strip
+    cdef int64_t p
+    for p in range(tree.schedule.n_pieces):
+        piece = tree.schedule.pieces + p
+        strip = tree.memory.strips + piece.item
+        if strip.scans_at_once == at_once:
+            keep_better(tree, strip.search.node.best, finding_of(tree, piece, 0))
+            if strip.search.sibling != NULL:
+                keep_better(tree, strip.search.sibling.best, finding_of(tree, piece, 1))
 
 
-cdef void find_splits(const GrowingTree* tree, const Search* search) noexcept nogil:
-    """Finish a search, which sets the best splits of its leaf and of its sibling."""
-    cdef const Layout* layout = &tree.fit.layout
+cdef inline double scan_cost(const GrowingTree* tree, const Tile* tile) noexcept nogil:
+    return tile.scan_work * tree.fit.layout.n_channels
+
+
+cdef inline double flush_cost(const GrowingTree* tree, const Tile* tile) noexcept nogil:
+    """Merging a partial histogram costs about the same."""
+    return 2 * tile.n_cells * max(tree.fit.layout.n_classes, tree.fit.layout.leaf_width)
+
+
+cdef void deal_strips(GrowingTree* tree, bint may_scan) noexcept nogil:
+    """Schedule the building of every search's strips, and decide which are scanned at once."""
     cdef const Workspace* memory = tree.memory
-    cdef int64_t work = layout.scan_work * layout.n_channels * search.row_groups
-    if search.scan_builds:
-        work += local_rows(tree, search.leaf) * layout.row_work * layout.leaf_width
-    if restricts_columns(tree):
-        allow_columns(tree, memory.leaves + search.leaf, memory.allowed)
-        if search.sibling >= 0:
-            allow_columns(tree, memory.leaves + search.sibling, memory.allowed + tree.fit.n_columns)
-    run_task(tree, scan_task, search, work)
-    keep_best_split(tree, search.leaf, 0)
-    if search.sibling >= 0:
-        keep_best_split(tree, search.sibling, 1)
+    cdef Schedule* schedule = &tree.schedule
+    cdef const Tile* tile
+    cdef Strip* strip
+    cdef Chore* chore
+    cdef double rows, cost, total = 0
+    cdef int64_t i, t
+    for i in range(tree.n_searches):
+        rows = likely_rows(tree, memory.searches[i].node) * tree.fit.layout.leaf_width
+        for t in range(tree.n_tiles):
+            tile = memory.tiles[t]
+            cost = rows * (tile.row_work + ROW_COST) + flush_cost(tree, tile)
+            total += cost + scan_cost(tree, tile)
+            memory.strips[schedule.n_chores] = Strip(memory.searches + i, tile, 0, 0, False)
+            add_chore(schedule, schedule.n_chores, cost, flush_cost(tree, tile))
+    tree.n_strips = schedule.n_chores
+    # A strip that would keep the others waiting leaves its scan for all to share.
+    cdef double longest = 1.25 * total / tree.team.size + REGION_COST if may_scan else 0
+    for i in range(tree.n_strips):
+        strip, chore = memory.strips + i, schedule.chores + i
+        cost = scan_cost(tree, strip.tile)
+        if chore.cost + cost <= longest:
+            strip.scans_at_once, chore.cost, chore.least = True, chore.cost + cost, chore.least + cost
+    deal(schedule, tree.team.size, memory.n_partials)
+    for i in range(schedule.n_pieces):
+        if schedule.pieces[i].start:
+            strip = memory.strips + schedule.pieces[i].item
+            strip.first_partial = partial_for(tree, schedule.pieces + i) - strip.n_partials
+            strip.n_partials += 1
+            strip.scans_at_once = False
+
+
+cdef void finish_strips(GrowingTree* tree, bint scanning) noexcept nogil:
+    """Merge the strips that were cut. With `scanning`, also scan all that have yet to be."""
+    cdef Strip* strip
+    cdef double cost
+    cdef int64_t i
+    for i in range(tree.n_strips):
+        strip = tree.memory.strips + i
+        cost = strip.n_partials * flush_cost(tree, strip.tile) + scanning * scan_cost(tree, strip.tile)
+        if cost and not strip.scans_at_once:
+            add_chore(&tree.schedule, i, cost, cost / (2 * (strip.tile.stop_run - strip.tile.first_run)))
+    deal(&tree.schedule, tree.team.size, INT64_MAX)
+    if scanning:
+        run_schedule(tree, scan_task)
+    else:
+        run_schedule(tree, merge_task)
+    for i in range(tree.n_strips):
+        tree.memory.strips[i].n_partials = 0
+
+
+cdef int build_histograms(GrowingTree* tree) noexcept nogil:
+    """Start the searches. Returns an Outcome.
+
+    As much as possible is left to `find_splits`, which saves a parallel region. But a histogram is
+    made whole here at the root, whose totals come from it, and for a sum over shards.
+    """
+    cdef bint make_whole = tree.n_nodes == 1 or is_sharded(tree)
+    deal_strips(tree, not make_whole)
+    run_schedule(tree, build_task)
+    collect_findings(tree, True)
+    if make_whole:
+        finish_strips(tree, False)
+    return sum_histograms(tree)
+
+
+cdef void settle(GrowingTree* tree, Node* node) noexcept nogil:
+    if not worth_splitting(tree, node):
+        node.best.feature = -1
+        release_slot(tree, node)
+
+
+cdef void find_splits(GrowingTree* tree) noexcept nogil:
+    """Finish the searches. Each of their nodes then has a split to make, or gives up its histogram."""
+    cdef const Search* searches = tree.memory.searches
+    cdef int64_t i
+    finish_strips(tree, True)
+    collect_findings(tree, False)
+    for i in range(tree.n_searches):
+        settle(tree, searches[i].node)
+        if searches[i].sibling != NULL:
+            settle(tree, searches[i].sibling)
+    tree.n_searches = 0

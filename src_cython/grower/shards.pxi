@@ -24,12 +24,12 @@ cdef int exchange(
         packed = doubles(message, n * size)
         for i in range(n):
             memcpy(packed + i * size,
-                   <double*> words + i if words != NULL else histogram_of(tree, searches[i].leaf), 8 * size)
+                   <double*> words + i if words != NULL else searches[i].node.histogram, 8 * size)
         with np.errstate(all="ignore"):  # the channels of absent classes may hold anything
             message = link.shards.sum(message)
         packed = doubles(message, n * size)
         for i in range(n):
-            memcpy(<double*> words + i if words != NULL else histogram_of(tree, searches[i].leaf),
+            memcpy(<double*> words + i if words != NULL else searches[i].node.histogram,
                    packed + i * size, 8 * size)
     except BaseException as error:
         link.error = error
@@ -46,6 +46,6 @@ cdef inline int sum_words(const GrowingTree* tree, void* words, int64_t n) noexc
     return exchange(tree, words, NULL, n) if is_sharded(tree) else <int> GROWN
 
 
-cdef inline int sum_histograms(const GrowingTree* tree, const Search* searches, int64_t n) noexcept nogil:
-    """Replace the histogram of each search's leaf by its sum over all shards. Returns an Outcome."""
-    return exchange(tree, NULL, searches, n) if is_sharded(tree) else <int> GROWN
+cdef inline int sum_histograms(const GrowingTree* tree) noexcept nogil:
+    """Replace the histogram of each search's node by its sum over all shards. Returns an Outcome."""
+    return exchange(tree, NULL, tree.memory.searches, tree.n_searches) if is_sharded(tree) else <int> GROWN

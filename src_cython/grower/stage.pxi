@@ -1,8 +1,12 @@
 # The grower's interface to Python. It owns the memory, and shares a stage's trees among threads.
 #
 # Uses base/common, binning/bins, forest/tree, grower/layout, grower/sampling, grower/quantiser,
-# grower/histogram, grower/split, grower/levels, grower/growth, grower/shards, grower/labels,
-# grower/grower.
+# grower/histogram, grower/split, grower/levels, grower/schedule, grower/growth, grower/shards,
+# grower/labels, grower/batch, grower/grower.
+
+cdef enum:
+    POOL_SHARES = 16
+    PARTIAL_BYTES = 1 << 20  # for each worker, but at least one partial histogram
 
 # What a stage's trees are grown from, and where they go. Each tree has room for `capacity` leaves.
 cdef struct StageData:
@@ -83,14 +87,15 @@ cdef Layout layout_of(table, int64_t n_classes, int64_t leaf_width) except *:
         n_channels=1 + (n_classes or 2 * leaf_width), code_size=table.bins.code_size,
         n_classes=n_classes, leaf_width=leaf_width,
         run_cells=8 * blocks_in(table.runs["n_cells"].max(), 8), tile_cells=table.tiles["n_cells"].max(),
-        root_feature=table.root_feature, row_work=table.row_work, scan_work=table.scan_work)
+        root_feature=table.root_feature, row_work=table.row_work)
 
 
 cdef class Grower:
     """Grows the n_trees trees of each stage on one table.
 
     The first n_apart go to one thread each, in a workspace of its own. The team shares each of the
-    others, in the first workspace. The histogram pools stay within about pool_bytes in all.
+    others, in the first workspace. The histogram pools take about pool_bytes in all, or so much for
+    every POOL_SHARES workspaces.
 
     With a leaf_width above 1, a stage has one tree, which takes so many rows of statistics.
     """
@@ -133,8 +138,12 @@ cdef class Grower:
             fit.interactions = Interactions(
                 int64s(group_offsets, len(group_offsets)), int64s(columns, len(columns)),
                 int64s(column_offsets, fit.n_columns + 1), int64s(groups, len(columns)))
+        fit.choice_bytes = 64 * blocks_in(sizeof(Choice) + 8 * fit.layout.n_channels + fit.set_bytes, 64)
+        fit.row_cost, fit.node_cost = fit.layout.row_work * leaf_width, 2 * histogram_size(&fit.layout)
         if not shards.alone:
             fit.shard_link = <void*> self.shard_link
+            fit.row_cost = shards.max(fit.row_cost * fit.n_rows / fit.limits.total_rows / max_threads)
+            fit.node_cost *= 16  # to send the histogram
         if fit.layout.tile_cells * max(n_classes, 1) >= 2 ** 31:
             raise MemoryError(f"{n_classes} classes with {fit.layout.tile_cells} bins are too many.")
         self.n_trees, self.n_apart, self.pool_bytes = n_trees, n_apart, pool_bytes
@@ -145,8 +154,8 @@ cdef class Grower:
 
     cdef void* reserve(self, int64_t count, int64_t item_size) except NULL:
         # A spare cache line keeps threads' memory apart.
-        self.arrays.append(aligned_zeros(count * item_size + 64, np.uint8))
-        return data_of(self.arrays[-1], 1, count * item_size + 64)
+        self.arrays.append(aligned_zeros(count * item_size + CACHE_LINE, np.uint8))
+        return data_of(self.arrays[-1], 1, count * item_size + CACHE_LINE)
 
     cdef allocate(self, int64_t capacity):
         """Make all memory anew, for trees of up to `capacity` leaves."""
@@ -160,35 +169,49 @@ cdef class Grower:
         for i in range(self.n_workspaces):
             n_workers = self.max_team if i == 0 else 1
             self.allocate_workspace(self.workspaces + i, capacity, n_workers)
+            self.allocate_batch(self.workspaces + i, n_workers)
             self.teams[i].workers = self.allocate_workers(capacity, n_workers)
 
     cdef allocate_workspace(self, Workspace* memory, int64_t capacity, int n_workers):
         cdef const Fit* fit = &self.fit
         cdef int64_t histogram_bytes = 8 * histogram_size(&fit.layout)
         cdef int64_t width = fit.layout.leaf_width
-        cdef int64_t affordable = self.pool_bytes // (histogram_bytes * self.n_workspaces)
-        memory.capacity = capacity
-        memory.n_slots = max(2, min(capacity, affordable))
-        memory.n_partials = min(n_workers - 1, max(1, affordable))
-        memory.leaves = <Leaf*> self.reserve(capacity, sizeof(Leaf))
-        memory.leaf_sets = <uint8_t*> self.reserve(capacity, fit.set_bytes)
-        memory.totals = <double*> self.reserve(capacity * 2 * fit.layout.n_channels, 8)
-        memory.segments = <Segment*> self.reserve(capacity * n_workers, sizeof(Segment))
-        memory.ancestors = <Ancestor*> self.reserve(capacity, sizeof(Ancestor))
-        memory.queue = <int64_t*> self.reserve(capacity, 8)
-        memory.waiting = <Search*> self.reserve(capacity, sizeof(Search))
+        cdef int64_t affordable = self.pool_bytes // (histogram_bytes * min(self.n_workspaces, POOL_SHARES))
+        memory.capacity, memory.max_batch = capacity, largest_batch(fit, n_workers)
+        # Looking ahead may double the nodes. The spare ones keep the workers' segments apart.
+        memory.max_nodes = (4 if memory.max_batch > 1 else 2) * capacity + CACHE_LINE // sizeof(Segment)
+        memory.n_slots = max(2, min(capacity + min(memory.max_batch - 1, capacity - 2), affordable))
+        memory.n_partials = min(max(1, affordable), (n_workers - 1) * max(1, min(
+            2 * MAX_ROUNDS, PARTIAL_BYTES // histogram_bytes)))
+        memory.nodes = <Node*> self.reserve(memory.max_nodes, sizeof(Node))
+        memory.leaves = <Node**> self.reserve(capacity, sizeof(Node*))
+        memory.totals = <double*> self.reserve(memory.max_nodes * fit.layout.n_channels, 8)
+        memory.choices = <char*> self.reserve(memory.max_nodes, fit.choice_bytes)
+        memory.segments = <Segment*> self.reserve(memory.max_nodes * n_workers, sizeof(Segment))
+        memory.queue = <Turn*> self.reserve(capacity, sizeof(Turn))
+        memory.tiles = <const Tile**> self.reserve(fit.layout.n_tiles, sizeof(Tile*))
         memory.rows = <uint32_t*> self.reserve(fit.n_rows, 4)
         memory.marks = <uint8_t*> self.reserve(fit.bins.n_rows, 1)
         if fit.table_rows != NULL:
             memory.table_stats = <float*> self.reserve(fit.bins.n_rows * width, 8)
         memory.pool = <double*> self.reserve(memory.n_slots, histogram_bytes)
-        memory.free_slots = <int64_t*> self.reserve(memory.n_slots, 8)
+        memory.free_slots = <double**> self.reserve(memory.n_slots, sizeof(double*))
         memory.partials = <double*> self.reserve(memory.n_partials, histogram_bytes)
-        memory.allowed = <uint8_t*> self.reserve(2 * fit.n_columns, 1)
-        memory.column_list = <int64_t*> self.reserve(fit.n_columns, 8)
         memory.quantisers = <Quantiser*> self.reserve(width, sizeof(Quantiser))
         memory.noises = <double*> self.reserve(width, 8)
-        memory.bounds = <Bounds*> self.reserve(capacity * width, sizeof(Bounds))
+        memory.bounds = <Bounds*> self.reserve(memory.max_nodes * width, sizeof(Bounds))
+
+    cdef allocate_batch(self, Workspace* memory, int n_workers):
+        cdef int64_t n_searches = 2 * memory.max_batch, n_parts = MAX_ROUNDS * n_workers
+        cdef int64_t n_strips = n_searches * self.fit.layout.n_tiles
+        memory.turns_ahead = <Turn*> self.reserve(memory.max_nodes, sizeof(Turn))
+        memory.batch = <Node**> self.reserve(memory.max_batch, sizeof(Node*))
+        memory.searches = <Search*> self.reserve(n_searches, sizeof(Search))
+        memory.strips = <Strip*> self.reserve(n_strips, sizeof(Strip))
+        memory.schedule.chores = <Chore*> self.reserve(n_strips, sizeof(Chore))
+        memory.schedule.pieces = <Piece*> self.reserve(n_strips + n_parts, sizeof(Piece))
+        memory.schedule.part_starts = <int64_t*> self.reserve(n_parts + 1, 8)
+        memory.findings = <char*> self.reserve(2 * (n_searches + n_parts), self.fit.choice_bytes)
 
     cdef Worker* allocate_workers(self, int64_t capacity, int n_workers) except NULL:
         cdef const Layout* layout = &self.fit.layout
@@ -198,7 +221,9 @@ cdef class Grower:
             workers[i].cells = self.reserve(layout.tile_cells * (layout.n_channels - 1), 8)
             workers[i].prefix = self.reserve(layout.run_cells, sizeof(Pair))
             workers[i].scratch = <double*> self.reserve(layout.run_cells * (4 + layout.n_channels), 8)
+            workers[i].column_list = <int64_t*> self.reserve(self.fit.n_columns, 8)
             for scan in range(2):
+                workers[i].allowed[scan] = <uint8_t*> self.reserve(self.fit.n_columns, 1)
                 workers[i].level_scratch[scan] = <double*> self.reserve(
                     level_scratch_size(layout.run_cells, layout.n_channels), 8)
             if self.fit.limits.samples:
@@ -207,13 +232,13 @@ cdef class Grower:
 
     cdef void grow_outputs(self, const StageData* stage, int n_threads, int64_t* results) noexcept nogil:
         """Write what `grow_output` returns for each tree."""
-        cdef int i, n_busy = min(n_threads, self.n_workspaces)
-        cdef int64_t tree, n_apart = self.n_apart if n_busy > 1 else 0
-        for i in range(n_busy):
-            self.teams[i].size, self.teams[i].stalls = 1, 0
-        for tree in prange(n_apart, num_threads=n_busy, schedule="dynamic"):
-            results[tree] = grow_output(
-                &self.fit, self.workspaces + threadid(), self.teams + threadid(), stage, tree)
+        cdef int64_t i, tree, n_apart = self.n_apart if n_threads > 1 else 0
+        for i in range(self.n_workspaces):
+            self.teams[i].size = 1
+        # All threads join even if some get no tree, since libgomp would end those that stay out.
+        for tree in prange(n_apart, num_threads=n_threads, schedule="dynamic"):
+            i = tree if n_apart < n_threads else threadid()
+            results[tree] = grow_output(&self.fit, self.workspaces + i, self.teams + i, stage, tree)
         self.teams[0].size = min(n_threads, self.max_team)
         for tree in range(n_apart, self.n_trees):
             results[tree] = grow_output(&self.fit, self.workspaces, self.teams, stage, tree)
