@@ -92,16 +92,26 @@ def from_xgboost(source: Any, *, use_levels: bool = True) -> HistGradientBoostin
     model = xgboost.to_model(document, use_levels)
     with refusing_damage("this XGBoost model"):
         notes = dict(document["learner"].get("attributes", {}))
-        if "best_iteration" in notes and (is_estimator or "scikit_learn" in notes):
-            model = model.stages(max(int(notes["best_iteration"]), 0) + 1)
-            model = replace(model, ensemble=model.ensemble.settled())
+        if is_estimator or "scikit_learn" in notes:
+            model = up_to_best_round(model, notes)
         if is_estimator and source.missing is not None:
             model = replace(model, header=replace(model.header, missing=float(source.missing)))
-        purpose = xgboost_objectives.purpose_of(document, model.n_outputs)
-        if purpose.loss == "log_loss" and model.labels is None:  # binary:logitraw
-            purpose = replace(purpose, task="classification", multilabel=True)
-            model = replace(model, link=Logit(), labels=purpose.labels(model.n_outputs))
-        return _estimator(model, purpose, {})
+        return xgboost_estimator(document, model)
+
+
+def up_to_best_round(model: Model, attributes: Mapping[str, str]) -> Model:
+    if "best_iteration" not in attributes:
+        return model
+    model = model.stages(max(int(attributes["best_iteration"]), 0) + 1)
+    return replace(model, ensemble=model.ensemble.settled())
+
+
+def xgboost_estimator(document: dict[str, Any], model: Model) -> HistGradientBoosting:
+    purpose = xgboost_objectives.purpose_of(document, model.n_outputs)
+    if purpose.loss == "log_loss" and model.labels is None:  # binary:logitraw
+        purpose = replace(purpose, task="classification", multilabel=True)
+        model = replace(model, link=Logit(), labels=purpose.labels(model.n_outputs))
+    return _estimator(model, purpose, {})
 
 
 def column_positions(

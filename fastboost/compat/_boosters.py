@@ -43,26 +43,9 @@ class LightGBMBooster(StandIn):
         return len(self._model._fitted().trees.forest)
 
 
-class XGBoostBooster(StandIn):
-    def __init__(self, model: Any) -> None:
-        names = model._names
-        self._model, self.feature_names = copy(model), names and [*map(str, names)]
+class XGBoostBooster:
+    """In the first release's pickles. It held an estimator, whose Booster it turns into."""
 
-    @property
-    def best_iteration(self) -> int:
-        return self._model.best_iteration
-
-    def get_score(self, *, importance_type: str = "weight") -> dict[str, float]:
-        """For each column that is split on."""
-        names = self.feature_names or [f"f{j}" for j in range(self.num_features())]
-        scores, counts = self._model._importances(importance_type), self._model._by_column()
-        return {names[j]: float(scores[j]) for j in np.flatnonzero(counts)}
-
-    def get_fscore(self) -> dict[str, float]:
-        return self.get_score()
-
-    def num_features(self) -> int:
-        return self._model.n_features_in_
-
-    def num_boosted_rounds(self) -> int:
-        return self._model._fitted().n_stages
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        booster = state["_model"].get_booster()
+        self.__class__, self.__dict__ = type(booster), vars(booster)

@@ -53,7 +53,9 @@ def target(kind, score):
         "binary": np.minimum(grades, 1),
         "classes": grades,
         "numbers": np.column_stack([score, score**2 + 5]),
-        "times": np.rec.fromarrays([np.arange(len(score)) % 4 > 0, np.exp(score / 3)], names="event,time"),
+        "times": np.rec.fromarrays(
+            [np.arange(len(score)) % 4 > 0, np.exp(score / 3)], names="event,time"
+        ),
         "labels": np.column_stack([grades == 0, grades == 1, grades > 0]).astype(int),
     }[kind]
 

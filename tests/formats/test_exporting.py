@@ -143,7 +143,9 @@ def test_xgboost_gets_each_classs_parallel_trees_together(tmp_path):
     ids = json_format.leaf_ids(fitted)[fitted.leaves(X) + fitted.trees.forest.leaf_offsets[:-1]]
     found = their_predictions(path, X, pred_leaf=True)
     assert_array_equal(found, ids[:, json_format.tree_order(fitted)])
-    sliced = xgboost.Booster(model_file=path)[:2].predict(xgboost.DMatrix(X, enable_categorical=True))
+    sliced = xgboost.Booster(model_file=path)[:2].predict(
+        xgboost.DMatrix(X, enable_categorical=True)
+    )
     assert_agree(path, sliced, list(model.staged_predict_proba(X))[1])
 
 

@@ -1,72 +1,158 @@
-"""XGBoost's objectives and metrics, by name."""
+"""XGBoost's objectives, by name."""
 
+import json
 import math
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.stats import rankdata
 
-from ... import _metrics as metrics
-from ..._metrics import Scores
+from ..._estimators.hist_gradient_boosting import HistGradientBoosting
 from ..._model.links import Identity, Link, Log, Logit, Softmax, SortedQuantiles, Step
-from ..._model.survival import NOISE_HAZARDS, FailureTime, ProportionalHazards
+from ..._model.survival import NOISE_HAZARDS, FailureTime
 from ..._objectives.classification import Hinge
-from ..._objectives.survival import AcceleratedFailureTime, Cox, event_share
+from ..._objectives.ranking import MAX_EXPONENTIAL_GRADE
+from ..._objectives.survival import Cox
 from .. import _goals as goals
 from .._goals import Goal
-from .._measures import Measure, for_user, multiclass, named, query_sizes
 from .._options import Options
 from .._reading import Data
 
 TOP_PAIRS = 32
 RANKING_LOSSES = {"rank:ndcg": "lambdarank", "rank:map": "lambdamap", "rank:pairwise": "pairwise"}
 SURVIVAL = "survival:cox", "survival:aft"
-_RANKING_METRIC = re.compile(r"(ndcg|map|pre)(?:@0*([1-9][0-9]*))?(-?)")
+MULTICLASS = "multi:softprob", "multi:softmax"
+LEVELS = {"reg:quantileerror": "quantile_alpha", "reg:expectileerror": "expectile_alpha"}
+# The parameters that belong to an objective, and so to a model file.
+SETTINGS = """
+    objective num_class aft_loss_distribution aft_loss_distribution_scale expectile_alpha
+    huber_slope lambdarank_num_pair_per_sample ndcg_exp_gain quantile_alpha scale_pos_weight
+    tweedie_variance_power
+""".split()  # noqa: SIM905
+_LINKS: dict[str, Link] = {
+    **dict.fromkeys(["reg:logistic", "binary:logistic"], Logit()),
+    **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie"], Log()),
+    **dict.fromkeys(MULTICLASS, Softmax()),
+    "binary:hinge": Step(),
+    "survival:cox": Cox.link,
+}
+_NAMES_OF_LOSSES = {
+    **{loss: name for name, loss in RANKING_LOSSES.items()},
+    "cox": "survival:cox",
+    "gamma": "reg:gamma",
+    "hinge": "binary:hinge",
+    "poisson": "count:poisson",
+    "pseudo_huber": "reg:pseudohubererror",
+    "smooth_absolute_error": "reg:absoluteerror",
+    "squared_log_error": "reg:squaredlogerror",
+}
 
 
-def make_objective(options: Options, data: Data, n_classes: int) -> tuple[Goal, str]:
-    """With the name of its default metric. `n_classes` is that of a classifier's y, or 0."""
-    name = options.get("objective", "binary:logistic" if n_classes else "reg:squarederror")
-    num_class = options.integer("num_class", 0)
-    n_outputs = n_classes if n_classes > 2 else num_class
-    if data.group is not None:
-        objective, metric = _ranking(options, name)
-    elif data.bounds is not None:
-        objective, metric = _survival(options, name)
-    elif callable(name):
-        objective, metric = _from_user(name, data, n_classes, n_outputs)
-    elif n_classes > 2 or name in ("multi:softprob", "multi:softmax"):
-        if n_outputs < 2:
-            raise ValueError(f"objective={name!r} needs more than two classes, or num_class.")
-        objective, metric = goals.multinomial(data, n_outputs, curvature=2), "mlogloss"
-    elif n_outputs > 1:
-        raise ValueError(f"objective={name!r} is not multiclass, but num_class is {n_outputs}.")
+def parsed(options: Options, name: str, default: Any = None) -> Any:
+    """XGBoost also takes lists as text."""
+    value = options.get(name, default)
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(value.replace("(", "[").replace(",)", "]").replace(")", "]") or "[]")
+    except ValueError:
+        raise options.error(name, "cannot be read as a list.") from None
+
+
+def objective_name(options: Options) -> str:
+    default = "multi:softmax" if options.integer("num_class", 0) > 1 else "reg:squarederror"
+    if not isinstance(name := options.word("objective", default), str):
+        raise options.error("objective", "must be a name. Pass a function to train as `obj`.")
+    return name
+
+
+def link_of(options: Options) -> Link:
+    name = objective_name(options)
+    if name == "survival:aft":
+        noise = options.choice("aft_loss_distribution", *NOISE_HAZARDS)
+        return FailureTime(noise, options.positive("aft_loss_distribution_scale", 1, 1e100))
+    if name in LEVELS:
+        return SortedQuantiles.of(_levels(options, LEVELS[name]))
+    return _LINKS.get(name, Identity())
+
+
+def closest_objective(estimator: HistGradientBoosting, link: Link) -> dict[str, Any]:
+    """The settings for a model that does not name any of XGBoost's objectives."""
+    params, n_outputs = vars(estimator), estimator._model.n_outputs
+    loss = params["loss"] if isinstance(params["loss"], str) else None
+    if isinstance(link, Softmax):
+        return {"objective": "multi:softprob", "num_class": n_outputs}
+    if isinstance(link, Logit):
+        return {"objective": "binary:logistic"}
+    if isinstance(link, FailureTime):
+        noise = {"aft_loss_distribution": link.distribution}
+        return {"objective": "survival:aft", "aft_loss_distribution_scale": link.scale, **noise}
+    if loss in ("quantile", "smooth_quantile", "expectile"):
+        name = "reg:expectileerror" if loss == "expectile" else "reg:quantileerror"
+        return {"objective": name, LEVELS[name]: np.ravel(params["quantile"]).tolist()}
+    if loss in _NAMES_OF_LOSSES:
+        return {"objective": _NAMES_OF_LOSSES[loss]}
+    if isinstance(link, Log):
+        return {"objective": "reg:tweedie", "tweedie_variance_power": params["tweedie_power"]}
+    if isinstance(link, Step):
+        return {"objective": "binary:hinge"}
+    return {"objective": "binary:logitraw" if loss == "log_loss" else "reg:squarederror"}
+
+
+def make_objective(
+    options: Options, data: Data, classifies: bool, function: Callable[..., Any] | None
+) -> tuple[Goal, Data]:
+    """With the rows as it reads them. A `function` of the raw scores replaces its gradients."""
+    name, link, n_classes = (
+        objective_name(options),
+        link_of(options),
+        options.integer("num_class", 0),
+    )
+    if name in MULTICLASS and n_classes < 2:
+        raise ValueError(f"objective={name!r} needs more than two classes, or num_class.")
+    if function is not None:
+        data = replace(data, group=None, bounds=None)
+        goal = _from_user(options, function, data)
+    elif name in MULTICLASS:
+        goal = goals.multinomial(data, n_classes, curvature=2)
+    elif n_classes > 1:
+        raise ValueError(f"objective={name!r} is not multiclass, but num_class is {n_classes}.")
+    elif name in RANKING_LOSSES:
+        goal, data = _ranking(options, name, data)
+    elif isinstance(link, FailureTime):
+        params = {"loss": "aft", "aft_distribution": link.distribution, "aft_scale": link.scale}
+        goal = Goal(params, link, start=math.log(0.5))
+    elif name == "survival:cox":
+        goal = Goal({"loss": "cox"}, link)
     else:
-        objective, metric = _pointwise(options, name, data, n_classes > 0)
-    if (score := options.get("base_score")) is not None:
-        score = np.asarray(score, float)
-        with np.errstate(all="ignore"):
-            if isinstance(objective.link, Logit):
-                score = np.log(score / (1 - score))
-            objective.start = np.log(score) if isinstance(objective.link, Log) else score
-        if not np.isfinite(objective.start).all():
-            raise options.error(
-                "base_score", "is outside the range of the objective's predictions."
-            )
-    return objective, metric
+        goal = _pointwise(options, name, data, classifies)
+    estimates = options.flag("boost_from_average", True) and function is None
+    if (score := parsed(options, "base_score", None if estimates else 0.5)) is not None:
+        goal.start = _as_margin(np.asarray(score, float), link)
+        if not np.isfinite(goal.start).all():
+            raise options.error("base_score", "is outside the objective's range of predictions.")
+    return goal, data if name in RANKING_LOSSES else replace(data, group=None)
+
+
+def _as_margin(score: np.ndarray, link: Link) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        if isinstance(link, Logit):
+            return np.log(score / (1 - score))
+        return np.log(score) if isinstance(link, Log) else score
 
 
 def to_base_score(start: np.ndarray, link: Link) -> np.ndarray:
     return link.response(start[:, None])[:, 0] if isinstance(link, Logit | Log) else start.copy()
 
 
-def _pointwise(options: Options, name: Any, data: Data, classifies: bool) -> tuple[Goal, str]:
+def _pointwise(options: Options, name: Any, data: Data, classifies: bool) -> Goal:
     positive_weight = options.number("scale_pos_weight", 1)
     from_zero, one_column = partial(goals.newton_start, 0), data.y.ndim == 1
+    if name in LEVELS and not one_column:
+        raise ValueError(f"objective={name!r} needs a y with one column.")
     match name:
         case "reg:squarederror" | "reg:linear":
             objective = Goal({"loss": "squared_error"})
@@ -74,56 +160,52 @@ def _pointwise(options: Options, name: Any, data: Data, classifies: bool) -> tup
                 options.choice("scale_pos_weight", 1)
             elif positive_weight != 1:
                 objective.row_factors = np.where(data.y == 1, positive_weight, 1)
-            return objective, "rmse"
+            return objective
         case "reg:absoluteerror":
             start = partial(goals.newton_start, goals.robust_start(data.mean(), data))
-            return Goal({"loss": "smooth_absolute_error"}, start=start), "mae"
+            return Goal({"loss": "smooth_absolute_error"}, start=start)
         case "reg:quantileerror":
-            alphas = _levels(options, "quantile_alpha", data)
+            alphas = _levels(options, "quantile_alpha")
             first = np.quantile(data.y, alphas, method="inverted_cdf", weights=data.weights)
-            return _tilted("smooth_quantile", alphas, first), "quantile"
+            return _tilted("smooth_quantile", alphas, first)
         case "reg:expectileerror":
             start = partial(goals.newton_start, data.mean())
-            return _tilted(
-                "expectile", _levels(options, "expectile_alpha", data), start
-            ), "expectile"
+            return _tilted("expectile", _levels(options, "expectile_alpha"), start)
         case "reg:pseudohubererror":
             params = {"loss": "pseudo_huber", "huber_delta": options.positive("huber_slope", 1)}
-            return Goal(params, start=from_zero), "mphe"
+            return Goal(params, start=from_zero)
         case "reg:squaredlogerror":
             if data.y.min() <= -1:
                 raise ValueError("objective='reg:squaredlogerror' needs y above -1.")
-            return Goal({"loss": "squared_log_error"}, start=from_zero), "rmsle"
+            return Goal({"loss": "squared_log_error"}, start=from_zero)
         case "count:poisson":
             damping = math.exp(options.number("max_delta_step", 0.7, 0, 100))
-            return goals.log_linear("poisson", curvature=damping), "poisson-nloglik"
+            return goals.log_linear("poisson", curvature=damping)
         case "reg:gamma":
             options.choice("scale_pos_weight", 1)
-            return goals.log_linear("gamma"), "gamma-deviance"
+            return goals.log_linear("gamma")
         case "reg:tweedie":
             power = options.number("tweedie_variance_power", 1.5, 1, 2)
-            return goals.log_linear("tweedie", power), f"tweedie-nloglik@{power:g}"
+            return goals.log_linear("tweedie", power)
         case "reg:logistic":
-            return goals.logistic(data, classifies, positive_weight), "rmse"
+            return goals.logistic(data, classifies, positive_weight)
         case "binary:logistic":
-            return goals.logistic(data, classifies or one_column, positive_weight), "logloss"
+            return goals.logistic(data, classifies or one_column, positive_weight)
         case "binary:logitraw":
             objective = goals.logistic(data, classifies or one_column, positive_weight)
-            return replace(objective, link=Identity()), "logloss"
+            return replace(objective, link=Identity())
         case "binary:hinge":
             if classifies:
-                return Goal({"loss": "hinge"}, Step(), 2 if one_column else 0), "error"
-            return Goal(link=Step(), objective=Hinge()), "error"
-    raise ValueError(f"objective={name!r} is not supported by fastboost for this estimator.")
+                return Goal({"loss": "hinge"}, Step(), 2 if one_column else 0)
+            return Goal(link=Step(), objective=Hinge())
+    raise ValueError(f"objective={name!r} is not supported by fastboost.")
 
 
-def _levels(options: Options, name: str, data: Data) -> np.ndarray:
+def _levels(options: Options, name: str) -> np.ndarray:
     """The quantiles or expectiles."""
-    alphas = np.ravel(options.get(name, ())).astype(float)
+    alphas = np.ravel(parsed(options, name, ())).astype(float)
     if not (alphas.size and ((alphas > 0) & (alphas < 1)).all()):
         raise options.error(name, "must be one or more numbers between 0 and 1.")
-    if data.y.ndim > 1:
-        raise ValueError(f"objective={options.get('objective')!r} needs a y with one column.")
     return alphas
 
 
@@ -133,139 +215,35 @@ def _tilted(loss: str, alphas: np.ndarray, start: Any) -> Goal:
     )
 
 
-def _from_user(function: Any, data: Data, n_classes: int, n_outputs: int) -> tuple[Goal, str]:
-    """Predictions and built-in metrics keep the link of the estimator's usual objective."""
-    y = data.y.T.astype(float)
-    weights = {} if data.weights is None else {"sample_weight": data.weights}
-    derivatives = partial(function, y, **weights)
-    if n_outputs > 1:
-        fields = {"link": Softmax(), "n_classes": n_outputs, "start": 0.5}
-        return goals.from_user(derivatives, n_outputs, **fields), "mlogloss"
-    link, start = (Logit(), 0) if n_classes else (Identity(), 0.5)
-    objective = goals.from_user(derivatives, data.n_targets, link=link, start=start)
-    return objective, "logloss" if n_classes else "rmse"
+def _from_user(options: Options, function: Callable[..., Any], data: Data) -> Goal:
+    """Predictions and built-in metrics keep the link of the objective that is named."""
+    name, n_classes = objective_name(options), options.integer("num_class", 0)
+    if n_classes > 1:
+        are_classes = data.y.ndim == 1 and np.isin(data.y, np.arange(n_classes)).all()
+        fields = {"link": link_of(options), "n_classes": n_classes if are_classes else 0}
+        return goals.from_user(function, n_classes, **fields)
+    n_outputs = len(_levels(options, LEVELS[name])) if name in LEVELS else data.n_targets
+    n_outputs = max(n_outputs, options.integer("num_target", 1, 1))
+    return goals.from_user(function, n_outputs, link=link_of(options))
 
 
-def _ranking(options: Options, name: Any) -> tuple[Goal, str]:
-    options.choice("objective", *RANKING_LOSSES)
-    top = options.integer("lambdarank_num_pair_per_sample", TOP_PAIRS, 1)
+def label_gain(options: Options) -> str:
+    return "exponential" if options.flag("ndcg_exp_gain", True) else "linear"
+
+
+def _ranking(options: Options, name: str, data: Data) -> tuple[Goal, Data]:
+    options.choice("lambdarank_pair_method", "topk")
+    for normalization in "lambdarank_normalization", "lambdarank_score_normalization":
+        if not options.flag(normalization, True):
+            raise options.error(normalization, "is not supported by fastboost.")
+    if options.flag("lambdarank_unbiased", False):
+        raise options.error("lambdarank_unbiased", "is not supported by fastboost.")
     params = {
-        "loss": RANKING_LOSSES[options.get("objective", "rank:ndcg")],
-        "truncation_level": top,
-        "label_gain": "exponential" if options.flag("ndcg_exp_gain", True) else "linear",
+        "loss": RANKING_LOSSES[name],
+        "truncation_level": options.integer("lambdarank_num_pair_per_sample", TOP_PAIRS, 1),
+        "label_gain": label_gain(options),
     }
-    return Goal(params, curvature=2), f"{'map' if name == 'rank:map' else 'ndcg'}@{top}"
-
-
-def _survival(options: Options, name: str) -> tuple[Goal, str]:
-    if name == "survival:cox":
-        return Goal({"loss": "cox"}, Cox.link), "cox-nloglik"
-    noise = options.choice("aft_loss_distribution", *NOISE_HAZARDS)
-    scale = options.positive("aft_loss_distribution_scale", 1, 1e100)
-    params = {"loss": "aft", "aft_distribution": noise, "aft_scale": scale}
-    return Goal(params, FailureTime(noise, scale), start=math.log(0.5)), "aft-nloglik"
-
-
-def make_measures(options: Options, goal: Goal, default: str) -> list[Measure]:
-    given = options.get("eval_metric", [])
-    given = list(given) if isinstance(given, list | tuple) else [given]
-    names = [item for item in given if not callable(item)]
-    if not options.flag("disable_default_eval_metric", False):
-        names = names or [default]
-    raw = callable(options.get("objective"))
-    return [
-        *(named(name, _metric(options, goal, name)) for name in dict.fromkeys(names)),
-        *(
-            named(getattr(item, "__name__", "metric"), partial(_user_metric, item, raw))
-            for item in given
-            if callable(item)
-        ),
-    ]
-
-
-def _metric(options: Options, goal: Goal, name: Any) -> Callable[[Scores], float]:
-    if goal.task == "survival":
-        return _survival_metric(goal.link, name)
-    slope, alphas = options.positive("huber_slope", 1), options.get("quantile_alpha")
-    ranks, expectiles = goal.task == "ranking", options.get("expectile_alpha")
-    squared_log = metrics.pointwise(lambda y, p: (np.log1p(p) - np.log1p(y)) ** 2)
-    table: dict[str, Callable[[Scores], float]] = {
-        "rmse": metrics.rmse,
-        "rmsle": lambda scores: math.sqrt(squared_log(scores)),
-        "mae": metrics.mae,
-        "mape": metrics.pointwise(lambda y, p: abs((y - p) / y)),
-        "mphe": metrics.pointwise(lambda y, p: slope**2 * (np.hypot(1, (y - p) / slope) - 1)),
-        "poisson-nloglik": lambda s: (
-            metrics.tweedie_loss.using(power=1)(s) + s.mean(gammaln(s.targets.y + 1))
-        ),
-        "gamma-nloglik": metrics.tweedie_loss.using(power=2),
-        "gamma-deviance": metrics.gamma_deviance,
-        "logloss": metrics.log_loss,
-        "error": metrics.error,
-        "mlogloss": multiclass(metrics.log_loss),
-        "merror": multiclass(metrics.error),
-        "auc": replace(metrics.auc, function=metrics.query_auc) if ranks else metrics.auc,
-        "aucpr": replace(metrics.aucpr, function=metrics.query_aucpr) if ranks else metrics.aucpr,
-    }
-    if found := _RANKING_METRIC.fullmatch(str(name)):
-        if not ranks:
-            raise ValueError(f"eval_metric={name!r} is only for rankers.")
-        kind, cutoff, minus = found.groups()
-        # Without a cutoff, XGBoost looks at as many rows as its pairs do by default.
-        top = int(cutoff) if cutoff else TOP_PAIRS
-        metric = metrics.METRICS[kind].using(cutoff=top, label_gain=goal.params["label_gain"])
-        return metric.using(empty=0.0) if minus and kind != "pre" else metric
-    match str(name).split("@"):
-        case [plain] if plain in table:
-            return table[plain]
-        case ["quantile"] if alphas is not None:
-            return metrics.pinball.using(quantile=alphas)
-        case ["expectile"] if expectiles is not None:
-            return metrics.expectile_loss.using(expectile=expectiles)
-        case ["ams", share]:
-            return partial(_median_significance, float(share))
-        case ["error", threshold]:
-            return metrics.error.using(threshold=float(threshold))
-        case ["tweedie-nloglik", power]:
-            return metrics.tweedie_loss.using(power=float(power))
-    raise ValueError(f"eval_metric={name!r} is not supported by fastboost.")
-
-
-def _survival_metric(link: Link, name: Any) -> Callable[[Scores], float]:
-    match name, link:
-        case "cox-nloglik", ProportionalHazards():
-            return lambda s: Cox().mean(s.targets, s.raw) / (event_share(s.targets) or math.nan)
-        case "aft-nloglik", FailureTime(noise, scale):
-            return metrics.loss_of(AcceleratedFailureTime(noise, scale))
-        case "interval-regression-accuracy", FailureTime():
-            return _share_within_bounds
-    raise ValueError(f"eval_metric={name!r} is not supported by fastboost for this objective.")
-
-
-def _share_within_bounds(scores: Scores) -> float:
-    bounds, times = scores.targets.bounds, scores.predictions
-    assert bounds is not None
-    return scores.mean((bounds[0] <= times) & (times <= bounds[1]))
-
-
-def _median_significance(share: float, scores: Scores) -> float:
-    """The AMS of that share of the highest scores. A share of 0 stands for the best one."""
-    targets, order = scores.targets, np.argsort(-scores.raw[0], kind="stable")
-    weights = 1.0 if targets.user_weights is None else targets.user_weights[order]
-    is_signal = targets.y[order] > 0.5
-    signal, background = np.cumsum(is_signal * weights), 10 + np.cumsum(~is_signal * weights)
-    squares = 2 * ((signal + background) * np.log1p(signal / background) - signal)
-    if 0 < (count := int(share * len(order))) < len(order):
-        return math.sqrt(squares[count - 1])
-    return math.sqrt(squares[:-1].max(initial=0, where=np.diff(scores.raw[0][order]) != 0))
-
-
-def _user_metric(function: Any, raw: bool, scores: Scores) -> float:
-    y, predictions = for_user(scores, raw)
-    if (group := query_sizes(scores)) is None:
-        weights = scores.targets.user_weights
-        return function(y, predictions, **({} if weights is None else {"sample_weight": weights}))
-    # XGBoost calls a ranker's metric for each query, and weighs the results by the queries' sizes.
-    cuts = np.cumsum(group)[:-1]
-    pairs = zip(np.split(y, cuts), np.split(predictions, cuts), strict=True)
-    return float(np.average([function(a, b) if len(a) > 1 else 1 for a, b in pairs], weights=group))
+    if name == "rank:pairwise" and not 0 <= data.y.min() <= data.y.max() <= MAX_EXPONENTIAL_GRADE:
+        # Only the order of the grades counts.
+        params["label_gain"], data = "linear", replace(data, y=rankdata(data.y, "dense") - 1.0)
+    return Goal(params, curvature=2), data
