@@ -5,6 +5,7 @@ from importlib.metadata import version as _version
 from . import plot
 from ._data.dataset import Dataset
 from ._estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor, LogitBoostClassifier
+from ._estimators.auto import AutoBoostClassifier, AutoBoostRegressor
 from ._estimators.exporting import to_lightgbm, to_onnx, to_xgboost
 from ._estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from ._estimators.hist_gradient_boosting import (
@@ -25,6 +26,8 @@ __version__ = _version("fastboost-trees")
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "AutoBoostClassifier",
+    "AutoBoostRegressor",
     "Checkpoint",
     "Dataset",
     "GradientBoostingClassifier",

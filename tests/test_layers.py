@@ -9,7 +9,8 @@ import fastboost
 
 LAYERS = [
     "_sklearn", "_parallel.shards", "_kernels", "_parallel", "_data", "_model", "_objectives",
-    "_metrics", "_trees", "_training", "_formats", "_dask", "_estimators", "plot", "compat",
+    "_metrics", "_trees", "_training", "_auto", "_formats", "_dask", "_estimators", "plot",
+    "compat",
 ]  # fmt: skip
 ROOT = Path(fastboost.__file__).parent
 

@@ -10,11 +10,13 @@ from .. import _kernels as kernels
 from .categories import Categories, Encoded
 from .column import Column, as_categories
 from .column_types import ColumnTypes, as_fitted_numbers, as_ticks
+from .derived import Derived
 from .features import Features
 from .levels import merge_spellings
 from .table import Table
 from .targets import Targets
 from .text import Reading
+from .wide_table import WideTable
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Schema:
     respellings: dict[int, list[str]] = field(default_factory=dict)
     # The categorical columns whose type listed its levels, which other libraries then renumber.
     declared: list[int] = field(default_factory=list)
+    derived: list[Derived] = field(default_factory=list)  # the last columns, which no table has
 
     @classmethod
     def fit(
@@ -54,6 +57,21 @@ class Schema:
     @property
     def n_columns(self) -> int:
         return len(self.kinds)
+
+    @property
+    def n_given(self) -> int:
+        """The number of the user's own columns."""
+        return len(self.kinds) - len(self.derived)
+
+    def credited(self, parts: np.ndarray, axis: int = 0) -> np.ndarray:
+        """From a part for each column to one for each of the user's, who share the derived ones."""
+        if not self.derived:
+            return parts
+        parts = np.moveaxis(parts, axis, 0)
+        own = parts[: self.n_given].copy()
+        for formula, part in zip(self.derived, parts[self.n_given :], strict=True):
+            own[formula.columns] += np.multiply.outer(formula.shares, part)
+        return np.ascontiguousarray(np.moveaxis(own, 0, axis))
 
     @cached_property
     def encoded(self) -> dict[int, tuple[int, Encoded]]:
@@ -134,6 +152,8 @@ class Schema:
         training: Targets | None = None,
     ) -> Features:
         """The `wanted` features of some rows. `training` rows get the values meant for training."""
+        if self.derived and not isinstance(table, WideTable):
+            table = WideTable(table, self)
         wanted = np.arange(len(self.columns)) if wanted is None else wanted
         if training is None and (cells := table.cell_rows()) is not None:
             dense, values, separate = kernels.read_cells(cells, self._cell_sources, wanted)

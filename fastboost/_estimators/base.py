@@ -47,6 +47,7 @@ class Estimator(Explains, BaseEstimator):
 
     _task: ClassVar[Task]
     _several_targets: ClassVar[bool] = False
+    _reports: ClassVar[bool] = False  # whether its history is a Report
 
     def _class_weights(self, rows: RowSet) -> np.ndarray | None:
         return None

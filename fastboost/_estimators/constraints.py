@@ -7,8 +7,14 @@ from typing import Any
 import numpy as np
 
 from .._data.header import Header
+from .._data.rows import RowSet
 
 MAX_PAIRWISE_COLUMNS = 3000
+
+
+def check_offset_column(rows: RowSet) -> None:
+    if rows.targets.n_classes > 2 and rows.header.offset_column is not None:
+        raise ValueError("offset_column cannot shift one of more than two classes.")
 
 
 def monotone_directions(given: Any, header: Header) -> np.ndarray | None:

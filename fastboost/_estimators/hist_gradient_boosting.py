@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags, compute_class_weight
+from sklearn.utils import Tags
 
 from .._data.rows import Inputs, RowSet
 from .._data.table import UserTable, is_dask
@@ -29,10 +29,10 @@ from .._training.refit import refit_leaves
 from .._training.stopping import none_improved
 from .._trees.settings import TreeSettings
 from .base import Booster, Callbacks
-from .constraints import interaction_groups, monotone_directions
+from .constraints import check_offset_column, interaction_groups, monotone_directions
 from .docs import SECTIONS, shared_docs
 from .inputs import FitInputs
-from .losses import USER_LOSS, objective_of, registered_losses
+from .losses import USER_LOSS, class_factors, objective_of, registered_losses
 from .observers import StoppingSettings
 from .tasks import Classifier, Regressor
 
@@ -285,8 +285,7 @@ class HistGradientBoosting(Booster):
 
     def _plan(self, rows: RowSet, earlier: Model | None, stops_early: bool) -> Plan:
         monotone = monotone_directions(self.monotonic_cst, rows.header)
-        if rows.targets.n_classes > 2 and rows.header.offset_column is not None:
-            raise ValueError("offset_column cannot shift one of more than two classes.")
+        check_offset_column(rows)
         if self.forest:
             self._check_forest()
         by_gradient = self.sampling == "gradient"
@@ -456,18 +455,7 @@ class HistGradientBoostingClassifier(HistGradientBoosting, Classifier):
     _several_targets = True
 
     def _class_weights(self, rows: RowSet) -> np.ndarray | None:
-        targets, labels = rows.targets, rows.labels
-        if self.class_weight is None or labels is None:
-            return None
-        if labels.multilabel:
-            raise ValueError("class_weight is not supported for multilabel targets.")
-        if self.class_weight == "balanced":
-            totals = targets.group_sums(np.ones(targets.n_rows), targets.y, len(labels.classes))
-            return totals.mean() / np.where(totals > 0, totals, 1)
-        factors = compute_class_weight(self.class_weight, classes=labels.classes, y=labels.classes)
-        if not (np.isfinite(factors).all() and factors.min() >= 0 and factors.any()):
-            raise ValueError("class_weight must be finite, not negative and not all zero.")
-        return factors
+        return class_factors(self.class_weight, rows)
 
     def predict(self, X: UserTable, offset: ArrayLike | None = None) -> np.ndarray:
         """The likeliest class of each row, or 0 or 1 for each label."""

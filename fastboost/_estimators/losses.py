@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Set
 from typing import Any
 
+import numpy as np
+from sklearn.utils import compute_class_weight
+
 from .._data.rows import RowSet
 from .._objectives import OBJECTIVES, Objective, make_objective
 from .._objectives.base import Task
@@ -40,3 +43,19 @@ def objective_of(loss: Any, settings: dict[str, Any], rows: RowSet) -> Objective
     if isinstance(loss, str):
         return make_objective(loss, {**settings, "softmax": softmax})
     return UserLoss(loss, rows.labels is not None, softmax)
+
+
+def class_factors(class_weight: Any, rows: RowSet) -> np.ndarray | None:
+    """What the parameter `class_weight` multiplies each class's weights by."""
+    targets, labels = rows.targets, rows.labels
+    if class_weight is None or labels is None:
+        return None
+    if labels.multilabel:
+        raise ValueError("class_weight is not supported for multilabel targets.")
+    if class_weight == "balanced":
+        totals = targets.group_sums(np.ones(targets.n_rows), targets.y, len(labels.classes))
+        return totals.mean() / np.where(totals > 0, totals, 1)
+    factors = compute_class_weight(class_weight, classes=labels.classes, y=labels.classes)
+    if not (np.isfinite(factors).all() and factors.min() >= 0 and factors.any()):
+        raise ValueError("class_weight must be finite, not negative and not all zero.")
+    return factors

@@ -12,6 +12,7 @@ from .._formats.xgboost import exact
 from .._formats.xgboost.document import is_model_data
 from . import storing
 from .adaboost import AdaBoostClassifier, AdaBoostRegressor, LogitBoostClassifier
+from .auto import AutoBoostClassifier, AutoBoostRegressor
 from .base import Estimator
 from .gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from .hist_gradient_boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -24,6 +25,8 @@ ESTIMATORS: dict[str, type[Estimator]] = {
     for kind in (
         AdaBoostClassifier,
         AdaBoostRegressor,
+        AutoBoostClassifier,
+        AutoBoostRegressor,
         GradientBoostingClassifier,
         GradientBoostingRegressor,
         HistGradientBoostingClassifier,

@@ -4,9 +4,11 @@ import dataclasses
 import os
 from typing import Any
 
+from .._auto.report import Report
 from .._formats import archive
 from .._formats.files import open_fields, write_file
 from .._formats.model_fields import read_history, read_model, store_history, store_model
+from .._formats.report_fields import read_report, store_report
 from .._formats.stored import Fields, require
 from .._model.ensemble import TreeEnsemble
 from .._model.links import Votes
@@ -17,7 +19,7 @@ from .._training.history import History
 
 PICKLED = "fastboost model"  # the key of the fields in a pickle's state, where no attribute clashes
 # Parameters that may be code which prediction does not need.
-_TRAINING_ONLY = ("eval_metric", "loss", "random_state", "scoring")
+_TRAINING_ONLY = ("cv", "eval_metric", "loss", "random_state", "scoring")
 
 
 def own_class(estimator: object) -> Any:
@@ -32,6 +34,7 @@ def store(estimator: object, model: Model, history: History) -> dict[str, Any]:
     return {
         **store_model(model),
         **store_history(history),
+        **({"report": store_report(history)} if isinstance(history, Report) else {}),
         "estimator": kind.__name__,
         "parameters": {name: getattr(estimator, name) for name in names},
     }
@@ -50,7 +53,10 @@ def restore(kind: Any, fields: Fields, trusted: bool) -> tuple[dict[str, Any], M
     require(isinstance(model.link, SurvivalLink) == (kind._task == "survival"), "link is unfit")
     if not kind._several_targets:
         require(labels is None or not labels.multilabel, "this estimator has one label")
-        require(labels is not None or model.n_outputs == 1, "this estimator has one output")
+        may_have_several = labels is not None or "quantile" in known
+        require(may_have_several or model.n_outputs == 1, "this estimator has one output")
+    if kind._reports:
+        history = read_report(fields.part("report"), model, history.seed)
     if "estimator" in known:
         require(len(history.votes) == model.n_stages, "votes does not have one for each stage")
     if "init" in known:

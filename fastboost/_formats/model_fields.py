@@ -48,7 +48,7 @@ def read_model(stored: Fields, trusted: bool) -> Model:
     ensemble = read_ensemble(stored, isinstance(link, Votes), trusted)
     n_outputs, initial = len(ensemble.baseline), None
     if isinstance(ensemble, TreeEnsemble):
-        n_columns = ensemble.schema.n_columns
+        n_columns = ensemble.schema.n_given
         require(header.n_columns == n_columns, "n_columns is not the number of columns")
     if isinstance(link, SortedQuantiles):
         require(sorted(link.ranks) == list(range(n_outputs)), "ranks does not order the outputs")

@@ -4,12 +4,14 @@ The kernels check no bounds, so reading checks everything that they rely on. Wha
 fields, such as a split's children, is not stored, and so cannot disagree with them.
 """
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from .. import _kernels as kernels
 from .._data.categories import FIRST_NAMED, MAX_SET_LEVELS, Categories, Encoded
+from .._data.derived import FORMULAS, Cross, Derived, Linear
 from .._data.features import segment_offsets
 from .._data.hiding import Hiding
 from .._data.schema import Schema
@@ -178,6 +180,7 @@ def _store_schema(schema: Schema) -> dict[str, Any]:
             }
             for j, categories in schema.categories.items()
         ],
+        "derived": [{"formula": formula.name, **asdict(formula)} for formula in schema.derived],
     }
 
 
@@ -211,7 +214,39 @@ def _read_schema(fields: Fields, n_outputs: int) -> Schema:
     require([type(x) is str for cells in respellings.values() for x in cells], "a cell is not text")
     declared = list(fields.get("declared", list)) if "declared" in fields.values else []
     require([type(j) is int and j in categories for j in declared], "a declared column is absent")
-    return Schema(kinds, times, categories, readings, respellings, declared)
+    derived = list(
+        map(_read_formula, fields.parts("derived") if "derived" in fields.values else ())
+    )
+    schema = Schema(kinds, times, categories, readings, respellings, declared, derived)
+    require(schema.n_given > 0, "all columns are derived")
+    require(kinds[schema.n_given :] == kernels.KeyKind.FLOAT_KEY, "a derived column is no float")
+    for at, formula in enumerate(derived, schema.n_given):
+        is_cross, sources = isinstance(formula, Cross), formula.columns
+        require([0 <= j < schema.n_given for j in sources], "a formula reads an absent column")
+        fits = [j in categories if is_cross else j not in [*only_levels, *times] for j in sources]
+        require(fits, "a formula reads another kind of column")
+        require(at not in readings and (at in categories) == is_cross, "a derived column is unfit")
+    return schema
+
+
+def _read_formula(fields: Fields) -> Derived:
+    name, columns = fields.get("formula", str), list(fields.get("columns", list))
+    require(name in FORMULAS, f"this release does not know the formula {name!r}")
+    require([type(j) is int for j in columns], "a formula's column is not a number")
+    require(len(set(columns)) == len(columns) > 0, "a formula's columns are repeated or absent")
+    if name == Linear.name:
+        names = "weights", "lows", "highs", "fills", "spreads"
+        linear = Linear(columns, *(fields.array(each, float, len(columns)) for each in names))
+        sizes = np.abs(linear.weights * linear.spreads)
+        require(0 < sizes.max() < np.inf, "a formula's weights are zero or not finite")
+        return linear
+    require(len(columns) == 2, "a formula does not have two columns")
+    if name != Cross.name:
+        return FORMULAS[name](columns)
+    counts = list(fields.get("sizes", list))
+    valid = len(counts) == 2 and all(type(n) is int and 0 <= n < 2**31 for n in counts)
+    require(valid, "a cross's sizes are not valid")
+    return Cross(columns, counts)
 
 
 def _read_reading(fields: Fields) -> Reading:

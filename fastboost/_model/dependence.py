@@ -17,6 +17,7 @@ from .._data.edges import Edges
 from .._data.features import segment_offsets, segment_positions
 from .._data.header import Header
 from .._data.table import Table
+from .._data.wide_table import WideTable
 from .ensemble import TreeEnsemble
 
 
@@ -55,6 +56,8 @@ def raw_dependence(
     model: TreeEnsemble, table: Table, points: Table, columns: list[int], n_threads: int
 ) -> np.ndarray:
     """With shape (outputs, points)."""
+    if any(set(columns) & set(formula.columns) for formula in model.schema.derived):
+        return _point_by_point(model, table, points, columns, n_threads)
     forest, used, _ = model._binned
     is_given = np.isin(model.schema.columns[used], columns)
 
@@ -74,3 +77,15 @@ def raw_dependence(
     (bins, places), raw = read(points, is_given), model.start(points.n_rows)
     kernels.add_reached(bins, forest, places, raw, n_threads)
     return raw
+
+
+def _point_by_point(
+    model: TreeEnsemble, table: Table, points: Table, columns: list[int], n_threads: int
+) -> np.ndarray:
+    """A derived column may depend both on a row's own values and on the given ones."""
+    means = []
+    for point in range(points.n_rows):
+        given = {j: take_cells(points.column(j), np.full(table.n_rows, point)) for j in columns}
+        rows = WideTable(table, model.schema, given)
+        means.append(model.add_to(model.start(table.n_rows), rows, n_threads).mean(axis=1))
+    return np.transpose(means)

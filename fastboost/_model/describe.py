@@ -51,12 +51,19 @@ def column_name(column: int, names: Any) -> str:
     return f"x[{column}]" if names is None else str(names[column])
 
 
+def name_or_formula(column: int, schema: Schema, names: Any) -> str:
+    if column < schema.n_given:
+        return column_name(column, names)
+    formula = schema.derived[column - schema.n_given]
+    return formula.spelled([column_name(j, names) for j in formula.columns])
+
+
 def condition(
     forest: Forest, split: np.void, schema: Schema, names: Any, max_levels: int | None = 8
 ) -> str:
     """What the rows that go left satisfy."""
     column = int(schema.columns[split["feature"]])
-    name = column_name(column, names)
+    name = name_or_formula(column, schema, names)
     if int(split["feature"]) in schema.encoded:
         return f"{name} {_level_test(forest, split, schema, max_levels)}"
     if split["threshold"] == kernels.MISSING_KEY:
@@ -121,7 +128,7 @@ def node_table(model: TreeEnsemble, names: Any, max_levels: int | None) -> dict[
         "node": nodes,
         "depth": depths,
         "rows": counts,
-        "column": merged([column_name(j, names) for j in columns.tolist()], "", object),
+        "column": merged([name_or_formula(j, schema, names) for j in columns.tolist()], "", object),
         "condition": merged(conditions, "", object),
         "threshold": merged([_number(split, schema) for split in splits], np.nan, float),
         "missing_left": merged([missing_left(forest, s, schema) for s in splits], False, bool),

@@ -205,7 +205,7 @@ class TreeEnsemble(Ensemble):
     def _predictor(self) -> kernels.Predictor:
         forest, used, edges = self._binned
         schema, columns = self.schema, self.schema.columns[used]
-        plain = not np.isin(columns, [*schema.categories, *schema.times]).any()
+        plain = not (schema.derived or np.isin(columns, [*schema.categories, *schema.times]).any())
         kinds = schema.kinds[columns].astype(np.int64)
         return kernels.Predictor(
             forest, edges, self.baseline, columns if plain else None, kinds, schema.n_columns
@@ -296,5 +296,5 @@ class TreeEnsemble(Ensemble):
             sizes = np.diff(self.forest.split_offsets[:: self.trees_per_stage])
             gains = self.forest.gains_by_tree() * np.repeat(np.abs(votes), sizes)
         columns = self.schema.columns[self.forest.splits["feature"]]
-        totals = np.bincount(columns, gains, self.schema.n_columns).astype(float)
+        totals = self.schema.credited(np.bincount(columns, gains, self.schema.n_columns) * 1.0)
         return totals / (totals.sum() or 1)

@@ -86,6 +86,8 @@ class Model:
     def as_reference(self) -> ModelReference:
         if not isinstance(trees := self.ensemble, TreeEnsemble):
             raise ValueError("A Dataset holds bins, which only fastboost's trees can read.")
+        if trees.schema.derived:
+            raise ValueError("A Dataset holds bins, from which this model cannot derive columns.")
         header = self.header
         return ModelReference(trees.schema, trees.thresholds, header.offset_column, header.read)
 

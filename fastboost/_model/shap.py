@@ -28,7 +28,7 @@ def raw_shap_values(
     """With shape (rows, columns, outputs). They are path-dependent unless there is a background."""
     if background is not None and background.n_rows == 0:
         raise ValueError("The background has no rows.")
-    values = np.zeros((table.n_rows, table.n_columns, len(model.baseline)))
+    values = np.zeros((table.n_rows, model.schema.n_columns, len(model.baseline)))
     if len(model.forest.splits) == 0:
         return values
     (forest, nodes, columns), bins = _games(model), model.prepare(table, n_threads)
@@ -38,18 +38,19 @@ def raw_shap_values(
     else:
         others = model.prepare(background, n_threads)
         kernels.background_shap(bins, others, forest, nodes, columns, values, n_threads)
-    return values
+    return model.schema.credited(values, axis=1)
 
 
 def raw_interactions(model: TreeEnsemble, table: Table, n_threads: int) -> np.ndarray:
     """With shape (rows, columns, columns, outputs)."""
-    values = np.zeros((table.n_rows, table.n_columns, table.n_columns, len(model.baseline)))
+    schema = model.schema
+    values = np.zeros((table.n_rows, schema.n_columns, schema.n_columns, len(model.baseline)))
     if len(model.forest.splits) == 0:
         return values
     (forest, nodes, columns), bins = _games(model), model.prepare(table, n_threads)
     walks, pairs = _plan_walks(forest, nodes["n_players"]), _pairs(forest, nodes, len(columns))
     kernels.tree_shap(bins, forest, nodes, *walks, columns, values, n_threads, pairs)
-    return values
+    return schema.credited(schema.credited(values, axis=1), axis=2)
 
 
 def _games(model: TreeEnsemble) -> tuple[Forest, np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ... import _kernels as kernels
 from ..._data.schema import Schema
-from ..._model.describe import left_slots
+from ..._model.describe import left_slots, name_or_formula
 from ..._model.ensemble import TreeEnsemble
 from ..._model.forest import Forest
 from ..._model.links import Link, Logit, MeanScores, OneAgainstRest, Softmax
@@ -83,6 +83,9 @@ def _exportable_trees(model: Model) -> TreeEnsemble:
         raise CannotExport(f"it adds the offset_column {names[header.offset_column]!r}")
     if model.labels is not None and len(model.labels.classes) == 1:
         raise CannotExport("it has only one class")
+    if schema.derived:
+        formula = name_or_formula(schema.n_given, schema, header.names)
+        raise CannotExport(f"it derives columns, such as {formula}. ONNX can hold those")
     for j in np.unique(schema.columns[trees.forest.splits["feature"]]).tolist():
         reading = schema.readings.get(j)
         if j in schema.times:

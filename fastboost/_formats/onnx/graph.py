@@ -1,6 +1,7 @@
 """Building a graph, one node at a time."""
 
 import json
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,44 @@ class Graph:
         )
         helper.set_model_props(model, {k: json.dumps(v) for k, v in self.metadata.items()})
         return model
+
+
+@dataclass
+class Value:
+    """A float64 tensor of a graph, with shape (rows, width), that formulas can do arithmetic on."""
+
+    graph: Graph
+    name: str
+    width: int
+
+    def apply(self, operator: str, *others: object, **attributes: object) -> "Value":
+        inputs = [x.name if isinstance(x, Value) else x for x in others]
+        name = self.graph.add(operator, self.name, *inputs, **attributes)  # type: ignore[arg-type]
+        return Value(self.graph, name, self.width)
+
+    def _with(self, operator: str, other: "Value | float") -> "Value":
+        return self.apply(operator, other if isinstance(other, Value) else float(other))
+
+    def __len__(self) -> int:
+        return self.width
+
+    def __add__(self, other: "Value | float") -> "Value":
+        return self._with("Add", other)
+
+    def __sub__(self, other: "Value | float") -> "Value":
+        return self._with("Sub", other)
+
+    def __mul__(self, other: "Value | float") -> "Value":
+        return self._with("Mul", other)
+
+    def __truediv__(self, other: "Value | float") -> "Value":
+        return self._with("Div", other)
+
+    def __neg__(self) -> "Value":
+        return self.apply("Neg")
+
+    def __abs__(self) -> "Value":
+        return self.apply("Abs")
 
 
 def _element_type(dtype: Any) -> int:

@@ -1,6 +1,5 @@
 """A whole model as an ONNX graph: its trees, its link and its labels."""
 
-from dataclasses import dataclass
 from importlib.metadata import version
 
 import numpy as np
@@ -10,46 +9,8 @@ from ..._model.ensemble import TreeEnsemble
 from ..._model.foreign import ForeignEnsemble
 from ..._model.links import Arithmetic
 from ..._model.model import Model
-from .graph import Graph
+from .graph import Graph, Value
 from .trees import raw_scores
-
-
-@dataclass
-class Value:
-    """A float64 tensor of a graph, with shape (rows, width), that links can do arithmetic on."""
-
-    graph: Graph
-    name: str
-    width: int
-
-    def apply(self, operator: str, *others: object, **attributes: object) -> "Value":
-        inputs = [x.name if isinstance(x, Value) else x for x in others]
-        name = self.graph.add(operator, self.name, *inputs, **attributes)  # type: ignore[arg-type]
-        return Value(self.graph, name, self.width)
-
-    def _with(self, operator: str, other: "Value | float") -> "Value":
-        return self.apply(operator, other if isinstance(other, Value) else float(other))
-
-    def __len__(self) -> int:
-        return self.width
-
-    def __add__(self, other: "Value | float") -> "Value":
-        return self._with("Add", other)
-
-    def __sub__(self, other: "Value | float") -> "Value":
-        return self._with("Sub", other)
-
-    def __mul__(self, other: "Value | float") -> "Value":
-        return self._with("Mul", other)
-
-    def __truediv__(self, other: "Value | float") -> "Value":
-        return self._with("Div", other)
-
-    def __neg__(self) -> "Value":
-        return self.apply("Neg")
-
-    def __abs__(self) -> "Value":
-        return self.apply("Abs")
 
 
 class GraphArithmetic(Arithmetic):

@@ -5,19 +5,17 @@ side that it takes in `predict`.
 """
 
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ... import _kernels as kernels
-from ..._data.column import Column
 from ..._data.header import Header
 from ..._data.schema import Schema
 from ..._model.ensemble import TreeEnsemble, whole_votes
 from ..._model.forest import Forest
 from .graph import ML, Graph
-from .text import spelled_values
+from .inputs import Inputs
 
 _LESS_OR_EQUAL, _LESS, _MEMBER = 0, 1, 6  # TreeEnsemble's modes
 
@@ -27,7 +25,7 @@ def raw_scores(graph: Graph, model: TreeEnsemble, header: Header, dtype: np.dtyp
     forest, schema = model.forest.weighted().with_single_values(), model.schema
     used = np.unique(forest.splits["feature"])
     names: list[Any] = header.names or list(range(header.n_columns))
-    for column in np.unique(schema.columns[used]).tolist():
+    for column in _given_columns(schema, used):
         _refuse_lossy(schema, column, names[column], dtype)
     features, positions = _features(graph, schema, used, names, dtype, header.missing)
     if model.median_votes is None:
@@ -43,6 +41,12 @@ def raw_scores(graph: Graph, model: TreeEnsemble, header: Header, dtype: np.dtyp
     so_far = graph.add("CumSum", graph.add("Gather", votes, order), np.int64(1))
     short = graph.cast(graph.add("Less", so_far, (votes.sum() + 1) // 2), np.int64)
     return graph.add("GatherElements", ordered, graph.add("ReduceSum", short, [1]), axis=1)
+
+
+def _given_columns(schema: Schema, features: np.ndarray) -> list[int]:
+    """Those of the user's columns that some features are made from."""
+    n, columns = schema.n_given, np.unique(schema.columns[features]).tolist()
+    return sorted({k for j in columns for k in ([j] if j < n else schema.derived[j - n].columns)})
 
 
 def _refuse_lossy(schema: Schema, column: int, name: Any, dtype: np.dtype) -> None:
@@ -79,58 +83,20 @@ def _features(
     dtype: np.dtype,
     missing: float,
 ) -> tuple[str, np.ndarray]:
-    """A matrix of the numeric columns and then the encoded ones, and each feature's place in it."""
-    is_text = np.zeros(schema.n_columns, bool)
-    for column, categories in schema.categories.items():
-        is_text[column] = any(isinstance(level, str) for level in categories.levels)
-    for column, reading in schema.readings.items():
-        is_text[column] = not reading.plain or reading.levels != "none"
-    places = np.where(is_text, np.cumsum(is_text), np.cumsum(~is_text)) - 1  # in their inputs
-    width, parts = int(np.count_nonzero(~is_text)), []
-    if width:
-        parts.append(graph.cast(graph.input("X", dtype, width), float))
-        if not np.isnan(missing):
-            is_marker = graph.add("Equal", parts[0], float(dtype.type(missing)))
-            parts[0] = graph.add("Where", is_marker, np.nan, parts[0])
-        graph.metadata["X"] = [names[j] for j in np.flatnonzero(~is_text)]
-    if is_text.any():
-        graph.input("text", object, schema.n_columns - width)
-        graph.metadata["text"] = [names[j] for j in np.flatnonzero(is_text)]
-
-    positions, by_column = places[schema.columns], dict[int, list[int]]()
-    for feature in np.intersect1d(used, list(schema.encoded)).astype(int).tolist():
-        by_column.setdefault(int(schema.columns[feature]), []).append(feature)
-
-    @cache
-    def spelled(column: int) -> str:
-        cells = graph.add("Gather", "text", places[column], axis=1)
-        return spelled_values(graph, cells, schema.readings[column].spelling)
-
-    for column in np.intersect1d(used, list(schema.readings)).astype(int).tolist():
-        if is_text[column]:
-            parts.append(graph.add("Unsqueeze", spelled(column), [1]))
-            positions[column], width = width, width + 1
+    """A matrix of the numeric columns and then the other features, and each one's place in it."""
+    inputs = Inputs(graph, schema, names, dtype, missing)
+    parts = [] if inputs.numbers is None else [inputs.numbers]
+    positions, by_column = inputs.places[schema.columns], dict[int, list[int]]()
+    width = int(np.count_nonzero(~inputs.is_text[: schema.n_given]))
+    for feature in used.tolist():
+        if feature in schema.encoded:
+            by_column.setdefault(int(schema.columns[feature]), []).append(feature)
+        elif feature >= schema.n_given or inputs.is_text[feature]:
+            parts.append(graph.add("Unsqueeze", inputs.number(feature).name, [1]))
+            positions[feature], width = width, width + 1
     for column, features in by_column.items():
-        categories = schema.categories[column]
-        keys = [*categories.levels, *schema.respellings.get(column, ())]
-        keys += [""] * bool(is_text[column] and "" not in keys)
-        listed = Column(np.empty(0, int), levels=[*keys])
-        *slots, null_slot = categories.slot_table(listed, categories.match(listed)).astype(np.int64)
-        values = graph.add(
-            "Gather", "text" if is_text[column] else parts[0], places[column], axis=1
-        )
-        numbers = graph.add(
-            "LabelEncoder", values, domain=ML,
-            keys_tensor=np.array(keys, object if is_text[column] else float),
-            values_tensor=np.array(slots), default_tensor=np.array([-1]),
-        )  # fmt: skip
-        if not is_text[column]:
-            numbers = graph.add("Where", graph.add("IsNaN", values), null_slot, numbers)
-        elif column in schema.readings and schema.readings[column].levels != "all":
-            # A cell that spells a value then has no level.
-            numbers = graph.add("Where", graph.add("IsNaN", spelled(column)), numbers, null_slot)
         table = np.column_stack([schema.encoded[f][1].lookup for f in features])
-        parts.append(graph.add("Gather", table, numbers))
+        parts.append(graph.add("Gather", table, inputs.slot_numbers(column)))
         positions[features], width = width + np.arange(len(features)), width + len(features)
     if not parts:  # a table of text, and no splits: the trees only need the number of rows
         shape, zero = graph.add("Shape", "text"), np.zeros(1)

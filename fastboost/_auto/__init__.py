@@ -1,0 +1,1 @@
+"""Boosting that tunes itself: several fits of `Trainer`, blended into one model."""
