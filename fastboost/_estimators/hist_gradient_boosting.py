@@ -74,6 +74,10 @@ subsample : float, default=1.0
 sampling : {"uniform", "gradient"}, default="uniform"
     How `subsample` draws them. "gradient" favours rows with large gradients, and then sets the
     leaves from all rows. On large tables it is much faster, at almost the same loss.
+split_search : {"auto", "exact"}, default="auto"
+    From 50,000 rows, "auto" looks for splits in a sample of the rows, or among the columns that
+    have been of use, wherever the latest trees show that to be harmless. Leaves are still set from
+    all rows. "exact" always searches every row and column.
 max_features, max_features_per_tree : float, default=1.0
     The share of the columns that each node, and each tree, may split on.
 parallel_trees : int, default=1
@@ -141,6 +145,7 @@ class HistGradientBoosting(Booster):
     category_l2: float = 0.0
     subsample: float = 1.0
     sampling: str = "uniform"
+    split_search: str = "auto"
     max_features: float = 1.0
     max_features_per_tree: float = 1.0
     parallel_trees: int = 1
@@ -178,6 +183,7 @@ class HistGradientBoosting(Booster):
         "category_l2": [at_least(Real, 0)],
         "subsample": [share()],
         "sampling": [StrOptions({"uniform", "gradient"})],
+        "split_search": [StrOptions({"auto", "exact"})],
         "max_features": [Interval(RealNotInt, 0, 1, closed="right")],
         "max_features_per_tree": [share()],
         "parallel_trees": [at_least(Integral, 1)],
@@ -306,6 +312,7 @@ class HistGradientBoosting(Booster):
             min_group_rows=self.min_samples_category_group,
             level_l2=self.category_l2,
             gradient_share=self.subsample if by_gradient else 1.0,
+            searches_less=self.split_search == "auto",
             node_column_share=self.max_features,
             tree_column_share=self.max_features_per_tree,
             vector_leaves=getattr(self, "vector_leaves", False),

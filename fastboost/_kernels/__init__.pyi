@@ -354,6 +354,17 @@ class Order(IntEnum):
     DEPTH_FIRST = ...
     LEVEL_BY_LEVEL = ...
 
+HESSIAN_WEIGHT: float
+
+def harmless_odds(
+    stats: ndarray,
+    n_rows: int,
+    gains: ndarray,
+    n_splits: ndarray,
+    n_levels: int,
+    least_share: float,
+    most_share: float,
+) -> ndarray: ...
 def deal_chores(costs: ndarray, leasts: ndarray, n_workers: int, max_cuts: int) -> ndarray: ...
 
 class Grower:

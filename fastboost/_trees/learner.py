@@ -1,5 +1,7 @@
 """Our trees as the base learner."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -18,7 +20,8 @@ from .._model.forest import Forest
 from .._model.stage import Stage
 from .layout import FeatureInfo, Layout, Load
 from .pruning import prune
-from .sampling import sampling_odds
+from .sampling import SampleSizer, sampling_odds
+from .screening import ColumnScreen
 from .settings import TreeSettings
 
 POOL_BYTES = 1 << 29  # for the histograms of leaves that wait to be split
@@ -91,21 +94,45 @@ class TreeLearner:
             )
             # These count all rows of the bins, so that all folds of a Dataset choose one layout.
             node_rows = int(2 * bins.n_rows * settings.gradient_share // limits["max_leaves"])
-            layout = Layout(
-                binned,
-                self._feature_info(rule),
-                varies & ~too_rare,
-                settings.interactions,
-                Load(node_rows, max(rule.n_classes, 1), n_workers, not self.team.shards.alone),
-                self.team.n_threads,
-            )
+            load = Load(node_rows, max(rule.n_classes, 1), n_workers, not self.team.shards.alone)
+            info, usable = self._feature_info(rule), varies & ~too_rare
+            layout = Layout(binned, info, usable, settings.interactions, load, self.team.n_threads)
         self.fingerprint = fingerprint.of_bins(bins, self.edges, targets, binned.rows)
         self.log = ForestLog(None if earlier is None else earlier.grown, self.edges)
-        self.grower = kernels.Grower(
-            layout, limits, rule.n_classes, self.n_trees, apart,
-            self.team.shards, self.team.max_threads, POOL_BYTES, settings.column_weights,
-            self.leaf_width,
+        shards, max_threads = self.team.shards, self.team.max_threads
+        make_grower = partial(
+            kernels.Grower, limits=limits, n_classes=rule.n_classes, n_trees=self.n_trees,
+            n_apart=apart, shards=shards, max_threads=max_threads, pool_bytes=POOL_BYTES,
+            column_weights=settings.column_weights, leaf_width=self.leaf_width,
         )  # fmt: skip
+        self.grower = make_grower(layout)
+        self.screen: ColumnScreen | None = None
+        self.sizer: SampleSizer | None = None
+        if settings.screens_columns(targets):
+            # The cache is no longer this fit's to use.
+            own = replace(binned, shared=np.zeros_like(binned.shared))
+            lay_out = partial(
+                Layout, own, info, interactions=settings.interactions, load=load,
+                n_threads=max_threads,
+            )  # fmt: skip
+            self.screen = ColumnScreen(
+                schema.columns, self.edges.n_bins, lambda used: make_grower(lay_out(usable & used))
+            )
+        if settings.sizes_samples(targets):
+            self.sizer = SampleSizer(
+                limits, targets, len(usable), int(schema.native_levels.max()), rule.gradient_unit,
+                settings.curvature,
+            )  # fmt: skip
+        if earlier is not None and self.screen is not None:
+            self._note_earlier(earlier.grown)
+
+    def _note_earlier(self, grown: Forest) -> None:
+        for start in range(0, len(grown), self.n_trees):
+            trees = grown[start : start + self.n_trees]
+            if self.screen is not None:
+                self.screen.note(trees)
+            if self.sizer is not None and start + self.n_trees == len(grown):
+                self.sizer.note(trees)
 
     def _trees_apart(self, n_cells: int) -> int:
         """How many of a stage's trees go to one thread each. The team shares each of the others."""
@@ -171,10 +198,29 @@ class TreeLearner:
         # A row without a target has no statistics, so sampling by gradient never draws it.
         known = rule.targets.known if odds is None and self.leaf_width == 1 else None
         masks = mask if known is None else known if mask is None else known & mask
-        splits, sets, offsets, totals = self.grower.grow(
+        grower = (self.screen and self.screen.grower()) or self.grower
+        grow = partial(self._grow, grower, rule, number, mask, masks, seed)
+        if self.sizer is None or (odds := self.sizer.odds(rule.stats)) is None:
+            return grow(odds)
+        if (misled := self.sizer.misled((stage := grow(odds)).forest, odds)).any():
+            odds[misled] = 0
+            return grow(odds)
+        return stage
+
+    def _grow(
+        self,
+        grower: kernels.Grower,
+        rule: RowStatistics,
+        number: int,
+        mask: np.ndarray | None,
+        masks: np.ndarray | None,
+        seed: int,
+        odds: np.ndarray | None,
+    ) -> Stage:
+        splits, sets, offsets, totals = grower.grow(
             rule.stats, masks, odds, self._choose_columns(seed), seed, self.team.n_threads
         )
-        leaves = self.grower.row_leaves
+        leaves = grower.row_leaves
         if (width := self.leaf_width) > 1:
             splits, offsets = np.tile(splits, width), np.arange(width + 1) * len(splits)
             totals = np.vstack([totals[:, [0, 2 * k + 1, 2 * k + 2]] for k in range(width)])
@@ -191,7 +237,10 @@ class TreeLearner:
         return Stage(number, forest, totals, leaves, mask, leaf_width=width)
 
     def keep(self, stage: Stage) -> None:
-        self.log.pending.append(stage.trees)
+        self.log.pending.append(trees := stage.trees)
+        for observer in self.screen, self.sizer:
+            if observer is not None:
+                observer.note(trees)
 
     def ensemble(
         self, baseline: np.ndarray, scales: np.ndarray, median_votes: np.ndarray | None

@@ -1,29 +1,114 @@
-"""How likely gradient-based sampling is to draw a row (Ibragimov and Gusev, 2019)."""
+"""How likely gradient-based sampling is to draw a row (Ibragimov and Gusev, 2019).
+
+Either the user gives the share of the rows, or the fit's latest trees show how few will do.
+"""
 
 import numpy as np
 
+from .. import _kernels as kernels
 from .._data.picking import shard_picks
 from .._data.targets import Targets
+from .._model.forest import Forest
 
 PROBE_ROWS = 8192  # from which the odds are estimated
-HESSIAN_WEIGHT = 0.1
+SIZING_ROWS = 2048  # the same, where the odds need not meet a given share
+LEAST_SHARE = 0.02  # below which the passes over all rows take nearly all the time
+LEAF_ROOM = 16  # an average leaf of a sample has at least so many times the rows that it needs
+LEAST_LEAF_ROWS = 20  # that it is taken to need
+MOST_LEAVES = 256  # a larger tree is slow to label the rows that were not drawn
+LIMIT_ROOM = 2  # a tree within this factor of a limit shows that the next may meet it
+MOST_FALL = 4  # a tree whose typical gain fell by a greater factor had too small a sample
+
+
+def probe_statistics(stats: np.ndarray, rows: np.ndarray, targets: Targets) -> np.ndarray:
+    """The statistics of each shard's chosen rows, joined."""
+    own = stats.view(np.int64)[..., 0].take(rows, axis=1)
+    return targets.team.shards.gather(own)[..., None].view(np.float32)
 
 
 def sampling_odds(stats: np.ndarray, targets: Targets, share: float, seed: int) -> np.ndarray:
-    """For each tree, the (a, b) with which chances of min(1, hypot(a g, b h)) average `share`."""
+    """For each tree, the odds (as in sampling.pxi) with which the chances average `share`."""
     count = min(PROBE_ROWS, targets.total_rows)
     rows = shard_picks(targets.total_rows, count, targets.first_row, targets.n_rows, seed)
-    own = stats.take(rows, axis=1)
-    probe = targets.team.shards.gather(own.view(np.int64)[..., 0]).view(np.float32)
-    gradients, hessians = np.abs(probe[:, ::2], dtype=float), probe[:, 1::2].astype(float)
+    probe = probe_statistics(stats, rows, targets)
+    gradients, hessians = np.abs(probe[..., 0], dtype=float), probe[..., 1].astype(float)
     with np.errstate(all="ignore"):  # the grower reports statistics that are not finite
         # Under log loss the mean |g| is about twice the mean h. Other losses are brought to that
         # balance, so that the target's unit does not matter.
         balance = gradients.sum(axis=1) / (2 * hessians.sum(axis=1))
-        weights = np.sqrt(HESSIAN_WEIGHT) * np.where(balance > 0, balance, 1)
+        weights = np.sqrt(kernels.HESSIAN_WEIGHT) * np.where(balance > 0, balance, 1)
         sizes = np.sort(np.sqrt(gradients**2 + (weights[:, None] * hessians) ** 2))
         # If the rows above each one were certain, these odds would give the wanted count.
         uncertain = share * count - np.arange(count)[::-1]
         odds = np.fmax.reduce(uncertain / sizes.cumsum(axis=1), axis=1)
-        both = np.column_stack([odds, odds * weights])
-    return np.fmax(np.fmin(both, 1e38), 1e-38).astype(np.float32)
+        fields = np.column_stack([odds, odds * weights, np.full_like(odds, np.inf)])
+    return np.fmax(np.fmin(fields, 1e38), 1e-38).astype(np.float32)
+
+
+class SampleSizer:
+    """Chooses each tree's sample by the latest tree of the same output.
+
+    A sample adds noise to the gain of every split. It is made just so large that this noise is
+    slight beside that tree's median gain, which was measured on all rows.
+    """
+
+    def __init__(
+        self, limits: dict[str, float], targets: Targets, n_features: int, most_levels: int,
+        gradient_unit: float, curvature: float,
+    ) -> None:  # fmt: skip
+        self._targets, self._n_features, self._most_levels = targets, n_features, most_levels
+        self._leaf_rows = LEAF_ROOM * max(limits["min_leaf_rows"], LEAST_LEAF_ROWS)
+        # A new tree's gains and covers are in the user's units, and a kept one's have a curvature.
+        self._gain_unit, self._curvature = gradient_unit**2 * targets.weight_unit, curvature
+        self._min_gain = limits["min_gain"] * self._gain_unit
+        self._min_cover = limits["min_weight"] * targets.weight_unit
+        count = min(SIZING_ROWS, targets.total_rows)
+        self._rows = shard_picks(targets.total_rows, count, targets.first_row, targets.n_rows, 0)
+        self._gains, self._n_splits, self._n_rows = np.empty(0), np.empty(0, np.int64), 0
+
+    def note(self, trees: Forest) -> None:
+        self._gains = self._typical_gains(trees, LIMIT_ROOM, self._curvature)
+        self._n_splits = trees.n_splits
+        # A mask may have left it fewer rows, and a warm start may have followed more.
+        self._n_rows = min(int(trees.counts.sum()) // len(trees), self._targets.total_rows)
+
+    def odds(self, stats: np.ndarray) -> np.ndarray | None:
+        """For each tree, as in sampling.pxi; or None if all trees take all rows."""
+        if not self._gains.any():
+            return None
+        n_leaves, n_rows = int(self._n_splits.max()) + 1, self._n_rows
+        least = max(LEAST_SHARE, n_leaves * self._leaf_rows / n_rows)
+        if least >= (most := _share_that_pays(self._n_features, n_leaves)):
+            return None
+        probe = probe_statistics(stats, self._rows, self._targets)
+        odds = kernels.harmless_odds(
+            probe, n_rows, self._gains, self._n_splits, self._most_levels, least, most
+        )
+        return odds if odds[:, 0].any() else None
+
+    def misled(self, trees: Forest, odds: np.ndarray) -> np.ndarray:
+        """Which of the trees, just grown with these odds, must be grown again on all rows."""
+        return (odds[:, 0] > 0) & (MOST_FALL * self._typical_gains(trees, 1, 1) < self._gains)
+
+    def _typical_gains(self, trees: Forest, room: float, curvature: float) -> np.ndarray:
+        """Each tree's median gain, or 0 if it is too near a limit, which a sample cannot judge."""
+        medians = np.zeros(len(trees))
+        for k in range(len(trees)):
+            gains = np.sort(trees.splits["gain"][trees.splits_of(k)])
+            if (
+                0 < len(gains) < MOST_LEAVES
+                and gains[0] * curvature >= room * self._min_gain
+                and trees.covers[trees.leaves_of(k)].min() >= room * self._min_cover * curvature
+            ):
+                medians[k] = gains[len(gains) // 2] * curvature / self._gain_unit
+        return medians
+
+
+def _share_that_pays(n_features: int, n_leaves: int) -> float:
+    """The largest share of the rows that still saves time. Costs are in updates of a cell.
+
+    It must not depend on the layout, which differs between teams and between shards.
+    """
+    search = (min(n_features, 24) + 4) * (1 + 0.4 * n_leaves.bit_length())
+    drawing_and_labelling = 8 + n_leaves / 10
+    return (1 - drawing_and_labelling / search) / 1.5  # since scattered rows are slower to read

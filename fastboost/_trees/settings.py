@@ -10,6 +10,7 @@ from .._data.targets import Targets
 
 LEVEL_ROWS = 3  # that are enough for a level to be ordered by itself, whatever a leaf needs
 MAX_LEVEL_LEAVES = 256  # beyond which a whole level's histograms are too many to hold
+SEARCH_LESS_ROWS = 50_000  # a smaller table has too little time to save
 NARROW_ROWS = 50_000  # from which rounding errors average out, and an outlier stands out
 NARROW_SPREAD = 16  # so that the lightest rows lose at most 4 of their 10 bits
 
@@ -37,6 +38,7 @@ class TreeSettings:
     random_thresholds: bool = False
     ccp_alpha: float = 0.0
     gradient_share: float = 1.0  # of the rows, sampled by their gradients, that shape a tree
+    searches_less: bool = False  # whether trees may skip rows and columns where that is harmless
     node_column_share: float = 1.0
     level_column_share: float = 1.0
     tree_column_share: float = 1.0
@@ -50,12 +52,21 @@ class TreeSettings:
     vector_leaves: bool = False  # whether all outputs share one tree in each stage
     split_without_gain: bool = True
     narrowing: kernels.Narrowing = kernels.Narrowing.NEVER  # as the loss allows on a large table
+    curvature: float = 1.0  # as in the plan
     unused_column: int | None = None  # which holds the offsets
     monotone: np.ndarray | None = None
     interactions: list[set[int]] | None = None
 
     def leaf_width(self, n_outputs: int) -> int:
         return n_outputs if self.vector_leaves else 1
+
+    def screens_columns(self, targets: Targets) -> bool:
+        return self.searches_less and targets.total_rows >= SEARCH_LESS_ROWS
+
+    def sizes_samples(self, targets: Targets) -> bool:
+        """Whether the fit samples rows by itself. Smoothing needs each node's true count."""
+        ruled_out = self.gradient_share < 1 or self.vector_leaves or self.path_smoothing
+        return self.screens_columns(targets) and not ruled_out
 
     def limits(self, targets: Targets, gradient_unit: float) -> dict[str, float]:
         """For the grower, in the units of the statistics."""
@@ -71,11 +82,11 @@ class TreeSettings:
             order = "LEVEL_BY_LEVEL" if self.level_by_level else "BEST_FIRST"
         else:  # every order gives the same tree
             order = "LEVEL_BY_LEVEL" if most <= MAX_LEVEL_LEAVES else "DEPTH_FIRST"
-        weight_unit = targets.weight_unit
+        weight_unit, is_large = targets.weight_unit, targets.total_rows >= NARROW_ROWS
         return {
             "first_row": targets.first_row,
             "total_rows": targets.total_rows,
-            "samples": self.gradient_share < 1,
+            "samples": self.gradient_share < 1 or self.sizes_samples(targets),
             "max_leaves": leaves,
             "order": kernels.Order[order],
             "max_depth": depth,
@@ -98,15 +109,14 @@ class TreeSettings:
             "column_share": self.node_column_share,
             "split_without_gain": self.split_without_gain,
             "narrowing": self._narrowing(targets),
+            # A sample's statistics are of similar sizes, and far noisier than any rounding.
+            "sample_narrowing": kernels.Narrowing["ALWAYS" if is_large else "NEVER"],
             "criterion": kernels.Criterion[self.criterion.upper()],
         }
 
     def _narrowing(self, targets: Targets) -> kernels.Narrowing:
         if targets.total_rows < NARROW_ROWS:
             return kernels.Narrowing.NEVER
-        if self.gradient_share < 1:
-            # A sample's statistics are of similar sizes, and far noisier than any rounding.
-            return kernels.Narrowing.ALWAYS
         return self.narrowing if targets.weights_within(NARROW_SPREAD) else kernels.Narrowing.NEVER
 
     def impurity(self, value: float, gradient_unit: float) -> float:

@@ -130,6 +130,13 @@ def map_threads(function, list items, int n_threads):
     return results
 
 
+cdef inline void prefetch_bytes(const void* start, int64_t size) noexcept nogil:
+    """For a stream that is read in bursts, which the CPU does not follow. It may run past its array."""
+    cdef int64_t i
+    for i in range(0, size, 64):
+        prefetch(<const char*> start + i)
+
+
 cdef inline int team_for(int64_t work, int n_threads) noexcept nogil:
     # It takes all threads or just one, because libgomp restarts threads when a team's size changes.
     return n_threads if work >= REGION_COST + THREAD_COST * n_threads else 1

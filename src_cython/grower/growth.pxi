@@ -46,7 +46,8 @@ cdef struct Limits:
     double column_share  # each node samples this share of its depth's columns
     bint split_without_gain  # as CART does, to get past symmetric targets such as XOR
     int narrowing
-    bint samples  # whether each tree is grown on rows that are sampled by their gradients
+    int sample_narrowing  # for a tree that is grown on a sample by gradients
+    bint samples  # whether a tree may be grown on rows that are sampled by their gradients
     int criterion
     int order
 
@@ -174,6 +175,7 @@ cdef struct Worker:
     void* prefix
     double* scratch
     int64_t* leaf_sums
+    Pair* leaf_cells
     char[CACHE_LINE] gap
 
 cdef struct Team:

@@ -2,12 +2,13 @@
 # sample by gradients, it also sums all rows by leaf.
 #
 # Uses base/common, base/maths, binning/bins, forest/predict, grower/layout, grower/quantiser,
-# grower/histogram, grower/partition, grower/growth, grower/shards.
+# grower/histogram, grower/split, grower/partition, grower/growth, grower/shards.
 
 cdef enum:
     # Each leaf is summed in several copies, so that neighbouring rows do not wait for each other.
     LEAF_COPIES = 4
-    LEAF_WORDS = 4  # the gradient, the Hessian, the count, and one that keeps them aligned
+    LEAF_WORDS = 3  # as the channels of a histogram
+    SPAN_COUNT_BITS = 12
 
 
 cdef inline bint labels_by_replay(const GrowingTree* tree) noexcept nogil:
@@ -15,24 +16,46 @@ cdef inline bint labels_by_replay(const GrowingTree* tree) noexcept nogil:
     return not takes_all_rows(tree) or tree.fit.limits.max_leaves <= 64
 
 
-cdef void sum_leaves(const GrowingTree* tree, int64_t start, int64_t stop, int64_t* sums) noexcept nogil:
+cdef inline void add_pair(Pair* cell, Pair value) noexcept nogil:
+    cell[0] = pair_add(cell[0], value)
+
+
+cdef void sum_leaves(const GrowingTree* tree, const Worker* me, int64_t start, int64_t stop) noexcept nogil:
+    """Add up to SPAN rows to the worker's sums. Their counts pass through the Hessians' low bits."""
     cdef Pair[BLOCK] values
     cdef int64_t* words = <int64_t*> values
-    cdef int64_t* cell
+    cdef Pair* cells = me.leaf_cells
     cdef const float* stats
     cdef const int32_t* leaves
+    cdef const uint8_t* mask
     cdef double gradient_scale = wide_scale(tree.bounds[0]), hessian_scale = wide_scale(tree.bounds[1])
-    cdef int64_t i, n
+    cdef int64_t i, copy, n
     while start < stop:
         stats, leaves, n = tree.stats + 2 * start, tree.row_leaves + start, min(BLOCK, stop - start)
         for i in range(n):
             words[2 * i] = to_integer(stats[2 * i] * gradient_scale)
-            words[2 * i + 1] = quantise_weight(stats[2 * i + 1], hessian_scale)
-        for i in range(n):
-            cell = sums + (leaves[i] * <int64_t> LEAF_COPIES + (i & (LEAF_COPIES - 1))) * LEAF_WORDS
-            (<Pair*> cell)[0] = pair_add((<Pair*> cell)[0], values[i])
-            cell[2] += 1
+            words[2 * i + 1] = <int64_t> (
+                <uint64_t> quantise_weight(stats[2 * i + 1], hessian_scale) << SPAN_COUNT_BITS) + 1
+        if tree.row_mask != NULL:
+            mask = tree.row_mask + start
+            for i in range(n):
+                words[2 * i] &= -<int64_t> (mask[i] != 0)
+                words[2 * i + 1] &= -<int64_t> (mask[i] != 0)
+        for i in range(0, n - 3, 4):
+            prefetch(stats + 2 * (i + 2 * BLOCK))
+            for copy in range(4):
+                add_pair(cells + leaves[i + copy] * <int64_t> LEAF_COPIES + copy, values[i + copy])
+        for i in range(n - n % 4, n):
+            add_pair(cells + leaves[i] * <int64_t> LEAF_COPIES, values[i])
         start += n
+    for i in range(tree.n_splits + 1):
+        values[0] = cells[i * LEAF_COPIES]
+        for copy in range(1, LEAF_COPIES):
+            add_pair(values, cells[i * LEAF_COPIES + copy])
+        me.leaf_sums[i * LEAF_WORDS + GRADIENT] += words[0]
+        me.leaf_sums[i * LEAF_WORDS + HESSIAN] += <uint64_t> words[1] >> SPAN_COUNT_BITS
+        me.leaf_sums[i * LEAF_WORDS + COUNT] += words[1] & ((1 << SPAN_COUNT_BITS) - 1)
+    memset(cells, 0, sizeof(Pair) * LEAF_COPIES * (tree.n_splits + 1))
 
 
 cdef int64_t label_span(const GrowingTree* tree, int64_t start, int64_t stop) noexcept nogil:
@@ -76,43 +99,74 @@ cdef void label_segments(const GrowingTree* tree, int worker, int64_t start, int
 cdef void label_task(const GrowingTree* tree, const void* _, int worker) noexcept nogil:
     cdef int64_t end, start = share(tree.fit.n_rows, worker, tree.team.size)
     cdef int64_t stop = share(tree.fit.n_rows, worker + 1, tree.team.size)
-    cdef int64_t* sums = tree.team.workers[worker].leaf_sums
-    if sums != NULL:
-        memset(sums, 0, 8 * LEAF_COPIES * LEAF_WORDS * (tree.n_splits + 1))
+    cdef const Worker* me = tree.team.workers + worker
+    cdef bint sampled = tree.quantiser.sampler.odds != NULL
+    if sampled:
+        memset(me.leaf_sums, 0, 8 * LEAF_WORDS * (tree.n_splits + 1))
     if not labels_by_replay(tree):
         label_segments(tree, worker, start, stop)
         return
     while start < stop:
         end = label_span(tree, start, stop)
-        if sums != NULL:
-            sum_leaves(tree, start, end, sums)
+        if sampled:
+            sum_leaves(tree, me, start, end)
         start = end
 
 
+cdef inline double plain_score(const int64_t* sums, const Quantiser* q, const Limits* limits) noexcept nogil:
+    cdef double gradient = shrink(sums[GRADIENT] / q.gradient_scale, limits.l1)
+    return gradient * gradient / (sums[HESSIAN] / q.hessian_scale + limits.l2)
+
+
+cdef void scale_gains(GrowingTree* tree, int64_t* sums, bint dividing) noexcept nogil:
+    """Multiply or divide each split's gain by the plain gain that follows from the leaves' totals.
+
+    Dividing by the sample's and multiplying by that of all rows keeps any discount. `sums` is scratch.
+    """
+    cdef int64_t s, channel
+    cdef int64_t* left
+    cdef const int64_t* right
+    cdef const Quantiser* q = &tree.quantiser
+    cdef double gain
+    for s in range(tree.n_splits + 1):
+        for channel in range(LEAF_WORDS):
+            sums[s * LEAF_WORDS + channel] = <int64_t> tree.memory.leaves[s].totals[channel]
+    for s in range(tree.n_splits - 1, -1, -1):
+        left, right = sums + tree.splits[s].leaf * LEAF_WORDS, sums + (s + 1) * LEAF_WORDS
+        gain = plain_score(left, q, &tree.fit.limits) + plain_score(right, q, &tree.fit.limits)
+        for channel in range(LEAF_WORDS):
+            left[channel] += right[channel]
+        gain -= plain_score(left, q, &tree.fit.limits)
+        if not gain > 0:
+            tree.splits[s].gain = 0
+        elif dividing:
+            tree.splits[s].gain = min(tree.splits[s].gain / gain, 1.)
+        else:
+            tree.splits[s].gain *= gain
+
+
 cdef int total_all_rows(GrowingTree* tree) noexcept nogil:
-    """Replace the leaves' totals, which come from a sample, by the sums over all rows."""
+    """Replace the leaves' totals and the splits' gains, which come from a sample, by those of all rows."""
     cdef const Worker* workers = tree.team.workers
     cdef int64_t* totals = workers.leaf_sums
-    cdef int64_t leaf, worker, i, n_leaves = tree.n_splits + 1
-    cdef int64_t[LEAF_WORDS] total
-    for leaf in range(n_leaves):
-        memset(total, 0, sizeof(total))
-        for worker in range(tree.team.size):
-            for i in range(LEAF_COPIES * LEAF_WORDS):
-                total[i % LEAF_WORDS] += workers[worker].leaf_sums[leaf * LEAF_COPIES * LEAF_WORDS + i]
-        memcpy(totals + leaf * LEAF_WORDS, total, sizeof(total))
-    if sum_words(tree, totals, n_leaves * LEAF_WORDS) != GROWN:
+    cdef int64_t worker, i, n_words = (tree.n_splits + 1) * LEAF_WORDS
+    for worker in range(1, tree.team.size):
+        for i in range(n_words):
+            totals[i] += workers[worker].leaf_sums[i]
+    if sum_words(tree, totals, n_words) != GROWN:
         return SHARDS_FAILED
-    for leaf in range(n_leaves):
-        tree.memory.leaves[leaf].totals[GRADIENT] = totals[leaf * LEAF_WORDS]
-        tree.memory.leaves[leaf].totals[HESSIAN] = totals[leaf * LEAF_WORDS + 1]
-        tree.memory.leaves[leaf].totals[COUNT] = totals[leaf * LEAF_WORDS + 2]
+    cdef int64_t* scratch = <int64_t*> workers.leaf_cells
+    scale_gains(tree, scratch, True)
+    for i in range(n_words):
+        tree.memory.leaves[i // LEAF_WORDS].totals[i % LEAF_WORDS] = totals[i]
     tree.quantiser.gradient_scale = wide_scale(tree.bounds[0])
     tree.quantiser.hessian_scale = wide_scale(tree.bounds[1])
+    scale_gains(tree, scratch, False)
+    memset(scratch, 0, 8 * n_words)
     return GROWN
 
 
 cdef int label_rows(GrowingTree* tree) noexcept nogil:
     """Returns an Outcome."""
     run_task(tree, label_task, NULL, tree.fit.n_rows)
-    return total_all_rows(tree) if tree.fit.limits.samples else <int> GROWN
+    return total_all_rows(tree) if tree.quantiser.sampler.odds != NULL else <int> GROWN

@@ -5,6 +5,12 @@
 # grower/partition, grower/growth, grower/shards.
 
 
+cdef inline void flags_and(uint8_t* flags, const uint8_t* mask, int64_t n) noexcept nogil:
+    cdef int64_t i
+    for i in range(n):
+        flags[i] &= mask[i] != 0
+
+
 cdef uint32_t* list_rows(const GrowingTree* tree, int64_t start, int64_t n, uint32_t* listed) noexcept nogil:
     """Of up to BLOCK rows, append those that the tree is grown on. Returns the list's new end."""
     cdef uint32_t[BLOCK] block
@@ -16,10 +22,13 @@ cdef uint32_t* list_rows(const GrowingTree* tree, int64_t start, int64_t n, uint
         rows[i] = <uint32_t> start + <uint32_t> i
     if takes_all_rows(tree):
         return listed + n
-    if tree.row_mask == NULL:
-        draw_rows(&tree.quantiser.sampler, tree.stats, start, n, drawn)
-    else:
+    if tree.quantiser.sampler.odds == NULL:
         flags = tree.row_mask + start
+    else:
+        prefetch_bytes(tree.stats + 2 * (start + 2 * BLOCK), 8 * BLOCK)
+        draw_rows(&tree.quantiser.sampler, tree.stats, start, n, drawn)
+        if tree.row_mask != NULL:
+            flags_and(drawn, tree.row_mask + start, n)
     append_by_flag(block, flags, n, &rows, &listed)
     return listed
 
@@ -132,6 +141,11 @@ cdef int64_t count_lost_gradients(const GrowingTree* tree) noexcept nogil:
     return lost
 
 
+cdef inline int narrowing_of(const GrowingTree* tree) noexcept nogil:
+    cdef const Limits* limits = &tree.fit.limits
+    return limits.narrowing if tree.quantiser.sampler.odds == NULL else limits.sample_narrowing
+
+
 cdef int try_narrow_scales(GrowingTree* tree, const Sizes* sizes) noexcept nogil:
     """Use narrow cells if they suit the rows. They change the rounding, so all shards must agree."""
     cdef Quantiser* q = &tree.quantiser
@@ -144,7 +158,7 @@ cdef int try_narrow_scales(GrowingTree* tree, const Sizes* sizes) noexcept nogil
     cdef double largest = max(sizes.largest[0] * q.gradient_scale, sizes.largest[1] * q.hessian_scale)
     misfits[0] = largest > 2.0 ** (NARROW_SUM_BITS - 3) or max(q.gradient_scale, q.hessian_scale) > 1e38
     misfits[1] = 0
-    if tree.fit.limits.narrowing == IF_ALIKE:
+    if narrowing_of(tree) == IF_ALIKE:
         misfits[0] |= sizes.least_hessian * q.hessian_scale < NARROW_LEAST_HESSIAN
         misfits[1] = count_lost_gradients(tree)
     if sum_words(tree, misfits, 2) != GROWN:
@@ -170,9 +184,9 @@ cdef int choose_scales(GrowingTree* tree) noexcept nogil:
     tree.noise = value_of(sizes.sums + 2) / tree.bounds[1]
     if q.sampler.odds != NULL:
         # A row above 1 / odds is always drawn, so each row that was not measured is below that.
-        for i in range(2):
-            tree.bounds[i] += <double> tree.fit.limits.total_rows / q.sampler.odds[i]
-    if tree.fit.limits.narrowing != NEVER and try_narrow_scales(tree, sizes) != GROWN:
+        tree.bounds[0] += <double> tree.fit.limits.total_rows / q.sampler.odds.gradient
+        tree.bounds[1] += <double> tree.fit.limits.total_rows / q.sampler.odds.hessian
+    if narrowing_of(tree) != NEVER and try_narrow_scales(tree, sizes) != GROWN:
         return SHARDS_FAILED
     if q.narrow:
         q.count_bits, q.mass_bits = NARROW_COUNT_BITS, NARROW_SUM_BITS - 1

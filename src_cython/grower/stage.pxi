@@ -11,7 +11,7 @@ cdef enum:
 # What a stage's trees are grown from, and where they go. Each tree has room for `capacity` leaves.
 cdef struct StageData:
     const float* stats
-    const float* odds
+    const Odds* odds
     const uint8_t* row_masks
     int64_t mask_stride  # between two trees' masks of rows, or 0 if they share one
     const uint8_t* column_masks
@@ -36,8 +36,8 @@ cdef int64_t grow_output(
     if stage.column_masks != NULL:
         tree.column_mask = stage.column_masks + output * fit.n_columns
     tree.stats = tree.quantiser.stats = stage.stats + 2 * output * fit.n_rows
-    if stage.odds != NULL:
-        tree.quantiser.sampler = Sampler(stage.odds + 2 * output, tree.seed, fit.limits.first_row)
+    if stage.odds != NULL and stage.odds[output].gradient > 0:
+        tree.quantiser.sampler = Sampler(stage.odds + output, tree.seed, fit.limits.first_row)
     tree.splits = stage.splits + output * stage.capacity
     tree.sets = stage.sets + output * stage.capacity * fit.set_bytes
     tree.row_leaves = stage.row_leaves + output * fit.n_rows
@@ -227,7 +227,8 @@ cdef class Grower:
                 workers[i].level_scratch[scan] = <double*> self.reserve(
                     level_scratch_size(layout.run_cells, layout.n_channels), 8)
             if self.fit.limits.samples:
-                workers[i].leaf_sums = <int64_t*> self.reserve(capacity * LEAF_COPIES * LEAF_WORDS, 8)
+                workers[i].leaf_sums = <int64_t*> self.reserve(capacity * LEAF_WORDS, 8)
+                workers[i].leaf_cells = <Pair*> self.reserve(capacity * LEAF_COPIES, sizeof(Pair))
         return workers
 
     cdef void grow_outputs(self, const StageData* stage, int n_threads, int64_t* results) noexcept nogil:
@@ -248,20 +249,19 @@ cdef class Grower:
     def grow(self, stats, row_mask, odds, column_mask, uint64_t seed, int n_threads):
         """Grow a tree for each row of `stats`, on the rows and columns in the optional masks.
 
-        `column_mask` has a row for each tree, and `row_mask` may. So has `odds`, which a grower that
-        samples by gradient takes instead of a mask of rows. Its totals are still those of all rows.
+        `column_mask` has a row for each tree, and `row_mask` may. So has `odds`, with which a tree is
+        grown on a sample by gradients. Its totals and gains are still those of all rows in the mask.
 
         Returns the splits, their sets, where each tree's splits start, and the totals of each
         leaf. `row_leaves` then holds every row's leaf in each tree.
         """
         cdef const Fit* fit = &self.fit
         cdef int64_t tree, n = fit.n_rows, n_trees = self.n_trees, capacity = self.workspaces.capacity
-        if (odds is not None) != fit.limits.samples or (
-                odds is not None and (row_mask is not None or fit.layout.n_classes)):
-            raise ValueError("Odds are for a grower that samples gradients, and replace a mask.")
+        if odds is not None and (fit.layout.n_classes or not fit.limits.samples):
+            raise ValueError("Odds are for a grower that samples gradients.")
         cdef int64_t mask_stride = n if row_mask is not None and row_mask.ndim == 2 else 0
         cdef StageData stage = StageData(
-            floats(stats, 2 * n * n_trees * fit.layout.leaf_width), floats(odds, 2 * n_trees),
+            floats(stats, 2 * n * n_trees * fit.layout.leaf_width), <Odds*> floats(odds, 3 * n_trees),
             bytes_of(row_mask, n + mask_stride * (n_trees - 1)), mask_stride,
             bytes_of(column_mask, n_trees * fit.n_columns), seed, capacity,
             <Split*> data_of(self.splits, sizeof(Split), n_trees * capacity),

@@ -361,12 +361,14 @@ cdef void pass_block(const RowPass* job, int64_t start, double* powers, ExactSum
     cdef int64_t i, k, n = min(BLOCK, job.n_rows - start)
     cdef int kind = BINOMIAL if job.kind == ONE_AGAINST_ALL else job.kind
     for k in range(job.trees.count):
+        prefetch_bytes(job.leaves + k * job.n_rows + start + BLOCK, 4 * BLOCK)
         add_leaves(&job.trees, k, job.leaves + k * job.n_rows + start, n, job.raw + start, job.n_rows)
     if not job.with_loss and job.stats == NULL and job.details == NULL:
         return
     if job.labels != NULL:
         for i in range(n):
             labels[i] = job.labels[start + i]
+        prefetch_bytes(job.labels + start + BLOCK, 4 * BLOCK)
     if job.kind == MULTINOMIAL:
         multinomial(job, y, start, n, powers, loss)
     elif job.kind == ERROR_RATE and job.n_outputs > 1 and job.labels != NULL:
@@ -381,6 +383,7 @@ cdef void pass_block(const RowPass* job, int64_t start, double* powers, ExactSum
             pointwise(kind, job.parameters[k], job.corners[k] if job.corners != NULL else 0, y,
                       offset_or_null(job.extras, start), job.raw + k * job.n_rows + start, n,
                       job.with_loss, &d)
+            prefetch_bytes(job.raw + k * job.n_rows + start + BLOCK, 8 * BLOCK)
             write_stats(job, &d, k, start, n)
             if job.has_gaps:
                 skip_gaps(job, y, k, start, n, d.loss)

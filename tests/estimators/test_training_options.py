@@ -154,7 +154,8 @@ def test_narrow_cells_cost_no_accuracy(positives, monkeypatch):
     labels = score > np.quantile(score, 1 - positives)
 
     def raw(stages):
-        return Classifier(max_iter=stages, early_stopping=False).fit(Z, labels).decision_function(Z)
+        model = Classifier(max_iter=stages, early_stopping=False, split_search="exact")
+        return model.fit(Z, labels).decision_function(Z)
 
     first, last = raw(1), raw(40)
     monkeypatch.setattr(trees, "NARROW_ROWS", 10**9)

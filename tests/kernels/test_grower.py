@@ -340,18 +340,27 @@ def chances_and_draws(stats, odds, seed):
 @settings(quick, max_examples=40)
 @given(rngs, st.sampled_from([5, 700, 12_000]), st.sampled_from([0.05, 0.4]), st.integers(1, 3))
 def test_sampling_by_gradient(rng, n, share, n_threads):
-    """The splits are those of the reweighted sample, and the totals are those of all rows."""
+    """The splits are those of the reweighted sample, and the totals and gains those of all rows."""
     X = make_table(rng, n, [3, 60, 255], 0.05)
     stats, limits = make_stats(rng, X), {"max_leaf_nodes": rng.choice([6, 90])}
     case = Case(X, stats, limited(gradient_share=share, **limits), n_threads=n_threads).grow()
     odds = sampling_odds(stats[None], Targets(np.zeros(n), 0, None, 1.0, Team(1)), share, 0)
-    chances, drawn = chances_and_draws(stats, odds[0], 0)
+    chances, drawn = chances_and_draws(stats, odds[0, :2], 0)
     assert chances.mean() == pytest.approx(share, rel=0.03)
     assert abs(drawn.sum() - chances.sum()) < 4 * np.sqrt(n * share)
     by_hand = Case(X, stats * (1 / chances[:, None]), limited(**limits), mask=drawn).grow()
-    assert_array_equal(case.model.forest.splits, by_hand.model.forest.splits)
+    splits, shape = (
+        case.model.forest.splits,
+        [name for name in kernels.SPLIT.names if name != "gain"],
+    )
+    assert_array_equal(splits[shape], by_hand.model.forest.splits[shape])
     totals = np.array([np.bincount(case.leaves(X), channel) for channel in case.channels.T]).T
     assert_allclose(case.stage.totals, totals, 0, 1e-8)
+    for number, split in reversed(list(enumerate(splits))):
+        sides = totals[[split["leaf"], number + 1]]
+        whole = totals[split["leaf"]] = sides.sum(axis=0)
+        gain = (sides[:, 2] ** 2 / sides[:, 1]).sum() - whole[2] ** 2 / whole[1]
+        assert split["gain"] == pytest.approx(gain, rel=1e-6, abs=1e-6)
 
 
 @pytest.mark.parametrize("n_threads", [1, 2])

@@ -116,7 +116,8 @@ class NewtonRule(LossRule):
         default = DEFAULT_MIN_HESSIAN * (targets.lightest * targets.weight_unit)
         default *= self.loss.hessian_unit(targets)
         min_hessian = default if settings.min_hessian is None else settings.min_hessian
-        return replace(settings, min_hessian=min_hessian, narrowing=self.loss.narrowing(targets))
+        narrowing, curvature = self.loss.narrowing(targets), self.plan.curvature
+        return replace(settings, min_hessian=min_hessian, narrowing=narrowing, curvature=curvature)
 
     def choose_rows(self, seed: int) -> np.ndarray | None:
         mask = super().choose_rows(seed)

@@ -1,0 +1,99 @@
+# How small a tree's sample may be, judged on a probe of the rows.
+#
+# A row's chance is its size over a bar. Below the bar, it adds g^2 (bar / size - 1) to the variance
+# of a sum of gradients. The sum of that over the sum of the Hessians is the sample's noise: what a
+# split of no worth gains from the draw alone.
+#
+# Uses base/common, grower/sampling.
+
+HESSIAN_WEIGHT = 0.1  # of its square in that of a row's size, once it is balanced with the gradient
+cdef double OUTLIER = 3  # times the root mean square of the gradients
+cdef double CERTAIN = 1e300  # the size of an outlier
+
+# A typical split must gain so many times the noise, if the tree explains all that is left of the
+# loss. A tree that explains a share r has less to lose, and needs only sqrt(r) times as much.
+cdef double FULL_MARGIN = 2800
+cdef double LEAST_MARGIN = 50  # so that noise, whose best split gains about 15 times it, never wins
+
+cdef struct Probe:
+    const float* stats
+    int64_t n
+    double gradients  # the sum of their sizes
+    double hessians
+    double balance  # by which a Hessian is multiplied in a row's size
+    double outlier
+    double* sizes
+    double* slopes  # g^2 / size
+
+
+cdef bint measure_probe(Probe* probe, double hessian_weight) noexcept nogil:
+    """Set all that follows from the statistics. False if they are all zero, or not finite."""
+    cdef const float* stats = probe.stats
+    cdef double* sizes = probe.sizes
+    cdef double* slopes = probe.slopes
+    cdef double g, h, gradients = 0, squares = 0, hessians = 0, certain = CERTAIN
+    cdef int64_t i, n = probe.n
+    for i in range(n):
+        g = stats[2 * i]
+        gradients, squares, hessians = gradients + fabs(g), squares + g * g, hessians + stats[2 * i + 1]
+    if not (0 < gradients < INFINITY and 0 < hessians < INFINITY):
+        return False
+    cdef double balance = sqrt(hessian_weight) * gradients / (2 * hessians)  # as in `sampling_odds`
+    cdef double outlier = OUTLIER * sqrt(squares / n)
+    for i in range(n):
+        g, h = stats[2 * i], balance * stats[2 * i + 1]
+        sizes[i] = certain if fabs(g) > outlier else sqrt(g * g + h * h) + 1e-300
+        slopes[i] = g * g / sizes[i]
+    probe.gradients, probe.hessians, probe.balance, probe.outlier = gradients, hessians, balance, outlier
+    return True
+
+
+cdef double highest_bar(const Probe* probe, double noise, double least_share) noexcept nogil:
+    """The bar that adds about so much noise, or else that draws about least_share of the rows."""
+    cdef double slope, squares, x, bar = 0
+    cdef int64_t i, _
+    for i in range(probe.n):
+        bar += probe.sizes[i] * (probe.sizes[i] < CERTAIN)
+    bar /= probe.n * least_share
+    for _ in range(4):  # Newton's method, from above a convex function's root
+        slope = squares = 0
+        for i in range(probe.n):
+            x = probe.slopes[i] * (probe.sizes[i] < bar)
+            slope, squares = slope + x, squares + x * probe.sizes[i]
+        if bar * slope - squares <= 1.02 * noise * probe.hessians:
+            break
+        bar = (noise * probe.hessians + squares) / slope
+    return bar
+
+
+def harmless_odds(
+    stats, int64_t n_rows, gains, n_splits, int64_t n_levels, double least_share, double most_share
+):
+    """Each tree's odds, from the statistics of some of the n_rows rows.
+
+    The tree is expected to have n_splits splits, of a typical gain. Sorting a column's n_levels
+    levels finds about as many times the noise. A tree that needs over most_share takes all rows.
+    """
+    cdef int64_t i, tree, n_trees = len(gains), n = stats.shape[1]
+    cdef const float* pairs = floats(stats, 2 * n * n_trees)
+    cdef const double* gain = doubles(gains, n_trees)
+    cdef const int64_t* splits = int64s(n_splits, n_trees)
+    cdef double loss, margin, bar, drawn
+    result, scratch = np.zeros((n_trees, 3), np.float32), empty(2 * n)
+    cdef Odds* odds = <Odds*> floats(result, 3 * n_trees)
+    cdef Probe probe
+    probe.n, probe.sizes = n, doubles(scratch, 2 * n)
+    probe.slopes = probe.sizes + n
+    for tree in range(n_trees):
+        probe.stats = pairs + 2 * n * tree
+        if not (gain[tree] > 0 and measure_probe(&probe, HESSIAN_WEIGHT)):
+            continue
+        # (sum |g|)^2 / sum h stands for the loss, which a probe could not estimate under heavy tails.
+        loss = probe.gradients * probe.gradients / probe.hessians * n_rows / n
+        margin = max(FULL_MARGIN * sqrt(gain[tree] * splits[tree] / loss), LEAST_MARGIN) + n_levels
+        bar, drawn = highest_bar(&probe, gain[tree] / margin, least_share), 0
+        for i in range(n):
+            drawn += min(probe.sizes[i], bar)
+        if drawn <= most_share * n * bar and 1e-37 < bar < 1e37 and 1e-37 < bar / probe.balance < 1e37:
+            odds[tree] = Odds(1 / bar, probe.balance / bar, min(probe.outlier, 1e38))
+    return result
