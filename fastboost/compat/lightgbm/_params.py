@@ -114,6 +114,7 @@ def make_recipe(options: Options, objective: Goal, reader: Reader, categorical: 
         "path_smoothing": options.number("path_smooth", 0),
         "random_thresholds": random_thresholds,
         "min_samples_bin": options.integer("min_data_in_bin", 3, 1),
+        "split_search": options.choice("split_search", "auto", "exact"),
         "max_features_per_tree": per_tree / n_columns,
         "max_features": per_node / per_tree,
         "max_bins": options.integer("max_bin", 255, 2, 65535),

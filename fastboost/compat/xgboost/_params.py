@@ -60,7 +60,7 @@ def finish_reading(options: Options) -> None:
             warnings.warn(message, stacklevel=2)
 
 
-def _max_bin(options: Options, matrix: DMatrix) -> int:
+def _tree_method(options: Options) -> str:
     method = options.choice("tree_method", *BINS)
     if options.get("updater") is not None and not refreshes(options):
         # A new tree's gains are all above gamma, and its statistics are fresh.
@@ -68,6 +68,10 @@ def _max_bin(options: Options, matrix: DMatrix) -> int:
         if grower not in GROWERS or not set(others) <= {"prune", "refresh"}:
             raise options.error("updater", "is not supported by fastboost.")
         method = GROWERS[grower]
+    return method
+
+
+def _max_bin(options: Options, method: str, matrix: DMatrix) -> int:
     given = options.integer("max_bin", matrix.max_bin or BINS[method], 2, 65535)
     return BINS[method] if method == "exact" else given
 
@@ -81,7 +85,9 @@ def make_recipe(
     for name in ("colsample_bytree", "colsample_bylevel", "colsample_bynode"):
         counts.append(max(1, int(options.number(name, 1, 0, 1) * counts[-1] + 1e-6)))
     depthwise = options.choice("grow_policy", "depthwise", "lossguide") == "depthwise"
-    max_bin = _max_bin(options, matrix)
+    method = _tree_method(options)
+    max_bin = _max_bin(options, method, matrix)
+    searches = ("exact",) if method == "exact" else ("auto", "exact")
     step = 0.7 if objective.params.get("loss") == "poisson" else 0
     uniform = options.choice("sampling_method", "uniform", "gradient_based") == "uniform"
     max_leaves, types = options.integer("max_leaves", 0), matrix._types
@@ -97,6 +103,7 @@ def make_recipe(
         "max_leaf_value": options.number("max_delta_step", step) or None,
         "subsample": options.positive("subsample", 1, 1),
         "sampling": "uniform" if uniform else "gradient",
+        "split_search": options.choice("split_search", *searches),
         "parallel_trees": options.integer("num_parallel_tree", 1, 1),
         "max_features_per_tree": counts[1] / counts[0],
         "max_features": counts[3] / counts[2],
