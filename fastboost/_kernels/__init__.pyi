@@ -313,6 +313,7 @@ def rank_pass(
     seed: int = 0,
     cutoff: int = 0,
     precision: bool = False,
+    normalises: bool = True,
 ) -> ndarray: ...
 def cox_pass(
     periods: ndarray,

@@ -144,6 +144,7 @@ class RankingLoss(Objective):
     task = "ranking"
     kind = kernels.LossKind.SQUARED  # only to add each stage to the raw scores
     max_step = SAFE_STEP
+    normalises = True  # as in `kernels.rank_pass`
 
     def _settings(self, queries: Queries) -> dict[str, Any]:
         """What `Queries.rank` needs to write the derivatives."""
@@ -153,7 +154,8 @@ class RankingLoss(Objective):
         self, queries: Queries, loss: kernels.RankLoss, best: np.ndarray
     ) -> dict[str, Any]:
         scales = np.divide(1, best, out=np.zeros(len(best)), where=best > 1e-300)
-        return {"loss": loss, "scales": scales, "truncation": queries.limit(self.truncation_level)}
+        limits = {"truncation": queries.limit(self.truncation_level), "normalises": self.normalises}
+        return {"loss": loss, "scales": scales, **limits}
 
     def bind(self, targets: Targets) -> Self:
         Queries.of(targets, self.label_gain)  # which checks the grades

@@ -140,6 +140,8 @@ class Trainer:
         rule, seed = self.rule, self.history.seed
         mask = rule.choose_rows(kernels.derive_seed(seed, 2 * number))
         stage = self._learner.fit(rule, number, mask, learner_seed(seed, number))
+        if self.plan.needs_splits and not len(stage.forest.splits):
+            return None if number else stage
         accepted = rule.set_leaves(stage)
         if not accepted and rule.fall_back(stage):
             stage = self._learner.fit(rule, number, stage.mask, learner_seed(seed, number))

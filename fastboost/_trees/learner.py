@@ -180,15 +180,14 @@ class TreeLearner:
 
     def _choose_columns(self, seed: int) -> np.ndarray | None:
         share, n = self.settings.tree_column_share, self.schema.n_columns
-        unused = self.settings.unused_column
-        if share == 1 and unused is None:
+        unused = list({*self.settings.barred_columns, self.settings.unused_column} - {None})
+        if share == 1 and not unused:
             return None
         # The first to arrive in an exponential race are a weighted sample without replacement.
         times = np.random.default_rng(seed).standard_exponential((self.n_trees, n))
         if self.settings.column_weights is not None:
             times /= self.settings.column_weights
-        if unused is not None:
-            times[:, unused], n = np.nan, n - 1  # which sorts last, and is never chosen
+        times[:, unused], n = np.nan, n - len(unused)  # which sort last, and are never chosen
         last = max(1, round(share * n)) - 1
         return times <= np.partition(times, last)[:, last, None]
 

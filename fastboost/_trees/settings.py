@@ -54,6 +54,7 @@ class TreeSettings:
     narrowing: kernels.Narrowing = kernels.Narrowing.NEVER  # as the loss allows on a large table
     curvature: float = 1.0  # as in the plan
     unused_column: int | None = None  # which holds the offsets
+    barred_columns: tuple[int, ...] = ()  # others that no tree may split
     monotone: np.ndarray | None = None
     interactions: list[set[int]] | None = None
 

@@ -16,31 +16,12 @@ class StandIn:
         )
 
 
-class LightGBMBooster(StandIn):
-    def __init__(self, model: Any) -> None:
-        self._model, self.best_iteration = copy(model), model.best_iteration_
+class LightGBMBooster:
+    """In the first release's pickles. It held an estimator, whose Booster it turns into."""
 
-    def predict(
-        self, data: Any, start_iteration: int = 0, num_iteration: int | None = None, **kwargs: Any
-    ) -> Any:
-        """For a classifier too, numbers and not labels."""
-        kwargs |= {"start_iteration": start_iteration, "num_iteration": num_iteration}
-        return self._model._predict_numbers(data, **kwargs)
-
-    def feature_importance(self, importance_type: str = "split") -> np.ndarray:
-        return self._model._importances(importance_type)
-
-    def feature_name(self) -> list[str]:
-        return self._model.feature_name_
-
-    def num_feature(self) -> int:
-        return self._model.n_features_in_
-
-    def current_iteration(self) -> int:
-        return self._model.n_iter_
-
-    def num_trees(self) -> int:
-        return len(self._model._fitted().trees.forest)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        booster = state["_model"].booster_
+        self.__class__, self.__dict__ = type(booster), vars(booster)
 
 
 class XGBoostBooster:

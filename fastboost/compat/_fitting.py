@@ -16,7 +16,7 @@ from .._estimators.ranker import HistGradientBoostingRanker
 from .._estimators.survival import HistGradientBoostingSurvival
 from .._sklearn import check_parameters
 from .._training.dropout import Dropout
-from .._training.plan import Plan
+from .._training.plan import Plan, Sampler
 from ._goals import Goal
 from ._measures import Measure, Result
 from ._options import Options
@@ -52,6 +52,8 @@ class Recipe:
     measures: list[Measure] = field(default_factory=list)
     offset_replaces_start: bool = False
     dropout: Dropout | None = None
+    sampler: Sampler | None = None  # these two are as in a Plan
+    needs_splits: bool = False
 
     @property
     def averages(self) -> bool:
@@ -98,6 +100,8 @@ class Recipe:
             plan,
             objective=objective,
             dropout=self.dropout,
+            sampler=self.sampler,
+            needs_splits=self.needs_splits,
             trees=replace(plan.trees, **self.settings),
             stages_per_sample=self.bag_rounds,
             baseline=None if start is None else np.ravel(start),

@@ -66,7 +66,8 @@ class Reader:
     several: bool = False  # whether y may have several columns
     labels: Labels | None = None  # a classifier's
     reads_times: bool = False  # whether y holds censored times of events
-    sparse_gaps: bool = False  # as in a Header
+    sparse_gaps: bool = False  # these two are as in a Header
+    unmarked: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, X: UserTable, y: Any, classifies: bool, several: bool, missing: float) -> "Reader":

@@ -211,7 +211,8 @@ class _Unchecked(Derivatives):
 
 def _header(table: Table, reader: Reader, earlier: Model | None) -> Header:
     if earlier is None:
-        return replace(Header.of(table, reader.missing), sparse_gaps=reader.sparse_gaps)
+        header = Header.of(table, reader.missing)
+        return replace(header, sparse_gaps=reader.sparse_gaps, unmarked=reader.unmarked)
     # The earlier trees keep their meaning, so they decide what an absent entry is.
     would_change = table.sparse is not None and reader.missing == 0
     return earlier.header if would_change else replace(earlier.header, missing=reader.missing)

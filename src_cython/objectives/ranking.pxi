@@ -45,6 +45,7 @@ cdef struct RankPass:
     uint64_t seed
     RankLoss loss
     bint precision
+    bint normalises
 
 
 cdef inline int64_t row_at(const RankPass* job, int64_t place) noexcept nogil:
@@ -137,7 +138,7 @@ cdef void set_powers(Ranking ranking, int64_t first, int64_t n, Rivals* rivals) 
 
 
 cdef inline void pair_with_later(
-    Rivals* rivals, int32_t rank, int32_t n, bint pairwise, float floor, PairSums* out
+    Rivals* rivals, int32_t rank, int32_t n, bint pairwise, float floor, float slope, PairSums* out
 ) noexcept nogil:
     """Pair one row with those below it. Add their derivatives to theirs, and write its own to `out`."""
     cdef Rivals* own = rivals + rank // PAIRS
@@ -157,7 +158,7 @@ cdef inline void pair_with_later(
             stake = one if pairwise & (gap != zero) else stake
             stake = stake if (block * PAIRS + i > rank) & (block * PAIRS + i < n) else zero
             odds = other.power[i] * inverse_power  # the odds that the lower row is the better one
-            distance = floor + fabsf(other.depth[i] - depth)
+            distance = floor + slope * fabsf(other.depth[i] - depth)
             inverse = one / ((one + odds) * distance)
             stake = stake * inverse
             hessian = stake * odds * (inverse * distance)
@@ -190,7 +191,7 @@ cdef double add_pairs(const RankPass* job, Ranking ranking, int64_t n, Rivals* r
     cdef int64_t block, i, rank, anchor = 0, n_upper = min(job.truncation, n - 1)
     cdef double total = 0
     # Dividing by a pair's distance favours close pairs, unless all scores are equal.
-    cdef float floor = 1 if ranking.keys[0] == ranking.keys[n - 1] else 0.01
+    cdef float floor = 1 if ranking.keys[0] == ranking.keys[n - 1] or not job.normalises else 0.01
     set_powers(ranking, anchor, n, rivals)
     memset(sums.pull, 0, sizeof(sums.pull))
     for block in range(blocks_in(n_upper, PAIRS)):
@@ -200,7 +201,7 @@ cdef double add_pairs(const RankPass* job, Ranking ranking, int64_t n, Rivals* r
             if value_at(ranking.keys[anchor]) - value_at(ranking.keys[rank]) > MAX_DROP:
                 anchor = rank
                 set_powers(ranking, anchor, n, rivals)
-            pair_with_later(rivals, rank, n, job.loss == EQUAL_PAIRS, floor, &sums)
+            pair_with_later(rivals, rank, n, job.loss == EQUAL_PAIRS, floor, job.normalises, &sums)
         add_across_lanes(sums.gradient, rivals[block].gradient)
         add_across_lanes(sums.hessian, rivals[block].hessian)
     for i in range(PAIRS):
@@ -247,6 +248,7 @@ cdef void write_lambdas(
     pulls = add_pairs(job, ranking, n, rivals) if scale > 0 else 0
     # A query's influence grows only as the logarithm of its pulls: log2(1 + pulls) / pulls.
     factor = 1.4426950408889634 * (log(1 + pulls) / pulls if pulls > 1e-8 else 1)
+    factor = factor if job.normalises else 1
     for i in range(n):
         write_row(job, ranking.places[i], factor, rivals[i // PAIRS].gradient[i % PAIRS],
                   rivals[i // PAIRS].hessian[i % PAIRS])
@@ -304,7 +306,7 @@ cdef double pass_query(const RankPass* job, int64_t query, int64_t* scratch) noe
 def rank_pass(
     starts, rows, gains, discounts, raw, int n_threads, *, stats=None, weights=None, scales=None,
     int64_t truncation=0, RankLoss loss=NDCG_SWAPS, uint64_t seed=0, int64_t cutoff=0,
-    bint precision=False,
+    bint precision=False, bint normalises=True,
 ):
     """Rank each query's rows by `raw`, and return the DCG, or summed precision, of its first `cutoff`.
 
@@ -313,14 +315,15 @@ def rank_pass(
 
     `stats` receives each row's weighted gradient and Hessian, from the pairs that have a row among
     the first `truncation`. A query's gains are multiplied by its item of `scales`. XE-NDCG
-    has no pairs, and takes only the `seed`.
+    has no pairs, and takes only the `seed`. Unless it `normalises`, each pair counts in full, however
+    far apart its scores are and however many pairs its query has.
     """
     cdef RankPass job
     cdef int64_t query, n = len(gains), n_queries = len(starts) - 1, largest = len(discounts)
     job.starts, job.rows = int64s(starts, n_queries + 1), int64s(rows, n)
     job.gains, job.discounts, job.raw = doubles(gains, n), doubles(discounts, largest), doubles(raw, n)
     job.stats, job.weights = floats(stats, 2 * n), doubles(weights, n)
-    job.scales, job.seed = doubles(scales, n_queries), seed
+    job.scales, job.seed, job.normalises = doubles(scales, n_queries), seed, normalises
     job.truncation, job.loss, job.cutoff, job.precision = truncation, loss, cutoff, precision
     cdef int team = team_for(16 * n if n_queries > 1 else 0, n_threads)
     cdef int64_t stride = blocks_in(largest, PAIRS) * (4 * PAIRS + sizeof(Rivals) // 8)

@@ -53,7 +53,7 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-def test_names_map_onto_our_parameters():
+def test_names_map_onto_our_parameters(capsys):
     ours = fastboost.HistGradientBoostingRegressor(max_iter=9, max_leaf_nodes=5, min_samples_leaf=7)
     aliased = LGBMRegressor(num_boost_round=9, num_leaves=5, min_data=7, min_data_in_bin=1).fit(
         X, y
@@ -62,8 +62,8 @@ def test_names_map_onto_our_parameters():
     ours.set_params(learning_rate=0.2, l2_regularization=1, min_samples_leaf=1, min_hessian=1)
     aliased = XGBRegressor(n_estimators=9, eta=0.2, max_leaves=5, grow_policy="lossguide")
     assert_array_equal(aliased.fit(X, y).predict(X), ours.fit(X, y).predict(X))
-    with pytest.warns(UserWarning, match="eta is ignored"):
-        LGBMRegressor(n_estimators=1, eta=0.5).fit(X, y)
+    LGBMRegressor(n_estimators=1, eta=0.5).fit(X, y)
+    assert "eta=0.5 will be ignored" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -73,12 +73,10 @@ def test_names_map_onto_our_parameters():
         (LGBMRegressor, {"device": "gpu"}),
         (LGBMRegressor, {"linear_tree": True}),
         (LGBMRegressor, {"cat_smooth": -3}),
-        (LGBMRegressor, {"num_leafs": 3}),
         (LGBMRegressor, {"num_leaves": 1}),
         (LGBMRegressor, {"colsample_bytree": 1.5}),
         (LGBMRegressor, {"objective": "lambdarank"}),
-        (LGBMRegressor, {"interaction_constraints": [[0, 1]]}),
-        (LGBMRegressor, {"metric": "auc_nu"}),
+        (LGBMRegressor, {"interaction_constraints": [[0, 9]]}),
         (XGBRegressor, {"booster": "gblinear"}),
         (XGBRegressor, {"device": "tpu"}),
         (XGBRegressor, {"tree_method": "gpu_hist"}),
@@ -264,8 +262,8 @@ def test_learning_rate_schedules():
     assert_allclose(
         scheduled.fit(X, y).predict(X), XGBRegressor(n_estimators=1).fit(X, y).predict(X)
     )
-    with pytest.raises(ValueError, match="num_leaves"):
-        single.fit(X, y, callbacks=[lgb.reset_parameter(num_leaves=[3])])
+    single.fit(X, y, callbacks=[lgb.reset_parameter(num_leaves=[3])])
+    assert len(set(single.predict(X))) == 3
 
 
 def test_class_labels_and_metrics():
@@ -390,7 +388,7 @@ def test_columns_in_another_order_are_refused():
     frame = pd.DataFrame(X).add_prefix("x")
     model = LGBMRegressor(n_estimators=2).fit(frame, y)
     assert_array_equal(model.predict(frame.add_prefix("other ")), model.predict(frame))
-    with pytest.raises(ValueError, match="feature_names mismatch"):
+    with pytest.raises(ValueError, match="same order"):
         model.predict(frame.iloc[:, ::-1])
 
 

@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 from sklearn.metrics import mean_absolute_error
 
 from fastboost import compat
-from fastboost.compat.lightgbm._params import ALIASES
+from fastboost.compat.lightgbm._names import ALIASES
 
 pytestmark = pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
 
@@ -345,4 +345,4 @@ def test_parameters_and_signatures(lgb, xgb, name):
 def test_lightgbm_aliases(lgb):
     for main in set(ALIASES.values()):
         ours = {main, *(alias for alias, name in ALIASES.items() if name == main)}
-        assert ours == lgb.basic._ConfigAliases.get(main) - {"n_estimators"}
+        assert ours == lgb.basic._ConfigAliases.get(main)

@@ -80,7 +80,10 @@ class LossRule(Rule):
                 self.row_pass(None)
         if self.mask is not None and self._stages_drawn % self.plan.stages_per_sample == 0:
             share, first_row = self.plan.subsample, self.targets.first_row
-            kernels.sample_rows(self.mask, share, seed, first_row, self.team.n_threads)
+            if self.plan.sampler is None:
+                kernels.sample_rows(self.mask, share, seed, first_row, self.team.n_threads)
+            else:
+                self.mask[:] = self.plan.sampler(self.targets, seed)
         self._stages_drawn += 1
         return self.mask
 

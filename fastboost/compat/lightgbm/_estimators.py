@@ -1,40 +1,51 @@
 """LightGBM's scikit-learn estimators."""
 
+import inspect
 import math
-import warnings
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.utils import Tags
 from sklearn.utils.class_weight import compute_class_weight, compute_sample_weight
+from sklearn.utils.validation import check_is_fitted
 
-from ..._data.table import Table, UserTable
+from ..._data.table import UserTable, holds_records
 from ..._data.targets import read_weights
 from ..._estimators.hist_gradient_boosting import HistGradientBoosting
-from ..._model.model import Model, by_row
-from .._base import Facade, class_columns
-from .._boosters import LightGBMBooster
-from .._options import Options
-from .._reading import Data, Reader, read_group, read_offset, shape_of
-from .._run import train
-from ._objectives import make_measures, make_objective
-from ._params import ALIASES, HARMLESS, ONLY_DEFAULTS, listed, make_recipe
-from ._session import Session
-from .callback import early_stopping
+from .._base import Facade, _continued_labels, class_columns
+from .._reading import Reader, read_group, shape_of
+from ._booster import Booster, as_fitted
+from ._dataset import Dataset
+from ._log import warn
+from ._names import Params, listed, main_name, options_of, spellings, updated, without
+from ._objectives import MULTICLASS, OBJECTIVES
+from ._predicting import Fitted
+from .callback import record_evaluation
+from .engine import train
+
+# The parameters that `predict` reads too.
+OF_PREDICTING = "pred_early_stop", "pred_early_stop_freq", "pred_early_stop_margin", "num_threads"
+FITTED_ATTRIBUTES = """
+    best_iteration_ best_score_ booster_ classes_ estimator_ evals_result_ feature_importances_
+    feature_name_ feature_names_in_ n_classes_ n_estimators_ n_features_ n_features_in_ n_iter_
+    objective_
+""".split()  # noqa: SIM905
 
 
 class LGBMModel(Facade):
     """LightGBM's parameters, defaults and attributes, trained by `HistGradientBoosting*`.
 
-    Extra keywords are LightGBM's other parameters and their aliases. `fit` raises a ValueError for
-    one that fastboost lacks. `estimator_` is the fitted fastboost estimator.
+    Extra keywords are LightGBM's other parameters and their aliases. `fit` raises a LightGBMError
+    for one that fastboost lacks. `estimator_` is the fitted fastboost estimator.
     """
 
     objective: Any
     class_weight: Any
     importance_type: str
+    n_estimators: int
 
     def __init__(
         self,
@@ -87,76 +98,115 @@ class LGBMModel(Facade):
         """Fit the model. The arguments are LightGBM's."""
         return self._train(locals())
 
+    def _preferring_keyword(self, params: Params, name: str, argument: Any) -> Any:
+        """LightGBM lets an extra keyword override these arguments, and says so."""
+        for alias in spellings(self._extras, name):
+            warn(f"Found {alias!r} in params. Will use it instead of {name!r} argument.")
+            return params[alias]
+        return argument
+
+    def _booster_params(self, given: dict[str, Any], n_classes: int) -> tuple[Params, Any]:
+        """Those for `train`, and the objective as the user knows it."""
+        params, default = self._all_params(), self._default_objective(n_classes)
+        objective = self._preferring_keyword(params, "objective", params["objective"]) or default
+        for name in "importance_type", "class_weight", "n_estimators":
+            del params[name]
+        if isinstance(state := params["random_state"], np.random.RandomState | np.random.Generator):
+            params["random_state"] = int.from_bytes(state.bytes(4))
+        own = {"objective": _adapted(objective) if callable(objective) else objective}
+        if n_classes > 2:
+            own["num_class"] = n_classes
+        if "eval_at" in given:
+            own["eval_at"] = self._preferring_keyword(params, "eval_at", given["eval_at"])
+        metrics = [x for x in listed(given["eval_metric"] or []) if isinstance(x, str)]
+        if n_classes:
+            name = objective if callable(objective) else OBJECTIVES.get(objective, objective)
+            metrics = [_for_classes(x, n_classes > 2 or name in MULTICLASS) for x in metrics]
+        usual = listed(
+            options_of(params).get("metric", default if callable(objective) else objective)
+        )
+        own["metric"] = [metric for metric in metrics if metric not in usual] + usual
+        return updated(params, own), objective
+
     def _train(self, given: dict[str, Any]) -> Self:
         """From the arguments of `fit`."""
-        params = self._all_params()
-        options = Options(params, ALIASES, self._extras)
-        options.choice("importance_type", "split", "gain")
-        missing = 0 if options.flag("zero_as_missing", False) else math.nan
-        reader = Reader.of(given["X"], given["y"], is_classifier(self), False, missing)
-        earlier = self._earlier(given["init_model"], "init_model", reader)
-        if not isinstance(given["feature_name"], str | None):
-            reader.names = list(given["feature_name"])
-            if len(reader.names) != reader.n_columns:
-                raise ValueError(f"feature_name must have {reader.n_columns} names, as X has.")
-        data = _read(reader, {**given, "class_weight": options.get("class_weight")}, "")
-        eval_sets, train_name = _read_eval_sets(reader, given, data)
-
-        default = self._default_objective(reader.n_classes)
-        chosen = options.get("objective", default)
-        objective = make_objective(options, chosen, data, reader.n_classes)
-        recipe = make_recipe(options, objective, reader, given["categorical_feature"])
-        metrics = [] if given["eval_metric"] is None else listed(given["eval_metric"])
-        if is_classifier(self):
-            metrics = [_for_classes(metric, objective.n_classes) for metric in metrics]
-        usual = listed(options.get("metric", default if callable(chosen) else chosen))
-        metrics = [metric for metric in metrics if metric not in usual] + usual
-        recipe.measures = make_measures(options, objective, metrics, given.get("eval_at", ()))
-        stopping = early_stopping(
-            options.integer("early_stopping_round", 0, -math.inf),
-            options.flag("first_metric_only", False),
-            options.integer("verbosity", 1, -math.inf) > 0,
-            options.get("early_stopping_min_delta", 0.0),
+        if self.importance_type not in ("split", "gain"):
+            raise ValueError(f"importance_type={self.importance_type!r} is not 'split' or 'gain'.")
+        reader = Reader.of(given["X"], given["y"], is_classifier(self), False, math.nan)
+        earlier = None
+        if (init_model := given["init_model"]) is not None:
+            earlier = Booster._of(as_fitted(init_model), {})
+            model = (
+                init_model._fitted() if isinstance(init_model, Facade) else earlier._fitted.model
+            )
+            # LightGBM's text has only the numbers of the classes.
+            if model.labels and reader.labels and earlier._fitted.source is None:
+                reader.labels = _continued_labels(model, reader.labels, "init_model")
+        train_set = _dataset(reader, {**given, "class_weight": self.class_weight}, "")
+        train_set.set_feature_name(given["feature_name"])
+        train_set.set_categorical_feature(given["categorical_feature"])
+        params, objective = self._booster_params(given, reader.n_classes)
+        history: dict[str, dict[str, list[float]]] = {}
+        booster = train(
+            params,
+            train_set,
+            self.n_estimators,
+            _eval_sets(reader, given, train_set),
+            given["eval_names"],
+            [_adapted(x) for x in listed(given["eval_metric"] or []) if callable(x)],
+            earlier,
+            callbacks=[*(given["callbacks"] or ()), record_evaluation(history)],
         )
-        options.refuse_rest(HARMLESS, ONLY_DEFAULTS)
-
-        first = 0 if earlier is None else earlier._fitted().n_stages
-        callbacks = [*(given["callbacks"] or ()), stopping]
-        session = Session(recipe, params, callbacks, first, train_name)
-        estimator = train(recipe, reader, data, eval_sets, session, earlier)
-        self._keep(estimator, objective.link, reader.labels, reader.names)
-        self.objective_, self.fitted_ = chosen, True
-        self.evals_result_, self.best_score_ = session.history, session.best_score
-        self.best_iteration_ = session.best_iteration
-        self.n_iter_ = self.n_estimators_ = self._model.n_stages
-        self.n_features_ = reader.n_columns
-        self.feature_name_ = [
-            str(name) for name in reader.names or [f"Column_{j}" for j in range(reader.n_columns)]
-        ]
+        fitted = booster._fitted
+        self._keep(fitted.estimator, fitted.link, reader.labels, fitted.names)
+        if "feature_names_in_" in vars(self):  # LightGBM's are of NumPy's type of text
+            self.feature_names_in_ = self.feature_names_in_.astype(str)
+        self._Booster, self.objective_, self.fitted_ = booster, objective, True
+        self.evals_result_, self.best_score_ = history, booster.best_score
+        self.best_iteration_ = booster.best_iteration
+        self.n_iter_ = self.n_estimators_ = booster.current_iteration()
+        self.n_features_, self.feature_name_ = booster.num_feature(), booster.feature_name()
         return self
+
+    def __getattr__(self, name: str) -> Any:
+        """Called only for what is not there."""
+        if name in self._extras:
+            return self._extras[name]
+        if name in FITTED_ATTRIBUTES:
+            check_is_fitted(self)
+        problem = ". The training data did not have feature names" * (name == "feature_names_in_")
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{problem}")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.one_d_labels = True
+        return tags
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__() and "_Booster" not in state:  # an earlier release's pickle
+            fitted = Fitted(self._estimator, self._model.link, self._names, numbers_as_text=False)
+            params = without(self._all_params(), "importance_type", "class_weight", "random_state")
+            objective = "none" if callable(self.objective_) else self.objective_
+            own = {"objective": objective, "num_class": self._model.n_outputs}
+            self._Booster = Booster._of(fitted, updated(params, own))
+            self._Booster.best_iteration = self.best_iteration_
+            self._Booster.best_score = self.best_score_
+
+    @property
+    def booster_(self) -> Booster:
+        check_is_fitted(self)
+        return self._Booster
 
     @property
     def estimator_(self) -> HistGradientBoosting:
         """The fitted `HistGradientBoosting*` estimator."""
-        self._fitted()
-        return self._estimator
-
-    @property
-    def booster_(self) -> LightGBMBooster:
-        """A stand-in for LightGBM's `Booster`, which predicts and gives importances and names."""
-        self._fitted()
-        return LightGBMBooster(self)
+        return self.booster_.estimator_
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's number of splits, or their total gain, by `importance_type`."""
-        return self._importances(self.importance_type)
-
-    def _importances(self, kind: str) -> np.ndarray:
-        gains = self._fitted().trees.forest.splits["gain"]
-        if kind not in ("split", "gain"):
-            raise ValueError(f"importance_type={kind!r} is not 'split' or 'gain'.")
-        return self._by_column(gains if kind == "gain" else None)
+        return self.booster_.feature_importance(self.importance_type)
 
     def predict(
         self,
@@ -170,45 +220,46 @@ class LGBMModel(Facade):
         **kwargs: Any,
     ) -> Any:
         """Each row's prediction, raw score, leaves or SHAP values, from some of the rounds."""
-        table = self._table(X, validate_features)
-        options = Options(kwargs, ALIASES, kwargs)
-        n_jobs = options.integer("num_threads", 0, -math.inf) or self._n_jobs
-        options.refuse_rest(["verbosity"], {"pred_early_stop": False})
-        rounds = range(self.n_iter_)[max(start_iteration, 0) :]
-        rounds = rounds[:num_iteration] if num_iteration and num_iteration > 0 else rounds
-        # LightGBM keeps the first score in the first tree, or in each tree of a forest.
-        averages = self._model.trees.reweighting.averages
-        model = self._part(rounds, with_baseline=rounds.start == 0 or averages)
-        if pred_leaf:
-            return model.leaves(table, n_jobs)
-        if pred_contrib:
-            values = _contributions(model, table, n_jobs)
-            if not sparse.issparse(X):
-                return values.reshape(table.n_rows, -1)
-            parts = [sparse.csr_matrix(part) for part in values.swapaxes(0, 1)]
-            return parts[0] if len(parts) == 1 else parts
-        raw = model.raw(table, None, n_jobs)
-        return by_row(raw if raw_score else self._respond(raw))
+        if "_Booster" not in vars(self):
+            check_is_fitted(self)
+        if not holds_records(X) and (width := shape_of(X)[1]) != self.n_features_in_:
+            raise ValueError(
+                f"X has {width} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        own = {k: v for k, v in self._extras.items() if main_name(k) in OF_PREDICTING}
+        if self.n_jobs is not None and not spellings(own, "num_threads"):
+            own["num_threads"] = self.n_jobs
+        return self._Booster.predict(
+            X, start_iteration, num_iteration, raw_score, pred_leaf, pred_contrib,
+            validate_features=validate_features, **updated(own, kwargs),
+        )  # fmt: skip
 
     _predict_numbers = predict  # which a classifier does not override
 
 
-def _contributions(model: Model, table: Table, n_jobs: int | None) -> np.ndarray:
-    """With shape (rows, outputs, columns + 1). The last column is the expected raw score."""
-    values = model.shap_values(table, n_jobs)
-    expected = np.broadcast_to(model.expected_value(), values[:, :1].shape)
-    return np.concatenate([values, expected], axis=1).swapaxes(1, 2)
+def _adapted(function: Callable[..., Any]) -> Callable[[np.ndarray, Dataset], Any]:
+    """From a function of y and the scores, which may also take the weights and the group."""
+    count = len(inspect.signature(function).parameters)
+    if not 2 <= count <= 4:
+        raise TypeError(f"An objective or metric should have 2, 3 or 4 arguments, got {count}.")
+
+    def of_dataset(scores: np.ndarray, data: Dataset) -> Any:
+        y, weights, group = map(data._values.get, ("label", "weight", "group"))
+        return function(*(np.copy(y), scores, weights, group)[:count])
+
+    return of_dataset
 
 
-def _for_classes(metric: Any, n_classes: int) -> Any:
+def _for_classes(metric: str, multiclass: bool) -> str:
     """A classifier takes either name of its log loss and its error."""
     for kind in ("logloss", "error"):
         if metric in (kind, f"binary_{kind}", f"multi_{kind}"):
-            return f"{'multi' if n_classes > 2 else 'binary'}_{kind}"
+            return f"{'multi' if multiclass else 'binary'}_{kind}"
     return metric
 
 
-def _read(reader: Reader, given: dict[str, Any], prefix: str) -> Data:
+def _dataset(reader: Reader, given: dict[str, Any], prefix: str) -> Dataset:
     n_rows = shape_of(given["X"])[0]
     y = reader.targets(given["y"], f"{prefix}y", n_rows)
     weights = read_weights(given["sample_weight"], f"{prefix}sample_weight", n_rows)
@@ -221,29 +272,40 @@ def _read(reader: Reader, given: dict[str, Any], prefix: str) -> Data:
             factors = compute_sample_weight(class_weight, np.ravel(given["y"]))
         weights = factors if weights is None else factors * weights
     group = read_group(given["group"], f"{prefix}group", n_rows) if "group" in given else None
-    offset = read_offset(given["init_score"], n_rows, "F")
-    return Data(given["X"], y, weights, offset, group)
+    dataset = Dataset(given["X"], y, None, weights, group, given["init_score"])
+    dataset._for_one_fit, dataset._labels = True, reader.labels
+    return dataset
 
 
-def _read_eval_sets(
-    reader: Reader, given: dict[str, Any], data: Data
-) -> tuple[dict[str, Data], str | None]:
-    """The sets by name, and the name of the one that is the training set."""
-    pairs, X, y = given["eval_set"], given["eval_X"], given["eval_y"]
-    if X is not None or y is not None:
-        if pairs is not None or X is None or y is None:
-            raise ValueError("Specify either eval_set, or both eval_X and eval_y.")
-        if isinstance(X, tuple) and not (isinstance(y, tuple) and len(X) == len(y)):
-            raise ValueError("If eval_X is a tuple, eval_y must be a tuple of the same length.")
-        pairs = list(zip(X, y, strict=True)) if isinstance(X, tuple) else (X, y)
-    names = given["eval_names"] or []
-    names = [names] if isinstance(names, str) else names
-    sets: dict[str, Data] = {}
-    train_name = None
-    for i, (X, y) in enumerate([pairs] if isinstance(pairs, tuple) else pairs or ()):
+def _eval_pairs(pairs: Any, X: Any, y: Any) -> list[Any]:
+    if X is None and y is None:
+        return [pairs] if isinstance(pairs, tuple) else list(pairs or ())
+    if pairs is not None:
+        raise ValueError("Specify either 'eval_set' or 'eval_X' and 'eval_y', but not both.")
+    if X is None or y is None:
+        raise ValueError("You must specify eval_X and eval_y, not just one of them.")
+    counts = {len(each) if isinstance(each, tuple) else None for each in (X, y)}
+    if len(counts) > 1:
+        raise ValueError(
+            "If eval_X is a tuple, y_val must be a tuple of same length, and vice versa."
+        )
+    return list(zip(X, y, strict=True)) if isinstance(X, tuple) else [(X, y)]
+
+
+def _eval_sets(reader: Reader, given: dict[str, Any], train_set: Dataset) -> list[Dataset]:
+    arguments = given["eval_set"], given["eval_X"], given["eval_y"]
+    if given.get("eval_group", ()) is None and any(each is not None for each in arguments):
+        raise ValueError(
+            "eval_group cannot be None if any of eval_set, eval_X, or eval_y are provided."
+        )
+    pairs, sets = _eval_pairs(*arguments), []
+    if (groups := given.get("eval_group")) is not None and pairs and len(groups) != len(pairs):
+        raise ValueError(
+            f"Length of eval_group ({len(groups)}) not equal to length of eval_set ({len(pairs)})."
+        )
+    for i, (X, y) in enumerate(pairs):
         if X is given["X"] and y is given["y"]:
-            train_name = names[i] if i < len(names) else "training"
-            sets = {train_name: data, **sets}
+            sets.append(train_set)
             continue
         parts = {"X": X, "y": y}
         for name in ("sample_weight", "class_weight", "init_score", "group"):
@@ -254,8 +316,8 @@ def _read_eval_sets(
                 parts[name] = (
                     items if isinstance(items, dict) else dict(enumerate(items or ()))
                 ).get(i)
-        sets[names[i] if i < len(names) else f"valid_{i}"] = _read(reader, parts, "eval_")
-    return sets, train_name
+        sets.append(_dataset(reader, parts, "eval_"))
+    return sets
 
 
 class LGBMRegressor(RegressorMixin, LGBMModel):
@@ -298,7 +360,7 @@ class LGBMClassifier(ClassifierMixin, LGBMModel):
         if named["raw_score"] or named["pred_leaf"] or named["pred_contrib"]:
             return result
         if callable(self.objective_):
-            warnings.warn("With a custom objective, the predictions are raw scores.", stacklevel=3)
+            warn("With a custom objective, the predictions are raw scores.")
             return result
         return finish(np.atleast_2d(result.T))
 

@@ -1,26 +1,29 @@
 """LightGBM's objectives and metrics, by name."""
 
-import inspect
 import math
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ... import _metrics as metrics
 from ... import _objectives as objectives
+from ..._data.targets import Targets
 from ..._metrics import Scores
-from ..._model.links import Logit, Softplus
+from ..._model.links import Logit, SignedSquare, Softplus
+from ..._objectives.base import SAFE_STEP
 from ..._objectives.classification import ExposedCrossEntropy, OneAgainstAll
-from ..._objectives.ranking import CrossEntropyNdcg
+from ..._objectives.ranking import CrossEntropyNdcg, LambdaRank
+from ..._objectives.searched import SearchedLoss
 from .. import _goals as goals
 from .._goals import Goal
-from .._measures import Measure, for_user, multiclass, named, query_sizes
+from .._measures import Measure, multiclass, named
 from .._options import Options, alias_table
 from .._reading import Data
-from ._params import SEEDS, listed
+from .._run import Function
+from ._log import remark
+from ._names import listed
+from ._params import SEEDS
 
 _SHARED = "l1 mae mean_absolute_error regression_l1; mape mean_absolute_percentage_error;"
 _SHARED += "cross_entropy xentropy; cross_entropy_lambda xentlambda; none custom na null;"
@@ -39,25 +42,53 @@ METRICS = alias_table(f"""{_SHARED}
 """)
 
 
-def _call(function: Callable[..., Any], *arguments: Any) -> Any:
-    """With as many of y, the predictions, the weights and the group as it takes."""
-    count = len(inspect.signature(function).parameters)
-    if not 2 <= count <= 4:
-        raise TypeError(f"An objective or metric should have 2, 3 or 4 arguments, got {count}.")
-    return function(*arguments[:count])
+MULTICLASS, RANKING = ("multiclass", "multiclassova"), ("lambdarank", "rank_xendcg")
 
 
-def make_objective(options: Options, given: Any, data: Data, n_classes: int) -> Goal:
-    """`n_classes` is that of a classifier's y, or 0."""
-    num_class = options.integer("num_class", 1, 1)
-    n_outputs = n_classes if n_classes > 2 else num_class
+def objective_name(options: Options) -> str:
+    given = options.word("objective", "regression")
+    if not isinstance(given, str):
+        raise options.error("objective", "must be a name. Pass a function to train or to update.")
+    return OBJECTIVES.get(given, given)
+
+
+def objective_line(options: Options) -> str:
+    """The objective as a model's text names it."""
+    name = objective_name(options)
+    words = [{"l1": "regression_l1", "l2": "regression", "none": "custom"}.get(name, name)]
+    if name in MULTICLASS:
+        words.append(f"num_class:{options.integer('num_class', 1)}")
+    if name in ("binary", "multiclassova"):
+        words.append(f"sigmoid:{str(options.positive('sigmoid', 1)).removesuffix('.0')}")
+    return " ".join(words + ["sqrt"] * takes_roots(options))
+
+
+def takes_roots(options: Options) -> bool:
+    """Whether the trees are fitted to the square roots of the labels."""
+    can = objective_name(options) in ("l2", "l1", "mape", "quantile", "fair")
+    return can and options.flag("reg_sqrt", False)
+
+
+def targets_for(options: Options, y: np.ndarray) -> np.ndarray:
+    """Under "binary", any label above 0 is the positive class."""
+    is_binary = objective_name(options) == "binary" and np.isfinite(y).all()
+    return (y > 0).astype(float) if is_binary else y
+
+
+def make_objective(
+    options: Options, data: Data, classifies: bool, function: Function | None = None
+) -> Goal:
+    """`function` is the objective "none", if it is the same in every round."""
+    name, n_outputs = objective_name(options), options.integer("num_class", 1, 1)
     from_average = options.flag("boost_from_average", True)
-    name = OBJECTIVES.get(given, given) if isinstance(given, str) else given
-    if callable(given):
-        objective = _from_user(given, data, n_outputs)
-    elif name in ("multiclass", "multiclassova"):
+    if name == "none":
+        objective = _from_user(function, data, n_outputs)
+    elif name in MULTICLASS:
         if n_outputs < 2:
-            raise ValueError(f"objective={given!r} needs more than two classes, or num_class.")
+            raise ValueError(
+                "Number of classes should be specified and greater than 1 for multiclass training: "
+                "set num_class."
+            )
         objective = goals.multinomial(data, n_outputs, n_outputs / (n_outputs - 1))
         if name == "multiclassova":
             options.choice("is_unbalance", False)
@@ -65,25 +96,27 @@ def make_objective(options: Options, given: Any, data: Data, n_classes: int) -> 
             loss = OneAgainstAll(softmax=True)  # also for two classes
             objective = Goal({"loss": loss.name}, Logit(), n_outputs, loss)
     elif n_outputs > 1:
-        raise ValueError(f"objective={given!r} is not multiclass, but num_class is {n_outputs}.")
-    elif data.group is not None and name in ("lambdarank", "rank_xendcg"):
-        objective = _ranking(options, name)
+        raise ValueError(
+            f"Number of classes must be 1 for non-multiclass training, but objective={name!r} has "
+            f"num_class={n_outputs}."
+        )
+    elif name in RANKING:
+        objective = _ranking(options, name, data)
     else:
-        objective = _pointwise(options, name, data, n_classes)
+        objective = _pointwise(options, name, data, classifies)
+    if takes_roots(options):
+        objective.link = SignedSquare()
+    if name in ("binary", "multiclassova") and (scale := options.positive("sigmoid", 1)) != 1:
+        objective = _steeper(objective, data, scale)
     if data.group is not None:
-        if objective.n_classes:
-            raise ValueError(f"objective={given!r} is not supported by fastboost's LGBMRanker.")
         if objective.task == "regression" and not objective.is_written:
             named_loss = objectives.make_objective(objective.params["loss"], objective.params)
             objective = replace(objective, params={}, objective=objective.objective or named_loss)
-        gains = options.get("label_gain")
-        objective.params["label_gain"] = (
-            "exponential" if gains is None else [float(gain) for gain in listed(gains)]
-        )
+        objective.params["label_gain"] = _label_gain(options)
     return objective if from_average and data.offset is None else replace(objective, start=0)
 
 
-def _pointwise(options: Options, name: Any, data: Data, n_classes: int) -> Goal:
+def _pointwise(options: Options, name: str, data: Data, classifies: bool) -> Goal:
     match name:
         case "l2":
             return Goal({"loss": "squared_error"})
@@ -105,12 +138,12 @@ def _pointwise(options: Options, name: Any, data: Data, n_classes: int) -> Goal:
         case "gamma" | "tweedie":
             return goals.log_linear(name, options.number("tweedie_variance_power", 1.5, 1, 2))
         case "cross_entropy":
-            return goals.logistic(data, as_classes=n_classes > 0)
+            return goals.logistic(data, as_classes=classifies)
         case "cross_entropy_lambda":
             return _exposed(data)
         case "binary":
             return _binary(options, data)
-    raise ValueError(f"objective={name!r} is not supported by fastboost for this estimator.")
+    raise options.error("objective", "is not one of LightGBM's objectives.")
 
 
 def _exposed(data: Data) -> Goal:
@@ -123,9 +156,7 @@ def _exposed(data: Data) -> Goal:
 
 
 def _binary(options: Options, data: Data) -> Goal:
-    if not metrics.is_binary(data.y):
-        raise ValueError("objective='binary' needs two classes, or a y of 0 and 1.")
-    objective = goals.logistic(data, True, options.positive("scale_pos_weight", 1))
+    objective = goals.logistic(data, data.group is None, options.positive("scale_pos_weight", 1))
     if options.flag("is_unbalance", False):
         if objective.row_factors is not None:
             raise ValueError("Cannot set is_unbalance and scale_pos_weight at the same time.")
@@ -136,49 +167,102 @@ def _binary(options: Options, data: Data) -> Goal:
     return objective
 
 
-def _from_user(function: Any, data: Data, n_outputs: int) -> Goal:
-    y = data.y.astype(float)
+@dataclass(eq=False)
+class _SteepLogLoss(SearchedLoss):
+    """Each output's log-odds are a multiple of its raw score."""
 
-    def derivatives(raw: np.ndarray) -> list[np.ndarray]:
-        pair = map(np.asarray, _call(function, y, raw, data.weights, data.group))
-        # LightGBM reads a flat result class by class.
-        return [x.reshape(raw.shape, order="F") if x.shape == (raw.size,) else x for x in pair]
+    scale: float
+    outputs: int
 
-    n_classes = n_outputs if n_outputs > 1 else 0
-    return goals.from_user(derivatives, n_outputs, n_classes=n_classes, start=0)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.max_step = SAFE_STEP / self.scale
+
+    @property
+    def link(self) -> Logit:
+        return Logit(self.scale)
+
+    def n_outputs(self, targets: Targets) -> int:
+        return self.outputs
+
+    def derivatives(self, targets: Targets, raw: np.ndarray) -> goals.Pair:
+        chances = self.link.response(raw)
+        errors = chances - _indicators(targets.y, self.outputs)
+        return self.scale * errors, self.scale**2 * chances * (1 - chances)
+
+    def gradients(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
+        return self.derivatives(targets, raw)[0]
 
 
-def _ranking(options: Options, name: str) -> Goal:
+def _indicators(y: np.ndarray, n_outputs: int) -> np.ndarray:
+    """For each output, whether each row is of its class."""
+    return y == (np.arange(n_outputs)[:, None] if n_outputs > 1 else [[1]])
+
+
+def _steeper(goal: Goal, data: Data, scale: float) -> Goal:
+    n_outputs = 1 if goal.objective is None else goal.n_classes
+    loss = _SteepLogLoss(scale, n_outputs)
+    shares = np.average(_indicators(data.y, n_outputs), -1, data.weights)
+    return replace(goal, objective=loss, link=loss.link, start=goals.log_odds(shares) / scale)
+
+
+def _from_user(function: Function | None, data: Data, n_outputs: int) -> Goal:
+    # The outputs may also stand for something else, such as the parameters of a distribution.
+    classifies = n_outputs > 1 and np.isin(data.y, np.arange(n_outputs)).all()
+    function = function or (lambda raw: (np.zeros_like(raw), np.ones_like(raw)))
+    return goals.from_user(function, n_outputs, n_classes=n_outputs if classifies else 0, start=0)
+
+
+def _label_gain(options: Options) -> str | list[float]:
+    gains = options.get("label_gain")
+    return "exponential" if gains is None else [float(gain) for gain in listed(gains)]
+
+
+def _ranking(options: Options, name: str, data: Data) -> Goal:
+    if data.group is None:
+        raise options.error("objective", "is for ranking, so the data needs a group.")
     if name == "lambdarank":
+        options.choice("sigmoid", 1)
         level = options.integer("lambdarank_truncation_level", 30, 1)
-        return Goal({"loss": name, "truncation_level": level})
+        pairs = LambdaRank(_label_gain(options), level)
+        pairs.normalises = options.flag("lambdarank_norm", True)
+        return Goal({"loss": name, "truncation_level": level}, objective=pairs)
     loss = CrossEntropyNdcg(random_state=options.seed(*SEEDS))  # which ignores label_gain
     return Goal({"loss": loss.name}, objective=loss)
 
 
-def make_measures(options: Options, goal: Goal, given: list[Any], cutoffs: Any) -> list[Measure]:
-    label_gain = goal.params.get("label_gain")
-    names = [name.lower() for item in given if not callable(item) for name in listed(item)]
-    distinct = dict.fromkeys(METRICS.get(name, name) for name in names)
-    measures = []
-    for name in [name for name in distinct if name != "none"]:
+def metric_names(options: Options) -> list[str]:
+    """By default, that of the objective."""
+    given = listed(options.get("metric", options.get("objective", "regression")))
+    names = [name.lower() for item in given if item is not None for name in listed(item)]
+    return [name for name in dict.fromkeys(METRICS.get(x, x) for x in names) if name != "none"]
+
+
+def make_measures(options: Options, goal: Goal) -> list[Measure]:
+    label_gain, measures = goal.params.get("label_gain"), []
+    for name in metric_names(options):
         if name in ("ndcg", "map"):
-            for k in sorted(int(k) for k in listed(options.get("eval_at", cutoffs))):
+            for k in sorted(int(k) for k in listed(options.get("eval_at", range(1, 6)))):
                 if k < 1:
                     raise ValueError(f"eval_at must hold positions from 1, got {k}.")
                 metric = metrics.METRICS[name].using(cutoff=k, label_gain=label_gain)
                 measures.append(named(f"{name}@{k}", metric))
-        else:
+        elif name in (table := _metrics(options, goal.n_classes)):
+            if (options.integer("num_class", 1) > 1) != name.startswith(("multi_", "auc_mu")):
+                raise ValueError(f"Multiclass objective and metrics don't match: metric={name!r}.")
             top = options.integer("multi_error_top_k", 1, 1)
             label = f"{name}@{top}" if name == "multi_error" and top > 1 else name
-            measures.append(named(label, _metric(options, name, top, goal.n_classes)))
-    return measures + [partial(_user_measure, item) for item in given if callable(item)]
+            measures.append(named(label, table[name]))
+        else:
+            remark(f"Unknown metric: {name}", options.integer("verbosity", 1, -math.inf))
+    return measures
 
 
-def _metric(options: Options, name: str, top: int, n_classes: int) -> Callable[[Scores], float]:
+def _metrics(options: Options, n_classes: int) -> dict[str, Callable[[Scores], float]]:
     alpha, c = options.positive("alpha", 0.9), options.positive("fair_c", 1)
+    top = options.integer("multi_error_top_k", 1, 1)
     power = options.number("tweedie_variance_power", 1.5, 1, 2)
-    table: dict[str, Callable[[Scores], float]] = {
+    return {
         "l1": metrics.mae,
         "l2": metrics.mse,
         "rmse": metrics.rmse,
@@ -205,9 +289,6 @@ def _metric(options: Options, name: str, top: int, n_classes: int) -> Callable[[
         "multi_logloss": multiclass(metrics.log_loss),
         "multi_error": multiclass(metrics.error.using(top=top)),
     }
-    if name not in table:
-        raise ValueError(f"The metric {name!r} is not supported by fastboost. It has {[*table]}.")
-    return table[name]
 
 
 def _costs(options: Options, n_classes: int) -> np.ndarray | None:
@@ -230,13 +311,3 @@ def _exposed_cross_entropy(scores: Scores) -> float:
     if not isinstance(scores.link, Softplus):
         raw = loss.link.to_raw(np.maximum(scores.predictions, 0))
     return loss.mean(replace(targets, weights=None), raw)
-
-
-def _user_measure(function: Any, scores: Scores) -> list[tuple[str, float, bool]]:
-    results = _call(function, *for_user(scores), scores.targets.user_weights, query_sizes(scores))
-    results = results if isinstance(results, list) else [results]
-    if not all(isinstance(result, tuple) and len(result) == 3 for result in results):
-        raise TypeError(
-            "eval_metric must return (name, value, is_higher_better), or a list of them."
-        )
-    return [(name, float(value), bool(maximise)) for name, value, maximise in results]

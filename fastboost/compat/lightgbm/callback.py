@@ -1,7 +1,6 @@
 """Callbacks with LightGBM's names and protocol. LightGBM's own objects work too."""
 
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -9,20 +8,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._training.stopping import BestSoFar
+from ._log import inform, warn
+from ._names import options_of
 
 
-class EvalResult(NamedTuple):
+class _Result(NamedTuple):
     dataset_name: str
     metric_name: str
     metric_value: float
     maximize: bool
+    metric_std_dev: float | None = None
 
-    @property
-    def metric_std_dev(self) -> None:
-        return None
+
+class EvalResult(_Result):
+    """One metric on one set. It unpacks to five values in cross-validation, and else to four."""
+
+    __slots__ = ()
 
     def is_cv_result(self) -> bool:
-        return False
+        return self.metric_std_dev is not None
+
+    def __len__(self) -> int:
+        return 4 + self.is_cv_result()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self[: len(self)])
 
 
 class CallbackEnv(NamedTuple):
@@ -41,12 +51,20 @@ class EarlyStopException(Exception):
 
     def __init__(self, best_iteration: int, best_score: list[Any]) -> None:
         super().__init__(best_iteration, best_score)
-        self.best_iteration, self.best_score = best_iteration, best_score
+        self.best_iteration = best_iteration
+        self.best_score = [EvalResult(*result) for result in best_score]
 
 
-def _line(iteration: int, results: list[EvalResult]) -> str:
-    scores = [f"{data}'s {metric}: {value:g}" for data, metric, value, _ in results]
+def _line(iteration: int, results: list[EvalResult], show_stdv: bool = True) -> str:
+    scores = [
+        f"{data}'s {metric}: {value:g}" + "".join(f" + {x:g}" for x in deviation if show_stdv)
+        for data, metric, value, _, *deviation in results
+    ]
     return "\t".join([f"[{iteration + 1}]", *scores])
+
+
+def _boosters(env: CallbackEnv) -> list[Any]:
+    return getattr(env.model, "boosters", [env.model])
 
 
 @dataclass(eq=False)
@@ -60,13 +78,18 @@ class early_stopping:
     first_metric_only: bool = False
     verbose: bool = True
     min_delta: float | list[float] = 0.0
-    order = 30
+    order, before_iteration = 30, False
 
     def __post_init__(self) -> None:
         if not isinstance(self.stopping_rounds, Integral):
-            raise TypeError(f"stopping_rounds should be an integer, got {self.stopping_rounds!r}.")
+            kind = type(self.stopping_rounds).__name__
+            raise TypeError(f"early_stopping_round should be an integer. Got {kind!r}.")
         if (np.asarray(self.min_delta) < 0).any():
             raise ValueError("Early stopping min_delta must be non-negative.")
+
+    @property
+    def enabled(self) -> bool:
+        return self.stopping_rounds > 0
 
     def _start(self, env: CallbackEnv) -> None:
         results = env.evaluation_result_list
@@ -74,8 +97,8 @@ class early_stopping:
             raise ValueError(
                 "For early stopping, at least one dataset and eval metric is required."
             )
-        if env.model.drops_trees:
-            warnings.warn("Early stopping is not available in dart mode.", stacklevel=2)
+        if options_of(env.params).word("boosting") == "dart":
+            warn("Early stopping is not available in dart mode.")
             self._best: dict[int, BestSoFar] = {}
             return
         metrics = list(dict.fromkeys(result.metric_name for result in results))
@@ -86,17 +109,19 @@ class early_stopping:
         self._results = {env.iteration: results}  # of every round that has been a best one
         self._best = {
             i: BestSoFar(env.iteration, value, maximize, tolerances[metric])
-            for i, (data, metric, value, maximize) in enumerate(results)
-            if data != env.model.train_data_name
+            for i, (data, metric, value, maximize, *_) in enumerate(results)
+            if data != _boosters(env)[0]._train_data_name
             and (metric == metrics[0] or not self.first_metric_only)
         }
-        if self.verbose and self._best:
-            print(
+        if not self._best:
+            warn("Only training set found, disabling early stopping.")
+        elif self.verbose:
+            inform(
                 f"Training until validation scores don't improve for {self.stopping_rounds} rounds"
             )
 
     def __call__(self, env: CallbackEnv) -> None:
-        if self.stopping_rounds <= 0:
+        if not self.enabled:
             return
         if env.iteration == env.begin_iteration:
             self._start(env)
@@ -109,7 +134,7 @@ class early_stopping:
                     news = (
                         "Early stopping, best" if stalled else "Did not meet early stopping. Best"
                     )
-                    print(f"{news} iteration is:\n{_line(best.stage, self._results[best.stage])}")
+                    inform(f"{news} iteration is:\n{_line(best.stage, self._results[best.stage])}")
                 raise EarlyStopException(best.stage, self._results[best.stage])
 
     def __getstate__(self) -> dict[str, Any]:
@@ -122,11 +147,11 @@ class log_evaluation:
 
     period: int = 1
     show_stdv: bool = True
-    order = 10
+    order, before_iteration = 10, False
 
     def __call__(self, env: CallbackEnv) -> None:
         if self.period > 0 and env.evaluation_result_list and not (env.iteration + 1) % self.period:
-            print(_line(env.iteration, env.evaluation_result_list))
+            inform(_line(env.iteration, env.evaluation_result_list, self.show_stdv))
 
 
 @dataclass(eq=False)
@@ -134,26 +159,36 @@ class record_evaluation:
     """Fill a dict with each set's and metric's value after every round."""
 
     eval_result: dict[str, dict[str, list[float]]]
-    order = 20
+    order, before_iteration = 20, False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.eval_result, dict):
+            raise TypeError("eval_result must be a dict.")
 
     def __call__(self, env: CallbackEnv) -> None:
         if env.iteration == env.begin_iteration:
             self.eval_result.clear()
-        for data, metric, value, _ in env.evaluation_result_list:
-            self.eval_result.setdefault(data, {}).setdefault(metric, []).append(value)
+        for data, metric, value, _, *deviation in env.evaluation_result_list:
+            names = [f"{metric}-mean", f"{metric}-stdv"] if deviation else [metric]
+            for name, number in zip(names, [value, *deviation], strict=True):
+                self.eval_result.setdefault(data, {}).setdefault(name, []).append(number)
 
 
 class reset_parameter:
-    """Set `learning_rate` before each round, from a list or a function of the round's number."""
+    """Set parameters before each round, each from a list or a function of the round's number."""
 
     order, before_iteration = 10, True
 
-    def __init__(self, **kwargs: list[float] | Callable[[int], float]) -> None:
+    def __init__(self, **kwargs: list[Any] | Callable[[int], Any]) -> None:
         self.kwargs = kwargs
 
     def __call__(self, env: CallbackEnv) -> None:
-        at = env.iteration - env.begin_iteration
+        at, changes = env.iteration - env.begin_iteration, {}
         for name, values in self.kwargs.items():
             if not callable(values) and len(values) != env.end_iteration - env.begin_iteration:
                 raise ValueError(f"The list {name!r} must have a value for each round.")
-            env.model.reset_parameter({name: values(at) if callable(values) else values[at]})
+            if (value := values(at) if callable(values) else values[at]) != env.params.get(name):
+                changes[name] = value
+        for booster in _boosters(env) if changes else ():
+            booster.reset_parameter(changes)
+        env.params.update(changes)
