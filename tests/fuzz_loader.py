@@ -1,5 +1,7 @@
 """Load altered model files, whose checksums are right, and use those that load.
 
+With `peers` as a third argument, the files are those of LightGBM and XGBoost.
+
 `python tests/fuzz_loader.py SEED COUNT` caps its own memory, and the time of each case. It tells
 most on a build with `-Csetup-args=-Dchecked=true`, whose kernels check their indices.
 """
@@ -9,6 +11,7 @@ import faulthandler
 import json
 import os
 import random
+import re
 import sys
 import tempfile
 import warnings
@@ -17,9 +20,11 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import peer_files
 from model_kinds import KINDS, fit, fitted, predictions, table
 
-from fastboost import load
+from fastboost import load, to_lightgbm, to_xgboost
+from fastboost._formats import xgboost
 
 INTEGERS = [0, 1, -1, 2, 3, 255, 256, 65536, 2**31 - 1, -(2**31), 2**62, 2**63 - 1, -(2**63)]
 FLOATS = [0.0, -1.0, 0.5, 255.0, 5e-324, 1e308, -1e308, np.inf, -np.inf, np.nan]
@@ -30,6 +35,7 @@ VALUES = [
     {"$tuple": []}, {"$not_saved": "x"}, {"$tree": ["DecisionTreeRegressor", {}]}, {"$x": 1},
     *(type(model).__name__ for model, _ in KINDS.values()),
 ]  # fmt: skip
+OBJECTIVES = ["binary:logistic", "multi:softmax", "rank:map", "survival:aft", "reg:expectileerror"]
 
 
 def read_members(path):
@@ -114,20 +120,102 @@ def use(model, kind, X):
             fit(model.set_params(warm_start=True, verbose=0, **{model._stage_limit: 5}), kind)
 
 
-def fuzz(seed, count, path):
-    X, originals, outcomes = table(70, seed=2)[0], {}, Counter()
+def own_cases(path):
+    """A function that writes an altered file, and returns its name and what to do with it."""
+    X, originals = table(70, seed=2)[0], {}
     for kind in KINDS:
         fitted(kind).save(path)
         originals[kind] = path.read_bytes(), read_members(path)
-    for case in range(count):
-        faulthandler.dump_traceback_later(60, exit=True)
-        rng = random.Random(f"{seed} {case}")
+
+    def case(rng):
         kind = rng.choice(list(KINDS))
         data, members = originals[kind]
         if rng.random() < 0.15:
             path.write_bytes(alter_bytes(rng, data))
         else:
             write_members(path, alter(rng, members))
+        return kind, lambda model: use(model, kind, X)
+
+    return case
+
+
+def alter_lines(rng, text):
+    """Mostly one number of a line of LightGBM's, before its long list of parameters."""
+    lines = text.split("\n")
+    chosen = [n for n, line in enumerate(lines) if line[:1] != "[" or rng.random() < 0.1]
+    for n in rng.sample(chosen, rng.choice([1, 1, 1, 2, 4])):
+        parts, action = re.split(r"([ =:,\[\]])", lines[n]), rng.randrange(10)
+        at = rng.randrange(min(2, len(parts) - 1), len(parts), 2)
+        if action == 0:
+            parts = [rng.choice(["", rng.choice(lines)])]
+        elif action == 1:
+            del parts[at:]
+        else:
+            parts[at] = str(rng.choice(VALUES if action < 5 else range(-7, 14)))
+        lines[n] = "".join(parts)
+    return "\n".join(lines).encode()
+
+
+def alter_document(rng, data):
+    """Some values of one of XGBoost's, which keep their types more often than not."""
+    document = json.loads(xgboost.render(xgboost.parse(data), "json"))
+    for _ in range(rng.choice([1, 1, 1, 2, 4])):
+        spots = list(places(document))
+        (container, key), (other, other_key) = rng.choice(spots), rng.choice(spots)
+        old, action = container[key], rng.randrange(10)
+        number = rng.choice([*INTEGERS, *range(-2, 9)])
+        if action == 0:
+            del container[key]
+        elif action < 3:
+            value = other[other_key] if action == 1 else rng.choice(VALUES)
+            container[key] = json.loads(json.dumps(value))
+        elif isinstance(old, str):
+            container[key] = rng.choice([str(number), str(rng.choice(FLOATS)), *OBJECTIVES])
+        else:
+            container[key] = rng.choice(FLOATS) if isinstance(old, float) else number
+    return json.dumps(document).encode()
+
+
+def use_imported(model, path, library, kind):
+    model.save(path)
+    load(path)  # which checks all that the kernels rely on, and must find nothing
+    rows = peer_files.unseen_rows(kind)
+    for action in (
+        lambda: (predictions(model, rows), predictions(model, rows[:1]), model.apply(rows)),
+        lambda: (model.shap_values(rows[:3]), model.feature_importances_, model.trees_to_table()),
+        lambda: to_lightgbm(model, path),
+        lambda: to_xgboost(model, path),
+        lambda: model.set_params(warm_start=True, max_iter=3, n_jobs=1).fit(
+            *peer_files.training_rows(library, kind)
+        ),
+    ):
+        with contextlib.suppress(ValueError):
+            action()
+
+
+def peer_cases(path):
+    def case(rng):
+        original = rng.choice(peer_files.FILES)
+        data, library = original.read_bytes(), original.name.partition("-")[0]
+        if rng.random() < (0.5 if original.suffix == ".ubj" else 0.1):
+            at = rng.randrange(len(data))
+            rest = data[at + 1 :] if rng.random() < 0.9 else b""
+            path.write_bytes(data[:at] + bytes([rng.choice(b"\0\1\x7f\xff[{#$LZ-9")]) + rest)
+        elif library == "lightgbm":
+            path.write_bytes(alter_lines(rng, data.decode()))
+        else:
+            path.write_bytes(alter_document(rng, data))
+        kind = peer_files.kind_of(original)
+        return original.name, lambda model: use_imported(model, path, library, kind)
+
+    return case
+
+
+def fuzz(seed, count, path, cases=own_cases):
+    write_case, outcomes = cases(path), Counter()
+    for case in range(count):
+        faulthandler.dump_traceback_later(60, exit=True)
+        name, use_model = write_case(random.Random(f"{seed} {case}"))
         try:
             try:
                 model = load(path)
@@ -135,9 +223,9 @@ def fuzz(seed, count, path):
                 outcomes["refused"] += 1
             else:
                 outcomes["loaded"] += 1
-                use(model, kind, X)
+                use_model(model)
         except Exception as error:
-            error.add_note(f"Seed {seed}, case {case}, from {kind}.")
+            error.add_note(f"Seed {seed}, case {case}, from {name}.")
             raise
     faulthandler.cancel_dump_traceback_later()
     return outcomes
@@ -152,4 +240,5 @@ if __name__ == "__main__":
 
         resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
     with tempfile.TemporaryDirectory() as folder:
-        print(json.dumps(fuzz(int(sys.argv[1]), int(sys.argv[2]), Path(folder) / "model")))
+        cases = peer_cases if sys.argv[3:] == ["peers"] else own_cases
+        print(json.dumps(fuzz(int(sys.argv[1]), int(sys.argv[2]), Path(folder) / "model", cases)))

@@ -104,7 +104,7 @@ def to_xgboost(
         with exporting("XGBoost"):
             raise CannotExport(f"it reads {marker:g} as missing")
     coded = _positions(coded_columns, fitted)
-    document = xgboost.to_document(fitted, settings=vars(model), coded=coded)
+    document = xgboost.to_document(fitted, settings=vars(model), coded=coded, portable=True)
     is_json = os.fspath(path).lower().endswith(".json")
     write_atomically(path, xgboost.render(document, "json" if is_json else "ubj"))
 

@@ -14,6 +14,7 @@ from .._formats import lightgbm, xgboost
 from .._formats.exchange.purpose import Purpose
 from .._formats.files import refusing_damage
 from .._formats.lightgbm import objectives as lightgbm_objectives
+from .._formats.stored import Fields
 from .._formats.xgboost import objectives as xgboost_objectives
 from .._model.links import Logit, Softmax
 from .._model.model import Model
@@ -91,7 +92,7 @@ def from_xgboost(source: Any, *, use_levels: bool = True) -> HistGradientBoostin
     document = xgboost.parse(booster.save_raw("ubj") if live else _contents(source, "{"))
     model = xgboost.to_model(document, use_levels)
     with refusing_damage("this XGBoost model"):
-        notes = dict(document["learner"].get("attributes", {}))
+        notes = Fields(document["learner"].get("attributes", {}), "attributes").values
         if is_estimator or "scikit_learn" in notes:
             model = up_to_best_round(model, notes)
         if is_estimator and source.missing is not None:

@@ -260,6 +260,14 @@ def test_what_a_format_cannot_hold_is_named(column, model, libraries, message, t
     assert len(json_format.trees_of(json_format.to_document(model._model, lenient=True))) == 4
 
 
+def test_codes_whose_sets_would_fill_the_disk_are_refused(tmp_path):
+    codes = np.arange(4000) % 200
+    model = Regressor(categorical_features=[0], min_samples_leaf=1)
+    fit(model, 16_000_000 + codes[:, None], np.sin(codes), 6)
+    with pytest.raises(CannotExport, match="large codes"):
+        export("lightgbm", model, tmp_path)
+
+
 def test_names_stay_text(tmp_path):
     names = ["a b", 'say "x"', "line\nTree=0", "é=1", "pandas_categorical:"]
     X, y = array()

@@ -19,7 +19,8 @@ from ..._model.forest import SET_BLOCK_BINS, Forest
 from ..stored import require
 from .plain import Coding, PlainModel, PlainTree
 
-MAX_COLUMNS = 2**24  # a file states their number in a few bytes, and each takes memory
+# A few bytes of a file can ask for any amount of these.
+MAX_COLUMNS, MAX_SET_BYTES = 2**24, 2**30
 
 
 def assemble(plain: PlainModel) -> TreeEnsemble:
@@ -127,6 +128,7 @@ def _read_levels(plain: PlainModel, splits: np.ndarray) -> tuple[Schema, np.ndar
     n_values = schema.native_levels[splits["feature"][on_levels]]
     splits["set_blocks"][on_levels] = n_values // SET_BLOCK_BINS + 1
     starts = segment_offsets(splits["set_blocks"])
+    require(starts[-1] * kernels.SET_BLOCK_BYTES <= MAX_SET_BYTES, "its sets need over 1 GiB")
     splits["set_start"], splits["threshold"][on_levels] = starts[:-1], kernels.MISSING_KEY
     sets = np.zeros((starts[-1], kernels.SET_BLOCK_BYTES), np.uint8)
     for s, codes, n in zip(np.flatnonzero(on_levels), members, n_values, strict=True):

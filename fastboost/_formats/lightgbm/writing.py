@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -23,6 +24,8 @@ from .document import (
     Tree,
 )
 from .objectives import objective_for
+
+MAX_SET_BITS = 2**31  # in all; a set has one for each number up to its greatest code
 
 
 def to_document(
@@ -105,6 +108,13 @@ def _names(names: Sequence[str] | None, n_columns: int) -> list[str]:
 def _check_numbers(plain: PlainModel, marker: float, names: list[str]) -> None:
     if marker != 0 and not math.isnan(marker):
         raise CannotExport(f"it reads {marker:g} as missing")
+    bits = Counter[int]()
+    for tree in plain.trees:
+        for split, codes in tree.members.items():
+            bits[tree.columns[split]] += codes.max(initial=0)
+    if bits.total() > MAX_SET_BITS:
+        name = names[bits.most_common(1)[0][0]]
+        raise CannotExport(f"column {name!r} has such large codes that it needs a categorical type")
     for tree in plain.trees:
         sizes = np.abs(tree.thresholds)
         for j in tree.columns[(sizes > 0) & (sizes < TINY) & ~tree.on_levels][:1]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._model.links import Identity, Link
+from ..._model.links import Identity, Link, Log, RisingSteps
 from ..._model.model import Model
 from ..exchange.errors import CannotExport, exporting
 from ..exchange.flattening import UNKNOWN_SLOT, Flat, leaf_numbers
@@ -16,7 +16,7 @@ from .levels import write_levels
 from .objectives import settings_for, stored_link, to_base_scores, to_margins, write_objective
 
 VERSION = [3, 4, 0]  # of XGBoost, whose layout and meanings this follows
-LARGEST = np.finfo(np.float32).max
+SMALLEST, LARGEST = np.finfo(np.float32).tiny, np.finfo(np.float32).max
 _RAW = {"objective": "reg:squarederror"}
 
 
@@ -30,9 +30,11 @@ def to_document(
     attributes: Mapping[str, str] | None = None,
     coded: Collection[int] | None = None,
     lenient: bool = False,
+    portable: bool = False,
 ) -> Document:
     """`objective` is a name, or XGBoost's parameters. Without it, the model's link and an
     estimator's `settings` choose one. `coded` and `lenient` are those of `Flat.of`.
+    A `portable` document has one `base_score` for all outputs, as XGBoost needs before 3.1.
 
     XGBoost is told the marker for gaps with each table, so the document leaves out the model's.
     """
@@ -53,7 +55,7 @@ def to_document(
             if not lenient:
                 raise
             part, link = write_objective(_RAW, n_outputs), Identity()
-        plain, base_score = _with_base_score(flat.plain, link)
+        plain, base_score = _with_base_score(flat.plain, link, portable)
         shown: list[Any] = names or [*range(header.n_columns)]
         if not lenient:
             _check_float32(plain, shown)
@@ -95,12 +97,13 @@ def _by_output(outputs: np.ndarray, trees_per_stage: int) -> np.ndarray:
     return np.lexsort([outputs, np.arange(len(outputs)) // trees_per_stage])
 
 
-def _with_base_score(plain: PlainModel, link: Link) -> tuple[PlainModel, str]:
+def _with_base_score(plain: PlainModel, link: Link, portable: bool) -> tuple[PlainModel, str]:
     """What of the baseline a float32 `base_score` cannot carry moves into the first trees."""
     scores = as_float32(to_base_scores(plain.baseline, link))
-    scores = np.where(np.isfinite(scores) & (scores != 0), scores, 0)
-    neutral = to_base_scores(np.zeros(len(scores)), link).astype(np.float32)
-    scores = np.where(scores == 0, neutral, scores)
+    is_lost = ~np.isfinite(scores) | (isinstance(link, Log) and scores < SMALLEST)
+    is_uneven = portable and len(set(scores)) > 1 and not isinstance(link, RisingSteps)
+    if is_lost.any() or is_uneven:
+        scores = as_float32(to_base_scores(np.zeros(len(scores)), link))
     rest = plain.baseline - to_margins(scores.astype(float), link)
     if (np.abs(rest) > 1e-6 * np.maximum(np.abs(plain.baseline), 1)).any():
         plain = replace(plain, baseline=rest).with_baseline_in_trees()
