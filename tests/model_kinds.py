@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from auto_table import briefly
 from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier
 
@@ -109,6 +110,8 @@ def _kinds():
             fb.HistGradientBoostingSurvival("aft", aft_distribution="extreme", **hist),
             "times",
         ),
+        "auto": (fb.AutoBoostRegressor(cv=2, random_state=0), "number"),
+        "auto_classes": (fb.AutoBoostClassifier(cv=2, random_state=0), "three"),
         "ranker": (fb.HistGradientBoostingRanker(label_gain=np.array([0, 1, 4]), **hist), "grades"),
     }
 
@@ -119,6 +122,8 @@ KINDS = _kinds()
 def fit(model, kind):
     X, y = table()
     y = targets(y)[KINDS[kind][1]]
+    if kind.startswith("auto"):
+        return briefly(model, X, y)
     if kind == "ranker":
         qid = np.arange(len(y)) // 15
         return model.fit(X, y, qid=qid, eval_set=[(X[:90], y[:90], qid[:90])])

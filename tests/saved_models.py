@@ -98,6 +98,8 @@ def probe(table):
 
 def fit(model, table, target, **arguments):
     X, y = TABLES[table], TARGETS[target]
+    if isinstance(model, fb.AutoBoostClassifier | fb.AutoBoostRegressor):
+        return model.fit(X[:200], y[:200])  # enough to fit the widths of intervals
     watched = NEW_TABLES[table], NEW_TARGETS[target]
     if isinstance(model, fb.HistGradientBoostingRanker):
         arguments["qid"], watched = QID, (*watched, QID)
@@ -114,6 +116,7 @@ ATTRIBUTES = """
     feature_name_ feature_names_in_ fitted_ intercept_ is_categorical_ max_features_ n_classes_
     n_estimators_ n_features_ n_features_in_ n_iter_ n_trees_per_iteration_ objective_
     oob_improvement_ oob_score_ oob_scores_ train_score_ validation_score_
+    leaderboard_ oof_prediction_ oof_score_
 """.split()  # noqa: SIM905
 PREDICTIONS = "predict", "predict_proba", "decision_function"
 
@@ -137,6 +140,7 @@ def _estimator_questions(model, X):
         questions["evals_result"] = ask("evals_result")
     else:
         questions["predict_log_proba"] = ask("predict_log_proba", X)
+        questions |= {method: ask(method, X) for method in ("predict_interval", "predict_set")}
         questions["staged"] = lambda: staged_scores(model, X)
         questions["conditions"] = lambda: model.trees_to_table()["condition"]
         questions["first learner"] = lambda: _first_learner(model).predict(X)
@@ -245,6 +249,8 @@ def _our_cases():
         "gradient_classes": (fb.GradientBoostingClassifier(max_features=3, **few), "three"),
         "gradient_exponential": (fb.GradientBoostingClassifier(loss="exponential", **few), "two"),
         "gradient_prior": (fb.GradientBoostingClassifier(init=DummyClassifier(), **few), "two"),
+        "auto": (fb.AutoBoostRegressor(effort="quick", cv=2, random_state=0), "number"),
+        "auto_classes": (fb.AutoBoostClassifier(effort="quick", cv=2, random_state=0), "three"),
         "hist_stopping": (regressor(early_stopping=True, keep_best=True, **hist), "number"),
         "hist_absolute": (regressor("absolute_error", **hist), "number"),
         "hist_poisson": (regressor("poisson", monotonic_cst={"size": 1}, **hist), "positive"),

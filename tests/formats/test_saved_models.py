@@ -141,7 +141,7 @@ LEFT_OUT = {
 }
 
 
-@pytest.mark.parametrize("name", FITTED)
+@pytest.mark.parametrize("name", [name for name in FITTED if "/auto" not in name])  # no warm start
 def test_it_trains_on(name, path):
     model, table, target = opened(name, path), FACTS[name]["table"], FACTS[name]["target"]
     case, suffix = name.partition("/")[2].split(".")

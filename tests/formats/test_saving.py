@@ -27,7 +27,7 @@ from sklearn.naive_bayes import GaussianNB
 import fastboost as fb
 from fastboost import load
 from fastboost._estimators import storing
-from fastboost._estimators.base import Booster
+from fastboost._estimators.base import Estimator
 from fastboost._estimators.saving import ESTIMATORS
 from fastboost._formats import archive, model_fields
 
@@ -79,7 +79,7 @@ def assert_same(model, other, rows=X):
 
 def test_every_estimator_has_a_name_in_the_format_and_a_kind_here():
     exported = {getattr(fb, name) for name in fb.__all__}
-    public = {kind for kind in exported if isinstance(kind, type) and issubclass(kind, Booster)}
+    public = {kind for kind in exported if isinstance(kind, type) and issubclass(kind, Estimator)}
     assert public <= set(ESTIMATORS.values()) == {type(m) for m, _ in KINDS.values()}
 
 
