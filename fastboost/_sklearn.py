@@ -1,6 +1,7 @@
 """The only module that uses scikit-learn's private names, and the ranges that parameters share."""
 
 from collections.abc import Mapping
+from dataclasses import MISSING
 from numbers import Real
 from typing import Any
 
@@ -21,10 +22,12 @@ __all__ = ["HasMethods", "Interval", "RealNotInt", "StrOptions", "take_rows"]
 
 def check_parameters(estimator: Any, parameters: Mapping[str, object] | None = None) -> None:
     """Raise scikit-learn's error for a value that the estimator's constraints do not allow."""
-    given = estimator.get_params(deep=False) if parameters is None else parameters
-    validate_parameter_constraints(
-        estimator._parameter_constraints, given, type(estimator).__name__
-    )
+    given, kind = parameters, type(estimator)
+    if given is None:  # a default needs no check
+        own = sorted(vars(estimator).keys() & estimator._parameter_constraints.keys())
+        pairs = ((name, vars(estimator)[name]) for name in own)
+        given = {name: x for name, x in pairs if x is not getattr(kind, name, MISSING)}
+    validate_parameter_constraints(estimator._parameter_constraints, given, kind.__name__)
 
 
 def plant_tree(

@@ -29,9 +29,11 @@ include "forest/dependence.pxi"
 
 include "objectives/failure_times.pxi"
 include "objectives/gradients.pxi"
+include "objectives/given.pxi"
 include "objectives/weighted_error.pxi"
 include "objectives/quantiles.pxi"
 include "objectives/medians.pxi"
+include "objectives/orders.pxi"
 include "objectives/ranking.pxi"
 include "objectives/survival.pxi"
 

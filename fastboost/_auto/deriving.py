@@ -60,7 +60,7 @@ def derive(
     picks = spread_picks(n_rows, min(n_rows, USUAL_ROWS), np.random.default_rng(seed))
     trains = [np.flatnonzero(np.isin(picks, fold.train, kind="table")) for fold in folds]
     sample = rows.take(picks)
-    sample = replace(sample, table=Table(sample.X), chosen=None)
+    sample = replace(sample, table=Table(sample.X), members=None)
     if not can_train(common, sample, trains[0]):
         return Derivation([], {})
 

@@ -129,8 +129,8 @@ class Bins:
 
     def revise(self, edges: Edges, regions: np.ndarray, found: np.ndarray, n_threads: int) -> None:
         """Go from provisional edges to the final ones, given the values found in the regions."""
-        firsts = np.flatnonzero(np.diff(regions["feature"], prepend=-1, append=-1))
         if len(regions):
+            firsts = np.flatnonzero(np.diff(regions["feature"], prepend=-1, append=-1))
             kernels.revise_bins(self, edges, regions, firsts, found, n_threads)
 
     def _adopt(self, features: Features, edges: Edges, n_threads: int) -> None:

@@ -52,12 +52,17 @@ class _RowsInMemory:
         finder: EdgeFinder,
         reread: Callable[[np.ndarray | None], Features],
         held: np.ndarray | None,
+        table_rows: int,
     ) -> None:
         self._features, self._is_ordered, self._finder = features, is_ordered, finder
         self._reread, self._held, self.counted = reread, held, features.rows
+        self.n_rows = features.n_rows
         if held is not None and features.rows is not None:
-            # A stable sort merges the two ascending runs.
-            self.counted = np.sort(np.concatenate([features.rows, held]), kind="stable")
+            self.n_rows += len(held)
+            if self.n_rows == table_rows:
+                self.counted = None
+            else:  # a stable sort merges the two ascending runs
+                self.counted = np.sort(np.concatenate([features.rows, held]), kind="stable")
 
     def sample(self, rows: np.ndarray | None) -> Keys:
         # Rows beyond a sample may bring values that need more bins.
@@ -91,18 +96,19 @@ def fit_bins(
     reread: Callable[[np.ndarray | None], Features],
     held: np.ndarray | None = None,
     sample_size: int | None = None,
+    table_rows: int = 0,
 ) -> tuple[Edges, Bins, np.ndarray]:
     """The edges, the features' bins, and whether each feature has missing values.
 
     Edges also see the rows `held` out for validation, so that they do not depend on the split.
-    `reread` gives the same features for other rows of the table.
+    `reread` gives the same features for other rows of the table, which has `table_rows`.
     """
     team = finder.team
     for j in np.flatnonzero(native_levels):
         keys = level_edges(native_levels[j])
         finder.fix(np.array([j]), keys, np.array([len(keys)]))
-    rows = _RowsInMemory(features, native_levels == 0, finder, reread, held)
-    changed = cut(rows, rows.counted, features.n_rows, finder, sample_size)
+    rows = _RowsInMemory(features, native_levels == 0, finder, reread, held, table_rows)
+    changed = cut(rows, rows.counted, rows.n_rows, finder, sample_size)
     edges = finder.edges()
     rows.bins.revise(edges, finder.regions, rows.found, team.n_threads)
     if len(changed):

@@ -27,7 +27,7 @@ class Edges:
 
     @property
     def n_bins(self) -> np.ndarray:
-        return np.diff(self.offsets) + 1
+        return self.offsets[1:] - self.offsets[:-1] + 1
 
     def of(self, feature: int) -> np.ndarray:
         return self.keys[self.offsets[feature] : self.offsets[feature + 1]]

@@ -17,14 +17,14 @@ def address(array: np.ndarray) -> int:
 
 def segment_offsets(lengths: np.ndarray) -> np.ndarray:
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, 0, np.int64, offsets[1:])
     return offsets
 
 
 def segment_positions(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The positions in each of several ranges, one range after another."""
     offsets = segment_offsets(lengths)
-    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    return (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
 
 
 def rows_within(view: np.ndarray | None, rows: np.ndarray | None) -> np.ndarray | None:

@@ -49,14 +49,21 @@ class RowSet:
     header: Header
     labels: Labels | None
     table: Table
-    chosen: np.ndarray | None  # ascending, or None for all
+    members: np.ndarray | None  # a bit for each of the table's rows, or None for all
     targets: Targets
+
+    @property
+    def chosen(self) -> np.ndarray | None:
+        """The ascending rows, or None for all. Kept, they would be a tenth of a fit's memory."""
+        return (
+            None if self.members is None else np.flatnonzero(np.unpackbits(self.members).view(bool))
+        )
 
     @cached_property
     def X(self) -> UserTable:
         """In the user's container."""
         X = indexable(self.table)
-        return X if self.chosen is None else take_rows(X, self.chosen)
+        return X if self.members is None else take_rows(X, self.chosen)
 
     @property
     def y(self) -> np.ndarray:
@@ -67,11 +74,14 @@ class RowSet:
         return y.T if self.labels is None or self.targets.has_gaps else self.labels.decode(y)
 
     def take(self, positions: np.ndarray | None, weights: np.ndarray | None = None) -> "RowSet":
-        """As `Targets.take`."""
-        chosen = self.chosen
+        """As `Targets.take`. The positions must ascend."""
+        members = self.members
         if positions is not None:
-            chosen = positions if chosen is None else chosen[positions]
-        return replace(self, chosen=chosen, targets=self.targets.take(positions, weights))
+            chosen = self.chosen
+            members = _as_bits(
+                positions if chosen is None else chosen[positions], self.table.n_rows
+            )
+        return replace(self, members=members, targets=self.targets.take(positions, weights))
 
     def weighted_by(self, factors: np.ndarray) -> "RowSet":
         own = self.targets.user_weights
@@ -144,7 +154,8 @@ class RowReader:
             has_gaps,
             bounds,
         )
-        return RowSet(self.header, self.labels, table, chosen, targets)
+        members = None if chosen is None else _as_bits(chosen, table.n_rows)
+        return RowSet(self.header, self.labels, table, members, targets)
 
     def _read_y(self, y: Any, name: str, n_rows: int, weights: np.ndarray | None) -> np.ndarray:
         if not self.classifies:
@@ -159,6 +170,12 @@ def read_labels(y: Any, name: str, n_rows: int, several: bool, gaps: bool = Fals
     if several and y is not None:
         several = (y.shape if hasattr(y, "shape") else as_values(y, name, gaps).shape)[1:] != (1,)
     return read_vector(y, name, n_rows, several, gaps)
+
+
+def _as_bits(rows: np.ndarray, n_rows: int) -> np.ndarray:
+    mask = np.zeros(n_rows, bool)
+    mask[rows] = True
+    return np.packbits(mask)
 
 
 def _require_both(given: object, given_name: str, needed: object, needed_name: str) -> None:

@@ -1,5 +1,6 @@
 """Targets, weights, offsets and queries: reading them, and summing over their rows."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -201,7 +202,7 @@ class Targets:
 
 def power_of_two_above(size: float) -> float:
     """Dividing by a power of two changes no digits."""
-    return float(np.ldexp(1.0, np.clip(np.frexp(size)[1], -1000, 1023)))
+    return math.ldexp(1.0, min(max(math.frexp(size)[1], -1000), 1023))
 
 
 def as_values(values: Any, name: str, gaps: bool = False) -> np.ndarray:
@@ -209,6 +210,8 @@ def as_values(values: Any, name: str, gaps: bool = False) -> np.ndarray:
 
     The nulls that NumPy would hide are refused, or with `gaps`, become NaN.
     """
+    if type(values) is np.ndarray:
+        return values
     values = unwrap_arrow(values)
     if nw.dependencies.is_pandas_dataframe(values) and values.shape[1]:
         return np.stack([as_values(column, name, gaps) for _, column in values.items()], axis=1)

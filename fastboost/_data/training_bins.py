@@ -102,7 +102,7 @@ class TrainingRows:
 
         levels, finder = schema.native_levels[ids], self._finder(ids)
         found, bins, missing = fit_bins(
-            features, levels, finder, reread, self.held, self.sample_size
+            features, levels, finder, reread, self.held, self.sample_size, table.n_rows
         )
         if (edges := found.limited(ids, self.thresholds)) is not found:
             bins = Bins.of(features, edges, self.targets.team.n_threads)

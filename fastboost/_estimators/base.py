@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, fields
-from functools import partial
+from functools import lru_cache, partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -282,7 +282,7 @@ class Booster(Estimator, KnowsGivenBins):
 
     def _starting_point(self) -> tuple[Model | None, History]:
         if not (self.warm_start and self.__sklearn_is_fitted__()):
-            return None, History(int(check_random_state(self.random_state).randint(2**31 - 1)))
+            return None, History(_draw_seed(self.random_state))
         if (limit := getattr(self, self._stage_limit)) < self._model.n_stages:
             count = "n_iter_" if self._stage_limit == "max_iter" else "n_estimators_"
             raise ValueError(
@@ -346,6 +346,18 @@ class Booster(Estimator, KnowsGivenBins):
         if self.keep_best and stop:
             n_kept = max(1, trainer.n_stages - stop.rule.stages_past_best())
         return trainer.result(n_kept)
+
+
+def _draw_seed(state: int | np.random.RandomState | None) -> int:
+    draw = _draw if state is None or isinstance(state, np.random.RandomState) else _draw_once
+    return draw(state)
+
+
+def _draw(state: int | np.random.RandomState | None) -> int:
+    return int(check_random_state(state).randint(2**31 - 1))
+
+
+_draw_once = lru_cache(_draw)  # seeding a RandomState takes as long as several small stages
 
 
 def _split(

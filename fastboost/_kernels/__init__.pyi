@@ -236,6 +236,15 @@ def row_pass(
     gradients: ndarray | None = None,
 ) -> list[float] | None: ...
 def probabilities(raw: ndarray, n_threads: int) -> ndarray: ...
+def store_derivatives(
+    gradients: ndarray,
+    hessians: ndarray,
+    weights: ndarray | None,
+    gradient_unit: float,
+    stats: ndarray,
+    n_threads: int,
+) -> bool: ...
+def count_lower(values: ndarray, limits: ndarray) -> ndarray: ...
 def weighted_error(
     weights: ndarray,
     labels: ndarray,

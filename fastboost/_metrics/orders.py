@@ -8,13 +8,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import average_precision_score
 
 from .. import _kernels as kernels
 from .._data.targets import Targets
 from .._model.survival import SurvivalLink
 from .._objectives.ranking import Queries
 from .base import METRICS, Metric, Scores, registered
+
+PARALLEL_SORT_ROWS = 16_384
 
 # Classification.
 
@@ -37,21 +38,43 @@ def _each_output(scores: Scores, area: Callable[[Targets, np.ndarray], float]) -
     return float(np.average(values, weights=shares))
 
 
-def _roc_area(targets: Targets, scores: np.ndarray) -> float:
-    positive = targets.y == 1
-    if positive.all() or not positive.any():
-        return math.nan
-    ordered = []
-    for side in (~positive, positive):
+class _Side:
+    """The rows of one class, from the highest score down."""
+
+    def __init__(self, targets: Targets, scores: np.ndarray, members: np.ndarray) -> None:
+        rows = np.flatnonzero(members)
+        self.keys, self._totals = -scores.take(rows), None
+        self.weights: np.ndarray | int = 1
         if targets.weights is None:
-            ordered.append((np.sort(scores[side]), np.ones(np.count_nonzero(side))))
-        else:
-            order = np.argsort(scores[side])
-            ordered.append((scores[side][order], targets.weights[side][order]))
-    (low, low_weights), (high, high_weights) = ordered
-    below = np.append(0, np.cumsum(low_weights))
-    beaten = below[np.searchsorted(low, high, "left")] + below[np.searchsorted(low, high, "right")]
-    return float((beaten * high_weights).sum() / (2 * below[-1] * high_weights.sum()))
+            self.keys.sort()
+            return
+        order = self.keys.argsort()
+        self.keys, self.weights = self.keys.take(order), targets.weights.take(rows.take(order))
+        self._totals = np.append(0, self.weights.cumsum())
+
+    @classmethod
+    def both(cls, targets: Targets, scores: np.ndarray) -> list["_Side"]:
+        """The negative rows and the positive ones."""
+        positive = targets.y == 1
+        n_threads = targets.team.n_threads if len(scores) >= PARALLEL_SORT_ROWS else 1
+        return kernels.map_threads(partial(cls, targets, scores), [~positive, positive], n_threads)
+
+    @property
+    def total(self) -> float:
+        return float(len(self.keys) if self._totals is None else self._totals[-1])
+
+    def weight_ahead(self, keys: np.ndarray) -> np.ndarray:
+        """For each of some sorted keys, the weight ahead of it, and then that with its ties."""
+        counts = kernels.count_lower(self.keys, keys)
+        return counts if self._totals is None else self._totals.take(counts)
+
+
+def _roc_area(targets: Targets, scores: np.ndarray) -> float:
+    others, hits = _Side.both(targets, scores)
+    if not (others.total and hits.total):
+        return math.nan
+    wins = (hits.weight_ahead(others.keys) * others.weights).sum()
+    return float(wins / (2 * others.total * hits.total))
 
 
 def _ranks(values: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
@@ -73,12 +96,21 @@ def _precision_terms(
 
 
 def _precision_area(targets: Targets, scores: np.ndarray) -> float:
-    ranks, weights = _ranks(-scores), 1.0 if targets.weights is None else targets.weights
-    hits, rows = np.bincount(ranks, targets.y * weights), np.bincount(ranks, targets.weights)
-    if not hits.any():
+    others, hits = _Side.both(targets, scores)
+    if not hits.total:
         return math.nan
-    terms = _precision_terms(hits, rows, np.cumsum(hits) - hits, np.cumsum(rows) - rows)
-    return float(terms.sum() / hits.sum())
+    firsts = np.flatnonzero(np.append(True, hits.keys[1:] != hits.keys[:-1]))
+    keys, own = hits.keys[firsts], np.add.reduceat(hits.weights * np.ones(len(hits.keys)), firsts)
+    hits_before, (before, so_far) = hits.weight_ahead(keys)[0], others.weight_ahead(keys)
+    terms = _precision_terms(own, own + (so_far - before), hits_before, hits_before + before)
+    return float(terms.sum() / hits.total)
+
+
+def _average_precision(targets: Targets, scores: np.ndarray) -> float:
+    """The mean over the positive rows of the precision at their scores; 0 if there are none."""
+    others, hits = _Side.both(targets, scores)
+    right, wrong = (side.weight_ahead(hits.keys)[1] for side in (hits, others))
+    return float((hits.weights * right / (right + wrong)).sum() / (hits.total or 1))
 
 
 @registered("classification", maximise=True, summable=False)
@@ -93,9 +125,7 @@ def aucpr(scores: Scores) -> float:
 
 @registered("classification", maximise=True, summable=False)
 def average_precision(scores: Scores) -> float:
-    return _each_output(
-        scores, lambda two, row: average_precision_score(two.y, row, sample_weight=two.user_weights)
-    )
+    return _each_output(scores, _average_precision)
 
 
 @registered("classification", maximise=True, summable=False)

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -78,18 +80,24 @@ class Forest:
 
         def joined(name: str, dtype: DTypeLike) -> np.ndarray:
             # As bytes, since NumPy copies records field by field.
-            return np.frombuffer(bytearray().join(getattr(f, name).data for f in forests), dtype)
+            return np.frombuffer(bytearray().join(map(attrgetter(name), forests)), dtype)
+
+        # Where each forest's last offset lies among those of all.
+        seams = [end - 1 for end in accumulate(len(f.split_offsets) for f in forests[:-1])]
 
         def offsets(name: str) -> np.ndarray:
-            sizes = np.diff(joined(name, np.int64))
-            seams = np.cumsum([len(forest) + 1 for forest in forests[:-1]], dtype=np.int64) - 1
-            return segment_offsets(np.delete(sizes, seams))
+            own = joined(name, np.int64)
+            is_size = np.ones(max(len(own) - 1, 0), bool)
+            is_size[seams] = False
+            return segment_offsets((own[1:] - own[:-1])[is_size])
 
-        (width,) = {forest.width for forest in forests if len(forest)} or {1}
-        splits = joined("splits", kernels.SPLIT)
-        first_blocks = segment_offsets(np.array([len(forest.sets) for forest in forests]))[:-1]
-        shifts = np.repeat(first_blocks, [len(forest.splits) for forest in forests])
-        splits["set_start"] = splits["set_start"] + shifts
+        (width,) = {forest.width for forest in forests if len(forest.weights)} or {1}
+        splits, n_blocks = joined("splits", kernels.SPLIT), [len(f.sets) for f in forests]
+        if any(n_blocks):
+            shifts = segment_offsets(np.array(n_blocks))[:-1].repeat(
+                [len(f.splits) for f in forests]
+            )
+            splits["set_start"] = splits["set_start"] + shifts
         return cls(
             splits,
             joined("sets", np.uint8).reshape(-1, kernels.SET_BLOCK_BYTES),
@@ -167,6 +175,8 @@ class Forest:
 
     def compacted(self) -> "Forest":
         """With no sets but those of its own splits, in their order."""
+        if not (len(self.sets) or self.splits["set_start"].any()):
+            return self
         splits, sizes = self.splits.copy(), self.splits["set_blocks"].astype(np.int64)
         sets = self.sets[segment_positions(splits["set_start"], sizes)]
         splits["set_start"] = segment_offsets(sizes)[:-1]

@@ -47,6 +47,9 @@ class SearchedLoss(Objective, ABC):
             bound.first_step, bound.corner = min(targets.spread(), 1.0), min(MAX_CORNER, *widths)
         return bound
 
+    def narrowing(self, targets: Targets) -> kernels.Narrowing:
+        return kernels.Narrowing.IF_ALIKE
+
     def row_pass(
         self,
         targets: Targets,
@@ -64,12 +67,13 @@ class SearchedLoss(Objective, ABC):
         elif outputs["newton"] and self.has_curvature:
             gradients, hessians = self.derivatives(targets, raw)
         else:
-            gradients, hessians = self._rounded_gradients(targets, raw), self.typical_hessian
-        if not (np.isfinite(gradients).all() and np.isfinite(hessians).all()):
-            raise ValueError("The loss's gradient and hessian must be finite.")
-        weights = 1 if targets.weights is None else targets.weights
-        stats[..., 0] = np.clip(gradients * (weights / outputs["gradient_unit"]), -1e38, 1e38)
-        stats[..., 1] = np.clip(hessians * weights, 0, 1e38)
+            gradients = self._rounded_gradients(targets, raw)
+            hessians = np.full(raw.shape, self.typical_hessian)
+        unit, n_threads = outputs["gradient_unit"], targets.team.n_threads
+        for k, pairs in enumerate(stats):
+            g, h = (np.ascontiguousarray(x[k], float) for x in (gradients, hessians))
+            if not kernels.store_derivatives(g, h, targets.weights, unit, pairs, n_threads):
+                raise ValueError("The loss's gradient and hessian must be finite.")
         return []
 
     def _rounded_gradients(self, targets: Targets, raw: np.ndarray) -> np.ndarray:

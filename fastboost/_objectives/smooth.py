@@ -56,9 +56,6 @@ class SmoothLoss(SearchedLoss):
     def gradient_unit(self, targets: Targets) -> float:
         return targets.spread()
 
-    def narrowing(self, targets: Targets) -> kernels.Narrowing:
-        return kernels.Narrowing.IF_ALIKE
-
     def _rough_start(self, targets: Targets) -> np.ndarray:
         rows = residuals(targets, self.n_outputs(targets))
         return np.array([targets.quantiles(y, 0.5)[0] for y in rows])

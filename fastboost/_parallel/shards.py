@@ -31,14 +31,14 @@ class Shards:
         return self.sum(values.view(np.int64)).view(dtype)
 
     def count(self, n: int) -> int:
-        return int(self.each(n).sum())
+        return int(n if self.alone else self.each(n).sum())
 
     def offset(self, n: int) -> int:
         """The sum of n over earlier shards."""
-        return int(self.each(n)[: self.rank].sum())
+        return 0 if self.alone else int(self.each(n)[: self.rank].sum())
 
     def max(self, value: float) -> float:
-        return float(self.each(value, np.float64).max())
+        return float(value if self.alone else self.each(value, np.float64).max())
 
     def min(self, value: float) -> float:
         return -self.max(-value)

@@ -47,7 +47,7 @@ class ForestLog:
     def __getitem__(self, trees: slice) -> Forest:
         if trees.stop > len(self._joined):
             new, self.pending = Forest.join(self.pending).on_values(self._edges), []
-            self._joined = Forest.join([self._joined, new])
+            self._joined = Forest.join([self._joined, new]) if len(self._joined) else new
         return self._joined[trees]
 
 

@@ -13,7 +13,7 @@ cdef inline int32_t misses(int32_t label, int32_t predicted) noexcept nogil:
 
 cdef inline void find_misses(
     const int32_t* labels, const int32_t* leaves, const int32_t* classes, int64_t n_leaves,
-    int64_t n, double* missed,
+    int64_t n, int32_t* missed,
 ) noexcept nogil:
     cdef int64_t i
     cdef int32_t left = classes[0], right = classes[n_leaves - 1]
@@ -30,10 +30,15 @@ cdef void error_block(
     const double* w, const int32_t* labels, const int32_t* leaves, const int32_t* classes,
     int64_t n_leaves, int64_t n, ExactSum* sums,
 ) noexcept nogil:
-    cdef double[BLOCK] missed
+    cdef double[BLOCK] terms
+    cdef int64_t i, heaviest = 0, heaviest_miss = 0
+    cdef int32_t[BLOCK] missed
     find_misses(labels, leaves, classes, n_leaves, n, missed)
-    add_weighted(sums, missed, w, n)
-    add_weighted(sums + 1, w, NULL, n)
+    for i in range(n):
+        terms[i] = from_bits(bits_of(w[i]) & -<int64_t> missed[i])
+        heaviest, heaviest_miss = max(heaviest, bits_of(w[i])), max(heaviest_miss, bits_of(terms[i]))
+    add_terms(sums, terms, n, heaviest_miss)
+    add_terms(sums + 1, w, n, heaviest)
 
 
 def weighted_error(weights, labels, leaves, leaf_classes, shards, int n_threads):
@@ -63,24 +68,26 @@ cdef void reweight_block(
     const Reweighting* job, double* w, const int32_t* labels, const int32_t* leaves, int64_t n,
     float* stats,
 ) noexcept nogil:
-    cdef double[BLOCK] missed
+    cdef int32_t[BLOCK] missed, is_positive
     cdef int64_t i
     cdef const double* factors = job.factors
-    cdef double floor = job.floor, left_hit = factors[0], left_miss = factors[1]
+    cdef double hit, miss, floor = job.floor, left_hit = factors[0], left_miss = factors[1]
     cdef double right_hit = factors[2 * job.n_leaves - 2], right_miss = factors[2 * job.n_leaves - 1]
     cdef int32_t positive_class = job.positive_class
     find_misses(labels, leaves, job.classes, job.n_leaves, n, missed)
     if job.n_leaves == 2:
         for i in range(n):
-            w[i] *= ((right_miss if missed[i] != 0 else right_hit) if leaves[i]
-                     else (left_miss if missed[i] != 0 else left_hit))
+            hit, miss = right_hit if leaves[i] else left_hit, right_miss if leaves[i] else left_miss
+            w[i] = max(w[i] * (miss if missed[i] else hit), floor)
     else:
         for i in range(n):
-            w[i] *= factors[2 * leaves[i] + <int32_t> missed[i]]
+            w[i] = max(w[i] * factors[2 * leaves[i] + missed[i]], floor)
+    if positive_class >= 0:
+        for i in range(n):
+            is_positive[i] = labels[i] == positive_class
+        labels = is_positive
     for i in range(n):
-        w[i] = max(w[i], floor)
-        stats[2 * i] = labels[i] if positive_class < 0 else <int32_t> (labels[i] == positive_class)
-        stats[2 * i + 1] = to_float(w[i])
+        stats[2 * i], stats[2 * i + 1] = labels[i], <float> min(w[i], LARGEST_FLOAT)
 
 
 def reweight(

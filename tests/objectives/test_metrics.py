@@ -4,9 +4,12 @@ import itertools
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.special import expit, rel_entr
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
+from fastboost import _kernels as kernels
 from fastboost import _metrics as metrics
 from fastboost._data.targets import Targets
 from fastboost._model.links import Identity, Logit, Softmax
@@ -76,3 +79,30 @@ def test_a_ranker_s_aucpr():
     mixed = [rows for rows in QUERIES if 0 < np.mean(GRADES[rows] > 0) < 1]
     values = [metrics.aucpr(scores_of(GRADES[rows], RAW[0, rows])) for rows in mixed]
     assert metrics.query_aucpr(RANKED) == pytest.approx(np.mean(values))
+
+
+SORTED = st.lists(st.sampled_from([-np.inf, -1, -0.0, 0, 1, 2, np.inf]), max_size=12).map(np.sort)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(SORTED, SORTED)
+def test_merging_counts_as_a_search_does(values, limits):
+    values, limits = values.astype(float), limits.astype(float)
+    expected = [values.searchsorted(limits, side).tolist() for side in ("left", "right")]
+    assert kernels.count_lower(values, limits).tolist() == expected
+
+
+@pytest.mark.parametrize("n_rows", [50, 16_383, 16_384])
+@pytest.mark.parametrize("digits", [0, 9])
+@pytest.mark.parametrize("spread", [None, 1, 9])
+def test_areas_under_curves(n_rows, digits, spread):
+    rng = np.random.default_rng(0)
+    y = (rng.random(n_rows) < 0.3).astype(np.int32)
+    raw = (y + rng.normal(size=n_rows)).round(digits)
+    weights = spread and 10 ** rng.uniform(-2 * spread, 0, n_rows)
+    scores = metrics.Scores(Targets(y, 2, weights, 1.0, Team(2)), raw[None], Logit())
+    assert metrics.auc(scores) == pytest.approx(roc_auc_score(y, raw, sample_weight=weights))
+    expected = average_precision_score(y, raw, sample_weight=weights)
+    assert metrics.average_precision(scores) == pytest.approx(expected)
+    if digits and n_rows > 50 and spread != 9:  # the two differ only within large steps
+        assert metrics.aucpr(scores) == pytest.approx(expected, abs=1e-3)
