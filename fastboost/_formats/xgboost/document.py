@@ -23,7 +23,8 @@ def _is_binary(start: bytes) -> bool:
     return start.startswith((b"binf", b"bs64", b"CONFIG-offset"))
 
 
-def parse(data: str | bytes) -> Document:
+def parse(data: str | bytes, part: str = "Model") -> Document:
+    """The state of a pickled Booster has two parts, "Model" and "Config". A file is the first."""
     with refusing_damage("this XGBoost model"):
         data = data.encode() if isinstance(data, str) else bytes(data)
         require(
@@ -33,7 +34,7 @@ def parse(data: str | bytes) -> Document:
         )
         is_binary = _UBJSON_START.match(data)
         document = ubjson.loads(data) if is_binary else json.loads(data.decode("utf-8-sig"))
-        document = document.get("Model", document)  # as in the state of a pickle
+        document = document.get(part, document)
         Fields(document, "the model").part("learner")
         return document
 

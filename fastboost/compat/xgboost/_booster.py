@@ -1,5 +1,6 @@
 """XGBoost's `Booster`."""
 
+import json
 import math
 import os
 from collections.abc import Iterable, Iterator
@@ -277,6 +278,8 @@ class Booster(Learner):
     def __setstate__(self, state: dict[str, Any], cache: Iterable[DMatrix] = ()) -> None:
         Learner.__init__(self, cache)
         vars(self).update(state)
+        if PICKLED not in state:
+            return self._take_their_state(vars(self).pop("handle"))
         fields = check_version(vars(self).pop(PICKLED))
         if (estimator := fields.get("estimator")) is not None:
             self._take(Contents.restore(estimator, fields))
@@ -286,6 +289,11 @@ class Booster(Learner):
                 fields.get, ["feature_names", "feature_types"]
             )
         self._params = dict(fields.get("parameters", dict))
+
+    def _take_their_state(self, handle: bytearray) -> None:
+        """After `install`, XGBoost's own pickles open as our classes."""
+        self.load_model(handle)
+        self._change(read_config(xgb_format.parse(handle, "Config")))
 
     @as_xgboost_errors()
     def save_raw(self, raw_format: str = "ubj") -> bytearray:
@@ -317,7 +325,7 @@ class Booster(Learner):
     @as_xgboost_errors()
     def load_config(self, config: str) -> None:
         with refusing_damage("the configuration"):
-            self._change(read_config(config))
+            self._change(read_config(json.loads(config)))
 
     # Descriptions.
 

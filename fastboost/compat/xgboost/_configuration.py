@@ -110,9 +110,9 @@ def _leaves(groups: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         yield from _leaves(value) if isinstance(value, dict) else [(name, value)]
 
 
-def read_config(text: str) -> dict[str, Any]:
-    """The parameters, from our text or XGBoost's. What describes the model is left out."""
-    learner = json.loads(text)["learner"]
+def read_config(config: dict[str, Any]) -> dict[str, Any]:
+    """The parameters, from our JSON or XGBoost's. What describes the model is left out."""
+    learner = config["learner"]
     known = {"objective", "boost_from_average"}
     for groups in _GENERAL, _LEARNER, _BOOSTER, _OTHER_OBJECTIVES, *_OBJECTIVES.values():
         known.update(dict(_leaves(groups)))

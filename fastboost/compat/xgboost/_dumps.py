@@ -168,7 +168,7 @@ def as_table(trees: list[dict[str, Any]], outputs: list[int], features: Features
     """A row for each split and for each value of a leaf, which is in the column "Gain"."""
     import pandas  # which is optional
 
-    rows = []
+    rows: list[dict[str, Any]] = []
     for number, tree in enumerate(trees):
         has_vectors = int(tree["tree_param"]["size_leaf_vector"]) > 1
         for _, node in sorted(nodes(tree, features), key=lambda pair: pair[1]["nodeid"]):

@@ -15,6 +15,7 @@ from ..._data.targets import read_vector
 from ..._model.links import Softmax
 from .._base import class_columns
 from .._reading import Reader, names_of
+from ._booster import Booster
 from ._conventions import keywords_by_position
 from ._matrix import DMatrix
 from ._objectives import MULTICLASS, SURVIVAL
@@ -66,14 +67,13 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         return Labels(np.arange(max(2, model.n_outputs)), "<i8" if is_multilabel else None)
 
     @property
-    def classes_(self) -> np.ndarray:  # type: ignore[override]
+    def classes_(self) -> np.ndarray:
         self.get_booster()
         return self._class_labels.classes
 
-    @property
-    def n_classes_(self) -> int:
-        n_labels = len(self.classes_)
-        return 2 if self._class_labels.multilabel else n_labels
+    def _adopt(self, booster: Booster) -> None:
+        super()._adopt(booster)
+        self.n_classes_ = 2 if self._class_labels.multilabel else len(self.classes_)
 
     def _decide(self, raw: np.ndarray) -> np.ndarray:
         return self._class_labels.likeliest(self._Booster._response(raw), threshold=0.5)

@@ -32,6 +32,15 @@ class Fitted:
     def objective(self) -> dict[str, Any]:
         return closest_objective(self.estimator, self.link)
 
+    def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The parameters under which it trains on, unless others are given."""
+        trees = self.model.trees
+        n_parallel = trees.trees_per_stage * trees.grown.width // self.model.n_outputs
+        shape: dict[str, Any] = {"num_parallel_tree": n_parallel} if n_parallel > 1 else {}
+        if trees.grown.width > 1:
+            shape["multi_strategy"] = "multi_output_tree"
+        return shape if "objective" in given else shape | self.objective
+
     def with_model(self, model: Model) -> Self:
         """From a changed copy of the estimator's own."""
         return replace(

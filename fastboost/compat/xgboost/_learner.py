@@ -92,10 +92,12 @@ class Learner:
         self._params = kept | changes
 
     def _settings(self) -> dict[str, Any]:
-        """The parameters, with the objective of a model that came without one."""
-        if self._known is None or "objective" in self._params:
-            return self._params
-        return self._known.objective | self._params
+        """The parameters, with those that the model implies."""
+        return (
+            self._params
+            if self._known is None
+            else self._known.defaults(self._params) | self._params
+        )
 
     def _options(self, conflicts: Iterable[str] = ()) -> Options:
         return Options(self._settings(), params.ALIASES, conflicts)
@@ -166,7 +168,7 @@ class Learner:
         if self._known is None:
             if not self._has_model:
                 raise XGBoostError("This Booster has no model: train or load one first.")
-            self._known = _result(self._training or self._start(self._cache[0], None))
+            self._known = _result(self._training or self._start(self._cache[0], _no_gradients))
         return self._known
 
     def _stop(self) -> None:
@@ -212,8 +214,8 @@ class Learner:
     def _start(self, matrix: DMatrix, fobj: Objective | None) -> Training:
         self._stop()
         self._take_names(matrix)
-        if "objective" not in self._params:
-            self._change(self._objective_settings())
+        self._params = self._settings() | self._objective_settings()
+        self._forget_settings()
         run = Run(*self._prepare(matrix, fobj), self._earlier())
         self._training = Training(run, matrix, matrix._version, fobj, {})
         self._known = None
@@ -351,6 +353,11 @@ class Learner:
                 pairs = found if isinstance(found, list) else [found]
                 custom |= {(name, key): float(value) for key, value in pairs}
         return results | custom
+
+
+def _no_gradients(raw: np.ndarray, _: DMatrix) -> tuple[np.ndarray, np.ndarray]:
+    """Until a built-in objective has estimated it, the first score is that of any function."""
+    return np.zeros_like(raw), np.ones_like(raw)
 
 
 def _result(training: Training, n_rounds: int | None = None) -> Fitted:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
@@ -32,7 +33,6 @@ from ._matrix import DMatrix, QuantileDMatrix
 from ._objectives import SETTINGS, SURVIVAL
 from ._saving import Contents
 from ._tables import as_frame, refuse_categories, spelled_names
-from .training import train
 
 # The parameters that a Booster does not take.
 OWN_PARAMETERS = """
@@ -219,7 +219,8 @@ class XGBModel(Facade):
             reader, table, given, feature_types=types, feature_weights=column_weights
         )
         history: dict[str, Any] = {}
-        self._Booster = train(
+        # MLflow logs a fit by replacing `xgboost.sklearn.train`.
+        booster = import_module(".sklearn", __package__).train(
             params,
             dtrain,
             Options({"n_estimators": self.get_num_boosting_rounds()}, {}, ()).integer(
@@ -234,7 +235,7 @@ class XGBModel(Facade):
             callbacks=own.get("callbacks"),
             custom_metric=self._custom_metric(),
         )
-        self.__dict__.pop("evals_result_", None)
+        self._adopt(booster)
         if history:
             self.evals_result_ = history
         return self
@@ -262,6 +263,10 @@ class XGBModel(Facade):
         return function(y, predictions, **_weight_keyword(matrix))
 
     # The fitted model.
+
+    def _adopt(self, booster: Booster) -> None:
+        self._Booster = booster
+        self.__dict__.pop("evals_result_", None)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_Booster" in vars(self)
@@ -299,11 +304,11 @@ class XGBModel(Facade):
         return self.get_booster().best_score
 
     @property
-    def n_features_in_(self) -> int:
+    def n_features_in_(self) -> int:  # type: ignore[override]
         return self.get_booster().num_features()
 
     @property
-    def feature_names_in_(self) -> np.ndarray:  # type: ignore[override]
+    def feature_names_in_(self) -> np.ndarray:
         names = self.get_booster().feature_names
         if names is None or self._fitted().header.labels:
             raise AttributeError("`feature_names_in_` needs an X whose names are all strings.")
@@ -353,7 +358,10 @@ class XGBModel(Facade):
 
     @property
     def _marker(self) -> float:
-        return self._Booster._fitted.model.header.missing
+        """The model's own, unless it came from XGBoost, whose models have none."""
+        header = self._Booster._fitted.model.header
+        is_ours = not (header.sparse_gaps and math.isnan(header.missing))
+        return header.missing if is_ours or self.missing is None else self.missing
 
     def _decide(self, raw: np.ndarray) -> np.ndarray:
         return self._Booster._predictions(raw, output_margin=False)
@@ -407,8 +415,7 @@ class XGBModel(Facade):
             self._store({"feature_types": booster.feature_types}, {})
         if named is not None:
             self.objective = named
-        self._Booster = booster
-        self.__dict__.pop("evals_result_", None)
+        self._adopt(booster)
 
     def __getstate__(self) -> dict[str, Any]:
         return dict(vars(self))
@@ -426,6 +433,7 @@ class XGBModel(Facade):
         self._Booster._take(Contents(fitted, feature_names=names and [*map(str, names)]))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        XGBModel.__init__(self)  # for the parameters that an older XGBoost's pickle lacks
         super().__setstate__(state)
         if (best := self.__dict__.pop("_best", None)) is not None:
             self._Booster.set_attr(**best)

@@ -2,6 +2,7 @@
 
 from ._estimators import XGBClassifier, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 from ._wrapper import XGBModel
+from .training import train as train
 
 __all__ = [
     "XGBClassifier",
