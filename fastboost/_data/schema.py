@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _kernels as kernels
 from .categories import Categories, Encoded
-from .column import Column, as_categories
+from .column import Column, Level, as_categories
 from .column_types import ColumnTypes, as_fitted_numbers, as_ticks
 from .derived import Derived
 from .features import Features
@@ -35,6 +35,8 @@ class Schema:
     # The categorical columns whose type listed its levels, which other libraries then renumber.
     declared: list[int] = field(default_factory=list)
     derived: list[Derived] = field(default_factory=list)  # the last columns, which no table has
+    # Their lists of levels, where the order is not ours. It decides the codes in exported files.
+    declared_orders: dict[int, list[Level]] = field(default_factory=dict)
 
     @classmethod
     def fit(
@@ -47,6 +49,8 @@ class Schema:
             schema.categories[j] = Categories.fit(column, rows, targets)
             if column.declaration is not None:
                 schema.declared.append(int(j))
+                if (listed := column.declaration.levels()) != schema.categories[j].levels:
+                    schema.declared_orders[int(j)] = listed
             if respellings:
                 schema.respellings[j] = respellings
         return schema

@@ -164,6 +164,7 @@ def _store_schema(schema: Schema) -> dict[str, Any]:
         ],
         "respellings": [{"column": int(j), "cells": x} for j, x in schema.respellings.items()],
         "declared": schema.declared,
+        "declared_orders": [{"column": j, "levels": x} for j, x in schema.declared_orders.items()],
         "categorical": [
             {
                 "column": int(j),
@@ -217,7 +218,11 @@ def _read_schema(fields: Fields, n_outputs: int) -> Schema:
     derived = list(
         map(_read_formula, fields.parts("derived") if "derived" in fields.values else ())
     )
-    schema = Schema(kinds, times, categories, readings, respellings, declared, derived)
+    listings = by_column("declared_orders") if "declared_orders" in fields.values else {}
+    orders = {j: part.get("levels", list) for j, part in listings.items()}
+    kinds_of_levels = {type(level) for levels in orders.values() for level in levels}
+    require(kinds_of_levels <= {str, int, float, bool}, "a declared level is not a single value")
+    schema = Schema(kinds, times, categories, readings, respellings, declared, derived, orders)
     require(schema.n_given > 0, "all columns are derived")
     require(kinds[schema.n_given :] == kernels.KeyKind.FLOAT_KEY, "a derived column is no float")
     for at, formula in enumerate(derived, schema.n_given):

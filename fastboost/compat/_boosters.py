@@ -1,9 +1,6 @@
 """The few calls of the other libraries' `Booster`s that scripts make on a fitted estimator."""
 
-from copy import copy
 from typing import Any
-
-import numpy as np
 
 
 class StandIn:

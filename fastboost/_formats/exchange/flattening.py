@@ -119,9 +119,13 @@ def _coding(
                 f"column {name!r} has the level {unfit[0]!r}, but a code is a whole number from 0 "
                 f"to {MAX_CODE}. Give the column a categorical type"
             )
-    if not categories.ordered:
-        return Coding.listing(levels)
-    return Coding(levels, np.argsort(np.argsort(categories.features[0].values)), True)
+    # Some readers take a frame's codes as they are, so these keep the order of the column's type.
+    declared = {level: at for at, level in enumerate(schema.declared_orders.get(column, ()))}
+    places = [declared.get(level, len(declared)) for level in levels]
+    order = np.argsort(
+        categories.features[0].values if categories.ordered else places, kind="stable"
+    )
+    return Coding(levels, np.argsort(order), True)
 
 
 def _with_all_outputs(forest: Forest, n_outputs: int) -> Forest:

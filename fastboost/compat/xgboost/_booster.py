@@ -293,7 +293,7 @@ class Booster(Learner):
     def _take_their_state(self, handle: bytearray) -> None:
         """After `install`, XGBoost's own pickles open as our classes."""
         self.load_model(handle)
-        self._change(read_config(xgb_format.parse(handle, "Config")))
+        self._change(read_config(xgb_format.parse(bytes(handle), "Config")))
 
     @as_xgboost_errors()
     def save_raw(self, raw_format: str = "ubj") -> bytearray:
