@@ -324,6 +324,7 @@ class Booster(Estimator, KnowsGivenBins):
             history.train_scores, history.validation_scores = [], []
 
         trainer = Trainer(plan, rows, history, earlier, held)
+        del held
         as_estimator = lambda model: self._copy()._adopt(model, history.copy())  # noqa: E731
         evaluator = Evaluator(trainer, self._task, self.__dict__, as_estimator)
         progress = Progress(trainer, as_estimator)
