@@ -13,16 +13,17 @@ from .training_bins import TrainingBins
 
 
 def merge_small_bins(
-    binned: TrainingBins, least_rows: int, ordered: np.ndarray, team: Team, in_place: bool
+    binned: TrainingBins, least_rows: np.ndarray, team: Team, in_place: bool
 ) -> TrainingBins:
-    """Merge neighbouring bins of the `ordered` features, by their counts of the fit's rows."""
+    """Merge neighbouring bins until each has its feature's `least_rows` of the fit's rows."""
     edges, bins, mask = binned.edges, binned.bins, None
     if binned.rows is not None:
         mask = np.zeros(bins.n_rows, bool)
         mask[binned.rows] = True
     starts = segment_offsets(edges.n_bins)
-    counts = team.shards.sum(kernels.count_bins(bins, mask, starts, least_rows, team.n_threads))
-    numbers = kernels.merged_numbers(counts, starts, least_rows * ordered.astype(np.int64))
+    enough = int(least_rows.max())
+    counts = team.shards.sum(kernels.count_bins(bins, mask, starts, enough, team.n_threads))
+    numbers = kernels.merged_numbers(counts, starts, least_rows)
     n_edges = numbers[starts[1:] - 1]
     changed = n_edges + 1 < edges.n_bins
     if not changed.any():

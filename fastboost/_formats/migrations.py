@@ -29,6 +29,15 @@ class _State:
         return links.SortedQuantiles.of(self.parameters)
 
 
+class _StandInBooster:
+    """It held one of compat's estimators, whose Booster it turns into."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        model = state["_model"]
+        booster = model.get_booster() if hasattr(model, "get_booster") else model.booster_
+        self.__class__, self.__dict__ = type(booster), vars(booster)
+
+
 _LINKS_IN_1 = {
     "identity": links.Identity(),
     "exponential": links.Log(),
@@ -42,6 +51,7 @@ _MODULES_IN_1: dict[str, dict[str, Any]] = {
     "_boosting.losses": {"Quantile": _State},
     "_model.archive": {"NotSaved": NotSaved},
     "_runtime": {"show_config": show_config},
+    "compat._boosters": dict.fromkeys(["LightGBMBooster", "XGBoostBooster"], _StandInBooster),
     "compat._data": {"Reader": _State},
     "compat._engine": {"Fit": _State},
     "compat._objectives": _LINKS_IN_1,

@@ -191,9 +191,12 @@ def kullback_leibler(scores: Scores) -> float:
 
 
 @registered("classification")
-def error(scores: Scores, threshold: float = 0.5, top: int = 1) -> float:
-    """The share of rows whose class is not among the `top` likeliest."""
-    if top > 1:
+def error(scores: Scores, threshold: float = 0.5, top: int = 1, ties_miss: bool = False) -> float:
+    """The share of rows whose class is not among the `top` likeliest.
+
+    A tie for the first place goes to the first class, unless `ties_miss`.
+    """
+    if top > 1 or ties_miss:
         return scores.mean((scores.raw >= _of_true_class(scores, scores.raw)).sum(axis=0) > top)
     by_raw = _is_multiclass(scores) or (scores.link.gives_odds and threshold == 0.5)
     return error_rate(scores.targets, scores.raw if by_raw else scores.predictions - threshold)

@@ -78,10 +78,9 @@ class TreeLearner:
             {} if earlier is None else earlier.thresholds,
         )  # fmt: skip
         with training.binned() as binned:
-            if settings.min_bin_rows > 1:
-                least_rows = min(int(settings.min_bin_rows), targets.total_rows)
-                ordered, in_place = schema.native_levels == 0, not table.is_binned
-                binned = merge_small_bins(binned, least_rows, ordered, self.team, in_place)
+            least_rows = self._least_bin_rows(binned.edges, targets.total_rows)
+            if least_rows.max() > 1:
+                binned = merge_small_bins(binned, least_rows, self.team, not table.is_binned)
             self.edges, bins = binned.edges, binned.bins
             self.training_rows = bins, binned.rows
             varies = self.edges.n_bins + binned.has_missing > 2
@@ -133,6 +132,14 @@ class TreeLearner:
                 self.screen.note(trees)
             if self.sizer is not None and start + self.n_trees == len(grown):
                 self.sizer.note(trees)
+
+    def _least_bin_rows(self, edges: Edges, n_rows: int) -> np.ndarray:
+        """For each feature. Bins of so many rows are too few to exceed its column's own limit."""
+        least = np.full(len(edges.n_bins), min(int(self.settings.min_bin_rows), n_rows))
+        if self.settings.column_bins is not None:
+            most = self.settings.column_bins[self.schema.columns]
+            least = np.maximum(least, (edges.n_bins - 1 > most) * -(-n_rows // most))
+        return (least * (self.schema.native_levels == 0)).astype(np.int64)
 
     def _trees_apart(self, n_cells: int) -> int:
         """How many of a stage's trees go to one thread each. The team shares each of the others."""

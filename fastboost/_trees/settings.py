@@ -23,6 +23,7 @@ class TreeSettings:
     criterion: str = "least_squares"
     bin_sample_rows: int | None = None  # from which the edges are found
     min_bin_rows: int = 1
+    column_bins: np.ndarray | None = None  # for each column, a lower limit than max_bins
     max_leaf_nodes: int | None = None
     max_depth: int | None = None
     level_by_level: bool = False  # else best first, where max_leaf_nodes binds

@@ -1,7 +1,6 @@
-"""What the six estimators share: extra keywords, targets, and reading the fitted model."""
+"""What the six estimators share: extra keywords, classes, and older pickles."""
 
 import inspect
-import os
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,29 +8,20 @@ import numpy as np
 from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from .._data.labels import Labels
 from .._data.reference import ModelReference
-from .._data.table import Table, UserTable
 from .._estimators.hist_gradient_boosting import HistGradientBoosting
-from .._estimators.saving import load
 from .._formats.files import check_version
 from .._formats.migrations import wrapper_from_1
 from .._formats.model_fields import (
-    FORMAT,
-    VERSION,
     read_labels,
     read_link,
-    store_labels,
-    store_link,
 )
 from .._model.links import Arithmetic, Link
 from .._model.model import Model
-from ._boosters import StandIn
-from ._reading import Reader
 
-PICKLED = "fastboost wrapper"  # the key of the versioned fields in a pickle's state
+PICKLED = "fastboost wrapper"  # the key of the versioned fields in an older pickle's state
 
 
 class _LibraryArithmetic(Arithmetic):
@@ -86,35 +76,16 @@ class Facade(BaseEstimator):
         names = ours._get_param_names()  # type: ignore[attr-defined]
         return {**{name: getattr(self, name) for name in names}, **self._extras}
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         return tags
 
     def _fitted(self) -> Model:
-        check_is_fitted(self)
-        return self._model
+        raise NotImplementedError
 
     def _as_reference(self) -> ModelReference:
         return self._fitted().as_reference()
-
-    def _earlier(self, model: object, name: str, reader: Reader) -> HistGradientBoosting | None:
-        """The estimator to continue from. The reader takes on its classes, which y may lack."""
-        if model is None:
-            return None
-        model = load(model) if isinstance(model, str | os.PathLike) else model
-        model = model._model if isinstance(model, StandIn) else model
-        if not isinstance(model, Facade | HistGradientBoosting):
-            raise TypeError(
-                f"{name} must be a fitted fastboost.compat or HistGradientBoosting estimator, its "
-                f"booster, or the path of a saved one, got {type(model).__name__}."
-            )
-        if (fitted := model._fitted()).labels and reader.labels:
-            reader.labels = _continued_labels(fitted, reader.labels, name)
-        return model._estimator if isinstance(model, Facade) else model
 
     def _keep(
         self,
@@ -123,31 +94,11 @@ class Facade(BaseEstimator):
         labels: Labels | None,
         names: list[Any] | None,
     ) -> None:
-        """The wrapper's model is the estimator's, but for the link and the labels."""
-        self._estimator, self._names = estimator, names
-        self._model = replace(estimator._model, link=link, labels=labels)
-        self._last_part: tuple[object, Model] = None, self._model
-        self.n_features_in_ = self._model.header.n_columns
-        self.__dict__.pop("feature_names_in_", None)
-        if names is not None and all(isinstance(name, str) for name in names):
-            self.feature_names_in_ = np.array(names, object)
-        if labels is not None:
-            self.classes_ = labels.classes
-            self.n_classes_ = 2 if labels.multilabel else len(labels.classes)
+        """Make a Booster of what a pickle holds that is older than the Boosters."""
+        raise NotImplementedError
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(vars(self))
-        if self.__sklearn_is_fitted__():
-            model, _ = state.pop("_model"), state.pop("_last_part")
-            state[PICKLED] = {
-                "format": FORMAT,
-                "version": VERSION,
-                "estimator": state.pop("_estimator"),
-                "column_names": state.pop("_names"),
-                "link": store_link(model.link),
-                **store_labels(model.labels),
-            }
-        return state
+        return dict(vars(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
@@ -158,47 +109,6 @@ class Facade(BaseEstimator):
         elif "_fit" in state:
             self._keep(*wrapper_from_1(state))
         self.__dict__.update(state)
-
-    def _table(self, X: UserTable, check_names: bool) -> Table:
-        check_is_fitted(self)
-        table, names = Table(X), self._names
-        if table.n_columns != self.n_features_in_:
-            raise ValueError(
-                f"X has {table.n_columns} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        differ = names is not None and table.names not in (None, names)
-        # The same names in another order are a mistake even where names are not checked.
-        if differ and (check_names or set(names or ()) == set(table.names or ())):
-            raise ValueError(f"feature_names mismatch: expected {names}, got {table.names}.")
-        return table
-
-    @property
-    def _n_jobs(self) -> int | None:
-        return self.n_jobs or self._estimator.n_jobs
-
-    def _part(self, rounds: range, with_baseline: bool = True) -> Model:
-        """The model of some rounds. The last is kept, since preparing to predict takes time."""
-        if len(rounds) == self._model.n_stages and with_baseline:
-            return self._model
-        key, part = self._last_part
-        if key != (rounds, with_baseline):
-            part = self._model.stages(rounds.stop, rounds.start, with_baseline)
-            self._last_part = (rounds, with_baseline), part
-        return part
-
-    def _by_column(self, values: np.ndarray | None = None) -> np.ndarray:
-        """Each column's number of splits, or its sum of a value for each split."""
-        trees = self._fitted().trees
-        columns = trees.schema.columns[trees.forest.splits["feature"]]
-        return np.bincount(columns, values, trees.schema.n_columns)
-
-    def _respond(self, raw: np.ndarray) -> np.ndarray:
-        return self._model.link.response(raw, _LibraryArithmetic())
-
-    def _labels(self, predictions: np.ndarray) -> np.ndarray:
-        assert self._model.labels is not None
-        return self._model.labels.likeliest(predictions, threshold=0.5)
 
 
 def _continued_labels(model: Model, found: Labels, name: str) -> Labels:

@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -18,25 +18,15 @@ from .._sklearn import check_parameters
 from .._training.dropout import Dropout
 from .._training.plan import Plan, Sampler
 from ._goals import Goal
-from ._measures import Measure, Result
+from ._measures import Measure
 from ._options import Options
 
-Results = dict[str, list[Result]]  # for each evaluation set
 ESTIMATORS: dict[str, type[HistGradientBoosting]] = {
     "regression": HistGradientBoostingRegressor,
     "classification": HistGradientBoostingClassifier,
     "ranking": HistGradientBoostingRanker,
     "survival": HistGradientBoostingSurvival,
 }
-
-
-class Session(Protocol):
-    """Runs a library's callbacks."""
-
-    rounds_to_keep: int | None
-
-    def after_round(self, n_rounds: int, latest: Results) -> bool:
-        """True ends training."""
 
 
 @dataclass

@@ -21,7 +21,7 @@ from .._parallel.threads import Team, thread_count
 from .._training.history import History
 from .._training.refit import refit_leaves
 from .._training.trainer import EvaluationSet, Trainer
-from ._fitting import Recipe, Session
+from ._fitting import Recipe
 from ._goals import Derivatives, Goal, from_user
 from ._measures import Result
 from ._reading import Data, Reader
@@ -240,23 +240,3 @@ def binned(
     )
     X.sample_weight = None  # they have shaped the edges, and each run decides how to apply them
     return replace(data, X=X)
-
-
-def train(
-    recipe: Recipe,
-    reader: Reader,
-    data: Data,
-    eval_sets: dict[str, Data],
-    session: Session,
-    earlier: HistGradientBoosting | None,
-) -> HistGradientBoosting:
-    """The wrappers' loop. Returns a fitted estimator of ours."""
-    run = Run(recipe, reader, data, earlier)
-    for name, each in eval_sets.items():
-        run.watch(each, name)
-    for _ in range(recipe.n_rounds):
-        run.step()
-        latest = {name: run.evaluate(each) for name, each in eval_sets.items()}
-        if session.after_round(run.n_rounds, latest):
-            break
-    return run.estimator(session.rounds_to_keep)

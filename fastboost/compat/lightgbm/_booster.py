@@ -252,7 +252,11 @@ class Booster(FittedBooster):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        self._current = Fitted.restored(state.pop(PICKLED))
+        if PICKLED in state:
+            self._current = Fitted.restored(state.pop(PICKLED))
+        else:  # the real library's, which names this class once it is installed
+            self._load_text(state.get("_handle") or state["handle"])
+            state = {name: state[name] for name in ("params", "best_iteration", "best_score")}
         vars(self).update(state)
 
 

@@ -2,19 +2,16 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ... import _metrics as metrics
 from ... import _objectives as objectives
-from ..._data.targets import Targets
 from ..._metrics import Scores
 from ..._model.links import Logit, SignedSquare, Softplus
-from ..._objectives.base import SAFE_STEP
 from ..._objectives.classification import ExposedCrossEntropy, OneAgainstAll
 from ..._objectives.ranking import CrossEntropyNdcg, LambdaRank
-from ..._objectives.searched import SearchedLoss
 from .. import _goals as goals
 from .._goals import Goal
 from .._measures import Measure, multiclass, named
@@ -22,6 +19,7 @@ from .._options import Options, alias_table
 from .._reading import Data
 from .._run import Function
 from ._log import remark
+from ._losses import steeper
 from ._names import listed
 from ._params import SEEDS
 
@@ -107,7 +105,7 @@ def make_objective(
     if takes_roots(options):
         objective.link = SignedSquare()
     if name in ("binary", "multiclassova") and (scale := options.positive("sigmoid", 1)) != 1:
-        objective = _steeper(objective, data, scale)
+        objective = steeper(objective, data, scale)
     if data.group is not None:
         if objective.task == "regression" and not objective.is_written:
             named_loss = objectives.make_objective(objective.params["loss"], objective.params)
@@ -165,45 +163,6 @@ def _binary(options: Options, data: Data) -> Goal:
     if objective.row_factors is not None:  # which LightGBM leaves out of the first score
         objective.start = goals.log_odds(data.mean())
     return objective
-
-
-@dataclass(eq=False)
-class _SteepLogLoss(SearchedLoss):
-    """Each output's log-odds are a multiple of its raw score."""
-
-    scale: float
-    outputs: int
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.max_step = SAFE_STEP / self.scale
-
-    @property
-    def link(self) -> Logit:
-        return Logit(self.scale)
-
-    def n_outputs(self, targets: Targets) -> int:
-        return self.outputs
-
-    def derivatives(self, targets: Targets, raw: np.ndarray) -> goals.Pair:
-        chances = self.link.response(raw)
-        errors = chances - _indicators(targets.y, self.outputs)
-        return self.scale * errors, self.scale**2 * chances * (1 - chances)
-
-    def gradients(self, targets: Targets, raw: np.ndarray) -> np.ndarray:
-        return self.derivatives(targets, raw)[0]
-
-
-def _indicators(y: np.ndarray, n_outputs: int) -> np.ndarray:
-    """For each output, whether each row is of its class."""
-    return y == (np.arange(n_outputs)[:, None] if n_outputs > 1 else [[1]])
-
-
-def _steeper(goal: Goal, data: Data, scale: float) -> Goal:
-    n_outputs = 1 if goal.objective is None else goal.n_classes
-    loss = _SteepLogLoss(scale, n_outputs)
-    shares = np.average(_indicators(data.y, n_outputs), -1, data.weights)
-    return replace(goal, objective=loss, link=loss.link, start=goals.log_odds(shares) / scale)
 
 
 def _from_user(function: Function | None, data: Data, n_outputs: int) -> Goal:
@@ -287,7 +246,7 @@ def _metrics(options: Options, n_classes: int) -> dict[str, Callable[[Scores], f
         "average_precision": metrics.average_precision,
         "auc_mu": multiclass(metrics.auc_mu.using(costs=_costs(options, n_classes))),
         "multi_logloss": multiclass(metrics.log_loss),
-        "multi_error": multiclass(metrics.error.using(top=top)),
+        "multi_error": multiclass(metrics.error.using(top=top, ties_miss=True)),
     }
 
 

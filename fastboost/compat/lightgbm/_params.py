@@ -2,12 +2,16 @@
 
 import json
 import math
+from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from ..._training.dropout import Dropout
 from .._fitting import Recipe
 from .._goals import Goal
 from .._options import Options, as_number
+from ._log import remark
 from ._names import DEFAULTS, listed
 from ._sampling import sampling
 
@@ -16,7 +20,7 @@ SEEDS = "seed", "bagging_seed", "feature_fraction_seed", "data_random_seed", "ob
 LACKING = """
     cegb_penalty_feature_coupled cegb_penalty_feature_lazy cegb_penalty_split feature_contri
     forcedbins_filename forcedsplits_filename linear_tree machine_list_filename machines
-    max_bin_by_feature monotone_penalty num_machines parser_config_file
+    monotone_penalty num_machines parser_config_file
 """.split()  # noqa: SIM905
 # The others that go unread change only LightGBM's speed or log, or belong to a mode not in use.
 INERT = DEFAULTS.keys() - LACKING
@@ -24,8 +28,15 @@ INERT = DEFAULTS.keys() - LACKING
 
 def binning(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
     """The estimator's parameters and the trees' settings that a Dataset's bins depend on."""
-    params = {"max_bins": options.integer("max_bin", 255, 2, 65535)}
+    params = {"max_bins": max(_column_bins(options) or [options.integer("max_bin", 255, 2, 65535)])}
     return params, {"bin_sample_rows": options.integer("bin_construct_sample_cnt", 200_000, 1)}
+
+
+def _column_bins(options: Options) -> list[int]:
+    limits = [as_number(limit) for limit in listed(options.get("max_bin_by_feature", []))]
+    if not all(isinstance(limit, Integral) and 2 <= int(limit) <= 65535 for limit in limits):
+        raise options.error("max_bin_by_feature", "must hold integers from 2 to 65535.")
+    return [*map(int, limits)]
 
 
 def make_recipe(options: Options, objective: Goal, n_columns: int, categorical: Any) -> Recipe:
@@ -66,6 +77,10 @@ def make_recipe(options: Options, objective: Goal, n_columns: int, categorical: 
         "one_hot_levels": options.integer("max_cat_to_onehot", 4, 1) - 1,
         "max_left_levels": options.integer("max_cat_threshold", 32, 1),
     }
+    if limits := _column_bins(options):
+        if len(limits) != n_columns:
+            raise options.error("max_bin_by_feature", f"must have {n_columns} numbers.")
+        settings["column_bins"] = np.array(limits)
     if groups is not None:
         settings["barred_columns"] = tuple(set(range(n_columns)).difference(*groups))
     if searches := objective.params.get("loss") in ("absolute_error", "quantile"):
@@ -81,6 +96,9 @@ def make_recipe(options: Options, objective: Goal, n_columns: int, categorical: 
             problem = "needs subsample below 1 and subsample_freq, or colsample_bytree below 1."
             raise options.error("boosting", problem)
         params["forest"], rate = True, 1.0
+    if (params["max_depth"] or 0) >= 5 and options.get("num_leaves") is None:
+        limit = f"max_depth={params['max_depth']} without num_leaves still allows only 31 leaves."
+        remark(limit, options.integer("verbosity", 1, -math.inf))
     options.choice("monotone_constraints_method", "basic", "intermediate", "advanced")
     options.refuse_rest(INERT, {name: DEFAULTS[name] for name in LACKING}, ())
     recipe = Recipe(objective, n_rounds, rate, params, settings, period or 1, dropout=dropout)

@@ -203,10 +203,12 @@ class Fitted:
             values = np.concatenate([values, last], axis=1).swapaxes(1, 2)
             return values.reshape(len(values), values.shape[1] * values.shape[2])
         rows, step = X.tocsr(), max(1, CELLS_AT_ONCE // (X.shape[1] * model.n_outputs))
-        blocks = []
+        # The values of the other columns are zero, and need not be searched.
+        used = np.flatnonzero(self.importances("split", rounds))
+        blocks, places = [], sparse.eye(X.shape[1], format="csr")[used]
         for at in range(0, max(X.shape[0], 1), step):
             values = model.shap_values(rows[at : at + step], n_jobs)
-            blocks.append([sparse.csr_matrix(part.T) for part in values.T])
+            blocks.append([sparse.csr_matrix(part.T) @ places for part in values[:, used].T])
         layout = "csc" if X.format == "csc" else "csr"
         matrices = [
             sparse.hstack([sparse.vstack(parts), np.full((X.shape[0], 1), value)], layout)

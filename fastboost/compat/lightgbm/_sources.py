@@ -89,7 +89,11 @@ def _read_file(path: Path, options: Options, n_columns: int) -> Source:
     else:
         source = _read_table(path, start.decode("utf-8-sig"), options, n_columns)
     for name, suffix in SIDE_FILES.items():
-        if (beside := Path(f"{path}{suffix}")).is_file():
+        if not (beside := Path(f"{path}{suffix}")).is_file():
+            continue
+        if name == "position":  # which may be any words
+            source.fields[name] = np.unique(beside.read_bytes().split(), return_inverse=True)[1]
+        else:
             source.fields[name] = read_delimited(beside, "\t")
     return source
 

@@ -18,6 +18,7 @@ from .._reading import Data
 from .._run import Function, Run
 from ._dataset import Dataset
 from ._log import LightGBMError, lightgbm_errors
+from ._losses import debiased
 from ._names import Params, main_name, options_of
 from ._objectives import (
     RANKING,
@@ -56,13 +57,13 @@ class Training:
 
     def _read(self, params: Params) -> None:
         options, train_set = options_of(params), self.train_set
-        if "position" in train_set._values and objective_name(options) in RANKING:
-            raise ValueError("position is not supported by fastboost.")
         data = self._data(options, train_set, self._X)
         if takes_roots(options):
             data.y = np.sign(data.y) * np.sqrt(np.abs(data.y))
         function = self.objective and self._as_function(self.objective)
         goal = make_objective(options, data, self.reader.labels is not None, function)
+        if "position" in train_set._values and objective_name(options) in RANKING:
+            goal.objective = debiased(goal.objective, train_set._values["position"], data, options)
         recipe = make_recipe(options, goal, train_set.num_feature(), self._categorical)
         recipe.needs_splits &= function is None  # whose rounds without one are grown again
         recipe.measures = make_measures(options, goal)

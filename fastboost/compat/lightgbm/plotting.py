@@ -10,9 +10,9 @@ from .._plots import Limits
 from ._booster import Booster
 from ._columns import is_pandas
 from ._dumps import Node, root_of, walk
-from ._estimators import LGBMModel
 from ._log import warn
 from ._names import listed, options_of
+from .sklearn import LGBMModel
 
 if TYPE_CHECKING:
     from graphviz import Digraph
