@@ -46,6 +46,11 @@ def to_model(document: Document, pandas_columns: Sequence[int] | None = None) ->
         return Model(header, ensemble, purpose.link, purpose.labels(n_outputs))
 
 
+def stored_leaf_ids(trees: Sequence[Tree]) -> np.ndarray:
+    """For each leaf of the model of these trees, its number in the document."""
+    return np.concatenate([np.empty(0, np.intp), *(_plain(tree, 0).sources for tree in trees)])
+
+
 def _names(document: Document) -> list[str] | None:
     """None for those that LightGBM gives to an array's columns, or to a frame's numbered ones."""
     names = document.feature_names

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -119,9 +120,8 @@ class FittedBooster:
 
     def _document(self, rounds: range, lenient: bool = True) -> text_format.Document:
         fitted, options = self._fitted, options_of(self.params)
-        if (source := fitted.source) is not None:
-            size = source.num_tree_per_iteration
-            return replace(source, trees=source.trees[rounds.start * size : rounds.stop * size])
+        if fitted.source is not None:
+            return replace(fitted.source, trees=fitted.source_trees(rounds))
         lines = as_lines(updated(self.params, {"metric": metric_names(options)}))
         if (n_jobs := options.integer("num_threads", 0, -math.inf)) < 0:
             lines["num_threads"] = str(thread_count(n_jobs))
@@ -263,6 +263,11 @@ class FittedBooster:
 
     def set_leaf_output(self, tree_id: int, leaf_id: int, value: float) -> Self:
         change, model = value - self.get_leaf_output(tree_id, leaf_id), self._fitted.model
+        if (source := self._fitted.source) is not None:
+            edited = deepcopy(source)
+            edited.trees[tree_id].leaf_value[leaf_id] = value
+            self._load_text(text_format.render(edited))
+            return self
         trees, leaves = model.trees, model.trees.forest.leaves_of(tree_id)
         # The text of a forest has each tree at its full size, and divides their sum.
         weight = trees.forest.weights[tree_id] * (
@@ -277,12 +282,12 @@ class FittedBooster:
     def shuffle_models(self, start_iteration: int = 0, end_iteration: int = -1) -> Self:
         """Put some of the rounds in a random order, which leaves their sum as it is."""
         model = self._fitted.model
-        trees, order, size = model.trees, np.arange(model.n_stages), model.n_outputs
+        trees, order, size = model.trees.without_drops(), np.arange(model.n_stages), model.n_outputs
         end = end_iteration if end_iteration > 0 else None
         np.random.default_rng(0).shuffle(order[max(start_iteration, 0) : end])
         forest = Forest.join([trees.forest[n * size : (n + 1) * size] for n in order.tolist()])
-        if trees.reweighting.averages:
-            forest = replace(forest, weights=trees.grown.weights)
+        shrinking = trees.reweighting.factors(model.n_stages, size)  # which goes by position
+        forest = replace(forest, weights=forest.weights / shrinking)
         ensemble = replace(trees, source=forest, scales=trees.scales[order])
         self._adopt(self._fitted.with_model(replace(model, ensemble=ensemble)))
         return self

@@ -65,6 +65,7 @@ class _Debiased(RankingLoss):
     biases: np.ndarray
     rate: float
     penalty: float  # on a bias, for each of its rows
+    steps: np.ndarray | float = 0.0  # which the biases take with the next stage
 
     def row_pass(
         self,
@@ -75,13 +76,13 @@ class _Debiased(RankingLoss):
     ) -> list[float]:
         if stage is not None:
             Objective.row_pass(self, targets, raw, stage)
+            self.biases -= self.rate * self.steps
         sums = self.loss.row_pass(targets, raw + self.biases[self.positions], **outputs)
         if (stats := outputs.get("stats")) is not None:
             size, unit = len(self.biases), targets.weight_unit
             slopes, curvatures = (unit * np.bincount(self.positions, x, size) for x in stats[0].T)
             penalties = self.penalty * np.bincount(self.positions, minlength=size)
-            steps = (slopes + penalties * self.biases) / (curvatures + penalties + 0.001)
-            self.biases -= self.rate * steps
+            self.steps = (slopes + penalties * self.biases) / (curvatures + penalties + 0.001)
         return sums
 
 

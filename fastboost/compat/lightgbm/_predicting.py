@@ -43,7 +43,7 @@ class Fitted:
         self.model = replace(self.estimator._fitted(), link=self.link)
         self.feature_names = lightgbm_names(self.names, self.model.header.n_columns)
         self._last_part: tuple[range | None, Model] = None, self.model
-        self._last_ids: tuple[Model | None, np.ndarray] = None, np.empty(0)
+        self._last_ids: tuple[range | None, np.ndarray] = None, np.empty(0)
 
     @classmethod
     def of(cls, estimator: Any) -> "Fitted":
@@ -79,12 +79,16 @@ class Fitted:
 
     def stored(self) -> dict[str, Any]:
         """For a pickle, in plain values and public classes."""
+        if self.source is not None:
+            return {"text": text_format.render(self.source)}
         fields = {name: getattr(self, name) for name in _PLAIN_FIELDS}
         own = {"link": store_link(self.link), "columns": vars(self.columns)}
         return {"format": FORMAT, "version": VERSION, **fields, **own}
 
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> "Fitted":
+        if "text" in stored:
+            return cls.from_text(stored["text"])
         link, columns = read_link(check_version(stored).part("link")), Columns(**stored["columns"])
         return cls(link=link, columns=columns, **{name: stored[name] for name in _PLAIN_FIELDS})
 
@@ -184,14 +188,28 @@ class Fitted:
             scores[:, goes_on] = later[:, goes_on]
         return self._finished(scores, raw)
 
+    def source_trees(self, rounds: range) -> list[text_format.Tree]:
+        assert self.source is not None
+        size = self.source.num_tree_per_iteration
+        return self.source.trees[rounds.start * size : rounds.stop * size]
+
+    def leaf_ids(self, rounds: range) -> np.ndarray:
+        """For each leaf of some rounds, its number in the text of its tree."""
+        key, ids = self._last_ids
+        if key != rounds:
+            if self.source is None:
+                ids = text_format.leaf_ids(self.part(rounds))
+            else:
+                ids = text_format.stored_leaf_ids(self.source_trees(rounds))
+            self._last_ids = rounds, ids
+        return ids
+
     def leaves(self, X: UserTable, rounds: range, n_jobs: int | None) -> np.ndarray:
         model = self.part(rounds)
+        leaves = model.leaves(X, n_jobs)
         if not self.numbers_as_text:
-            return model.leaves(X, n_jobs)
-        key, ids = self._last_ids
-        if key is not model:
-            self._last_ids = _, ids = model, text_format.leaf_ids(model).astype(np.int32)
-        return ids[model.leaves(X, n_jobs) + model.trees.forest.leaf_offsets[:-1]]
+            return leaves
+        return self.leaf_ids(rounds).astype(np.int32)[leaves + model.trees.forest.leaf_offsets[:-1]]
 
     def contributions(self, X: UserTable, rounds: range, n_jobs: int | None) -> Any:
         """For each output, a column for each of X's and one for the expected raw score."""
