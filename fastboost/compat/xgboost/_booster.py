@@ -195,7 +195,13 @@ class Booster(Learner):
         return self._shaped(raw, predict_type == "margin", strict_shape)
 
     def _margins(
-        self, X: UserTable, iteration_range: Any, missing: float, validate: bool, base_margin: Any
+        self,
+        X: UserTable,
+        iteration_range: Any,
+        missing: float,
+        validate: bool,
+        base_margin: Any,
+        n_jobs: int | None = None,
     ) -> np.ndarray:
         if type(X) is not np.ndarray or base_margin is not None:
             X = self._fitted.model.header.table(as_frame(X), may_be_empty=True)
@@ -203,7 +209,7 @@ class Booster(Learner):
             if validate and X.names not in (None, self._feature_names):
                 self._check_names(spelled_names(X))
         rounds, missing = self._rounds(iteration_range), math.nan if missing is None else missing
-        return self._fitted.raw(X, rounds, missing, base_margin, self._n_jobs)
+        return self._fitted.raw(X, rounds, missing, base_margin, n_jobs or self._n_jobs)
 
     # Slices and copies.
 
