@@ -17,6 +17,7 @@ TRAIN_ROWS = 20_000
 # Rounds, depth (or 2 ** depth - 1 leaves) and classes.
 CASES = {
     "depth_5": (100, 5, 2),
+    "depth_6": (100, 6, 2),
     "depth_8": (100, 8, 2),
     "10_classes": (20, 5, 10),
     "gaps": (100, 5, 2),

@@ -22,15 +22,15 @@ These change only the speed, so the result must be exact on both sides:
 
 | Threshold | What changes |
 |---|---|
-| 4, 15 and 255 edges | The search for a value's bin; above 255, the width of a bin's number |
-| 2, 32, 64, 256 and 1,024 leaves; depth 8 | Replaying or walking a tree, its memory, its order |
+| 4, 15, 31, 63, 127 and 255 edges | The search for a value's bin; above 255, the width of a bin's number |
+| 2, 16, 32, 64, 128, 256 and 1,024 leaves; depth 8 | Replaying or walking a tree, its memory, its order |
 | 8, 16 and 32 columns | The width and number of tiles |
 | 16 sampled columns, or 2/3 of a tile | A tree reads only its own columns |
 | 4,095 features; up to 256 rows, by the trees' sizes | Walking the trees, or replaying them |
 | 32 and 8,192 rows of a frame | It is read by cells, by blocks of columns, or by columns |
 | 256 combinations of values; 20,480 rows | Columns share a byte; that is tried on a sample |
 | 1/3 of a column stored; 16,384 cells; 4,096 rows | Sparse tiles, their number, their blocks |
-| 8, 16, 32, 64, 256 and 2,048 rows in a batch | The blocks of prediction, medians and SHAP |
+| 8, 16, 32, 64, 256, 512 and 2,048 rows in a batch | The blocks of prediction, medians and SHAP |
 | 2^18 and 2^16 values in a batch | The temporaries of medians and SHAP |
 | 1,000, 8,192 and 64,000 units of work; 4,096 rows in a node | How many threads share it |
 | 8 threads; trees for each thread; 1,000,000 cells | The team's size, and who grows which tree |
@@ -375,7 +375,7 @@ def test_a_row_gets_the_same_result_in_a_batch_of_any_size(name):
     X, signal, rng = table(500)
     model = build(name, 32).fit(X[:500], target_for(name, signal, rng)[:500])
     whole = scores(model, X)
-    for n in [1, *both_sides(8, 15, 32, 64, 256, 2048, 2**18 // 32)]:
+    for n in [1, *both_sides(8, 15, 31, 32, 64, 256, 448, 512, 2048, 2**18 // 32)]:
         assert_array_equal(scores(model, X[:n]), whole[:n])
 
 

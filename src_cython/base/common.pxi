@@ -32,6 +32,12 @@ cdef extern from "base/intrinsics.h" nogil:
     int64_t in_set "fb_in_set"(const uint8_t*, const uint8_t*, int64_t, uint8_t*)
     int64_t in_large_set "fb_in_large_set"(
         const uint16_t*, const uint8_t*, int64_t, int64_t, uint8_t*)
+    int64_t search_edges "fb_search_edges" (const int64_t*, int64_t, const int64_t*, int64_t, uint8_t*)
+    ctypedef struct Cut "fb_cut":
+        const uint8_t* codes
+        uint32_t shift, limit, leaf, new_leaf
+    const int64_t CUT_ROWS "FB_CUT_ROWS"
+    void apply_cuts "fb_apply_cuts" (const Cut*, int64_t, int64_t, uint8_t*)
     int64_t add_values "fb_add_values"(const uint8_t*, const double*, int64_t, int64_t, double*)
     void init_intrinsics "fb_init"()
 

@@ -112,25 +112,140 @@ static inline int64_t fb_compress(const uint32_t *rows, const uint8_t *flags, in
     return i;
 }
 
-/* sums[i] += values[leaves[i]], for up to 32 values, which stay in registers. */
-static inline int64_t fb_add_values(const uint8_t *leaves, const double *values, int64_t n_values,
-                                    int64_t n, double *sums) {
-    int64_t i = 0;
 #if defined(__AVX512BW__)
-    if (n_values > 32) return 0;
-    uint64_t present = ((uint64_t)1 << n_values) - 1;
-    __m512d table[4];
-    for (int part = 0; part < 4; part++)
-        table[part] = _mm512_maskz_loadu_pd((__mmask8)(present >> 8 * part), values + 8 * part);
-    for (; i + 8 <= n; i += 8) {
+/* Eight entries of a table of n_pairs times 16. A permutation replaces the positions that lie in
+ * its own pair of vectors, and leaves the others. Up to 8 pairs, that beats a gather. */
+static inline __m512i fb_look_up(const __m512i *table, int n_pairs, __m512i at) {
+    if (n_pairs == 1) return _mm512_permutex2var_epi64(table[0], at, table[1]);
+    __m512i pairs = _mm512_srli_epi64(at, 4);
+    for (int pair = 0; pair < n_pairs; pair++)
+        at = _mm512_mask2_permutex2var_epi64(
+            table[2 * pair], at, _mm512_cmpeq_epi64_mask(pairs, _mm512_set1_epi64(pair)),
+            table[2 * pair + 1]);
+    return at;
+}
+
+/* Fill n_vectors with n items of 64 bits, and then with the padding. */
+static inline void fb_fill(__m512i *table, int n_vectors, const void *items, int64_t n,
+                           int64_t padding) {
+    for (int part = 0; part < n_vectors; part++) {
+        int64_t left = n - 8 * part;
+        table[part] = _mm512_mask_loadu_epi64(
+            _mm512_set1_epi64(padding), left > 7 ? 255 : left > 0 ? (1 << left) - 1 : 0,
+            (const int64_t *)items + (left > 0 ? 8 * part : 0));
+    }
+}
+
+/* Each call has a constant n_pairs, so that its table stays in registers. */
+static inline void fb_add_pairs(const uint8_t *leaves, const double *values, int64_t n_values,
+                                int n_pairs, int64_t n, double *sums) {
+    __m512i table[16];
+    fb_fill(table, 2 * n_pairs, values, n_values, 0);
+    for (int64_t i = 0; i < n; i += 8) {
         __m512i at = _mm512_cvtepu8_epi64(_mm_loadl_epi64((const __m128i *)(leaves + i)));
-        __m512d value = _mm512_mask_blend_pd(_mm512_test_epi64_mask(at, _mm512_set1_epi64(16)),
-                                             _mm512_permutex2var_pd(table[0], at, table[1]),
-                                             _mm512_permutex2var_pd(table[2], at, table[3]));
+        __m512d value = _mm512_castsi512_pd(fb_look_up(table, n_pairs, at));
         _mm512_storeu_pd(sums + i, _mm512_add_pd(_mm512_loadu_pd(sums + i), value));
     }
+}
+
+/* One level of a binary search: at[i] moves to its left or its right child. */
+static inline void fb_descend(const __m512i *level, int n_pairs, const int64_t *keys, int64_t n,
+                              __m512i *at) {
+    for (int64_t i = 0; i < n / 8; i++) {
+        __mmask8 above = _mm512_cmpgt_epi64_mask(_mm512_loadu_si512(keys + 8 * i),
+                                                 fb_look_up(level, n_pairs, at[i]));
+        __m512i left = _mm512_add_epi64(at[i], at[i]);
+        at[i] = _mm512_mask_add_epi64(left, above, left, _mm512_set1_epi64(1));
+    }
+}
 #endif
-    return i;
+
+/* sums[i] += values[leaves[i]], for up to 128 values. */
+static inline int64_t fb_add_values(const uint8_t *leaves, const double *values, int64_t n_values,
+                                    int64_t n, double *sums) {
+#if defined(__AVX512BW__)
+    n = n / 8 * 8;
+    if (n_values <= 16) fb_add_pairs(leaves, values, n_values, 1, n, sums);
+    else if (n_values <= 32) fb_add_pairs(leaves, values, n_values, 2, n, sums);
+    else if (n_values <= 64) fb_add_pairs(leaves, values, n_values, 4, n, sums);
+    else if (n_values <= 128) fb_add_pairs(leaves, values, n_values, 8, n, sums);
+    else return 0;
+    return n;
+#else
+    return 0;
+#endif
+}
+
+/* bins[i] is how many of up to 255 ascending edges lie below keys[i], for up to 256 keys. */
+static inline int64_t fb_search_edges(const int64_t *edges, int64_t n_edges, const int64_t *keys,
+                                      int64_t n, uint8_t *bins) {
+#if defined(__AVX512BW__)
+    const __m512i evens = _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14), one = _mm512_set1_epi64(1);
+    __m512i top[32], levels[32], at[32];
+    int n_vectors = 2;
+    while (8 * n_vectors <= n_edges) n_vectors *= 2;
+    n = n / 8 * 8;
+    fb_fill(top, n_vectors, edges, n_edges, INT64_MAX);
+    /* Every other edge belongs to the lowest level of the search. A level of k vectors starts at
+     * levels[k], and the last 16 edges are left in `top`. */
+    for (int half = n_vectors / 2; half >= 2; half /= 2)
+        for (int j = 0; j < half; j++) {
+            __m512i first = top[2 * j], second = top[2 * j + 1];
+            levels[half + j] = _mm512_permutex2var_epi64(first, evens, second);
+            top[j] = _mm512_permutex2var_epi64(first, _mm512_add_epi64(evens, one), second);
+        }
+    for (int64_t i = 0; i < n / 8; i++) {
+        __m512i key = _mm512_loadu_si512(keys + 8 * i), below = _mm512_setzero_si512();
+        for (int step = 8; step; step /= 2) {
+            __m512i last = _mm512_add_epi64(below, _mm512_set1_epi64(step - 1));
+            below = _mm512_mask_add_epi64(
+                below, _mm512_cmpgt_epi64_mask(key, fb_look_up(top, 1, last)), last, one);
+        }
+        at[i] = below;
+    }
+    if (n_vectors > 2) fb_descend(levels + 2, 1, keys, n, at);
+    if (n_vectors > 4) fb_descend(levels + 4, 2, keys, n, at);
+    if (n_vectors > 8) fb_descend(levels + 8, 4, keys, n, at);
+    if (n_vectors > 16) fb_descend(levels + 16, 8, keys, n, at);
+    for (int64_t i = 0; i < n / 8; i++)
+        _mm_storel_epi64((__m128i *)(bins + 8 * i), _mm512_cvtepi64_epi8(at[i]));
+    return n;
+#else
+    return 0;
+#endif
+}
+
+/* A split by a threshold on codes of one byte. Each of its numbers is a byte, four times over. */
+typedef struct {
+    const uint8_t *codes;
+    uint32_t shift, limit, leaf, new_leaf;
+} fb_cut;
+
+/* For each cut in turn, the rows of its leaf whose code, less the shift, exceeds the limit move to
+ * its new leaf. The leaves of FB_CUT_ROWS rows stay in registers, and n is a multiple of that. */
+#if defined(__AVX512BW__)
+#define FB_CUT_ROWS 512
+#else
+#define FB_CUT_ROWS 0 /* which tells the caller to use its own loop */
+#endif
+static inline void fb_apply_cuts(const fb_cut *cuts, int64_t n_cuts, int64_t n, uint8_t *leaves) {
+#if defined(__AVX512BW__)
+    for (int64_t i = 0; i < n && n_cuts; i += FB_CUT_ROWS) {
+        __m512i now[8];
+        for (int k = 0; k < 8; k++) now[k] = _mm512_loadu_si512(leaves + i + 64 * k);
+        for (const fb_cut *cut = cuts; cut < cuts + n_cuts; cut++) {
+            __m512i shift = _mm512_set1_epi32(cut->shift), limit = _mm512_set1_epi32(cut->limit);
+            __m512i leaf = _mm512_set1_epi32(cut->leaf), next = _mm512_set1_epi32(cut->new_leaf);
+            for (int k = 0; k < 8; k++) {
+                __m512i code = _mm512_sub_epi8(_mm512_loadu_si512(cut->codes + i + 64 * k), shift);
+                __mmask64 right = _mm512_cmpgt_epu8_mask(code, limit);
+                now[k] = _mm512_mask_mov_epi8(
+                    now[k], _mm512_mask_cmpeq_epi8_mask(right, now[k], leaf), next);
+            }
+        }
+        for (int k = 0; k < 8; k++) _mm512_storeu_si512(leaves + i + 64 * k, now[k]);
+    }
+#endif
 }
 
 /* flags[i] is non-zero if bit codes[i] of the 256-bit set is. */

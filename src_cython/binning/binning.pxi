@@ -26,6 +26,9 @@ cdef void find_bins(
     cdef int64_t* fine = buffer + (-<int64_t> &buffer[0] & 63) // 8
     cdef int64_t* coarse = fine + 256
     cdef int64_t i, j, edge
+    if code_t is uint8_t and 4 < n_edges <= 255 and 32 <= n <= BLOCK:
+        i = search_edges(edges, n_edges, keys, n, <uint8_t*> bins)
+        keys, bins, n = keys + i, bins + i, n - i
     if n_edges <= 4:
         for j in range(4):
             fine[j] = edges[j] if j < n_edges else INT64_MAX

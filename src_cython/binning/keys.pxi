@@ -122,9 +122,13 @@ cdef void load_keys(
         read_keys(column, <const uint32_t*> column.data, rows, start, n, keys)
     else:
         read_keys(column, <const uint64_t*> column.data, rows, start, n, keys)
-    if column.missing != NULL:
+    cdef const uint8_t* missing = column.missing
+    if missing != NULL and rows == NULL:  # a loop of its own, which vectorises
         for i in range(n):
-            if column.missing[rows[start + i] if rows != NULL else start + i]:
+            keys[i] = MISSING if missing[start + i] else keys[i]
+    elif missing != NULL:
+        for i in range(n):
+            if missing[rows[start + i]]:
                 keys[i] = MISSING
 
 

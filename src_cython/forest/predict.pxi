@@ -28,6 +28,23 @@ cdef inline void replay_split(
             leaves[i] = new if (leaves[i] == old) & exceeds(codes[i], shift, limit) else leaves[i]
 
 
+cdef inline void prefetch_next_span(
+    const BinColumn* column, const code_t* codes, int64_t start, int64_t n
+) noexcept nogil:
+    """The CPU cannot follow so many short streams by itself."""
+    cdef int64_t i
+    check_index(start + n - 1, column.length)
+    for i in range(0, n if start + 2 * n <= column.length else 0, 64):
+        prefetch(codes + start + n + i)
+
+
+cdef inline Cut cut_of(const Split* split, const uint8_t* codes, uint8_t new) noexcept nogil:
+    cdef uint32_t four = 0x01010101
+    cdef uint8_t shift = not split.missing_left
+    cdef uint8_t limit = split.threshold - shift
+    return Cut(codes, shift * four, limit * four, split.leaf * four, new * four)
+
+
 cdef inline void replay_column(
     const Split* split, const uint8_t* sets, const BinColumn* column, const code_t* codes,
     int64_t start, int64_t n, uint8_t new, uint8_t* leaves,
@@ -36,9 +53,7 @@ cdef inline void replay_column(
     cdef code_t default = column.default_bin
     cdef int64_t i
     if column.rows == NULL:
-        check_index(start + n - 1, column.length)
-        for i in range(0, n if start + 2 * n <= column.length else 0, 64):
-            prefetch(codes + start + n + i)  # the CPU cannot follow so many short streams
+        prefetch_next_span(column, codes, start, n)
         replay_split(split, sets, codes + start, n, new, leaves)
         return
     for i in range(n):
@@ -52,19 +67,29 @@ cdef void replay_tree(
     const Bins* bins, const Split* splits, const uint8_t* sets, int64_t n_splits, int64_t start,
     int64_t n, uint8_t* leaves,
 ) noexcept nogil:
-    cdef int64_t s
+    cdef Cut[REPLAY_LEAVES] cuts  # the latest splits, which wait to be applied in one pass
+    cdef int64_t s, n_cuts = 0
     cdef const BinColumn* column
     n = min(64 * blocks_in(n, 64), bins.n_rows - start)  # whole vectors are quicker than a tail
+    cdef bint in_runs = CUT_ROWS > 0 and n % max(CUT_ROWS, 1) == 0
     memset(leaves, 0, n)
     for s in range(n_splits):
         check_index(splits[s].feature, bins.n_columns)
         column = bins.columns + splits[s].feature
+        if in_runs and column.code_size == 1 and column.rows == NULL and not splits[s].set_blocks:
+            prefetch_next_span(column, <const uint8_t*> column.codes, start, n)
+            cuts[n_cuts] = cut_of(splits + s, <const uint8_t*> column.codes + start, s + 1)
+            n_cuts += 1
+            continue
+        apply_cuts(cuts, n_cuts, n, leaves)
+        n_cuts = 0
         if column.code_size == 1:
             replay_column(splits + s, sets, column, <const uint8_t*> column.codes, start, n,
                           s + 1, leaves)
         else:
             replay_column(splits + s, sets, column, <const uint16_t*> column.codes, start, n,
                           s + 1, leaves)
+    apply_cuts(cuts, n_cuts, n, leaves)
 
 
 cdef void walk_tree(

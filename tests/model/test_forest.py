@@ -205,3 +205,23 @@ def test_a_few_rows_of_a_model_with_many_features(n_columns):
     model = TreeEnsemble(np.zeros(1), np.ones(n_columns), None, schema, forest, 1)
     X = np.random.default_rng(0).normal(size=(3, n_columns))
     assert_array_equal(Model(Header(n_columns), model, Identity()).raw(X), [(X > 0).sum(axis=1)])
+
+
+@pytest.mark.parametrize(
+    "n_leaves", [5, 6, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 256]
+)
+def test_a_batch_goes_where_a_plain_descent_does(n_leaves):
+    """At each size of the tables of edges and of leaves that vectors look up."""
+    rng = np.random.default_rng(n_leaves)
+    X = rng.choice([np.nan, *range(-500, 500)], (2600, 1), p=[0.1] + [0.0009] * 1000)
+    options = {"max_leaf_nodes": n_leaves, "min_samples_leaf": 1, "max_bins": 1000, "n_jobs": 1}
+    model = fb.HistGradientBoostingRegressor(max_iter=1, **options).fit(X, rng.normal(size=2600))
+    nodes, at = node_table(model._model.trees, None, None), np.zeros(len(X), int)
+    assert len(nodes["left"]) == 2 * n_leaves - 1
+    while (is_split := nodes["left"][at] >= 0).any():
+        left = np.where(
+            np.isnan(X[:, 0]), nodes["missing_left"][at], X[:, 0] <= nodes["threshold"][at]
+        )
+        at = np.where(is_split, np.where(left, nodes["left"][at], nodes["right"][at]), at)
+    assert_array_equal(model.predict(X), model._model.trees.baseline + nodes["value"][at])
+    assert_array_equal(model.apply(X).ravel(), nodes["leaf"][at])
