@@ -32,7 +32,17 @@ def auto(effort, X, y, classifies):
 
     kind = fastboost.AutoBoostClassifier if classifies else fastboost.AutoBoostRegressor
     model = kind(effort=effort, random_state=0, n_jobs=1, progress=False)
-    return predictor(model.fit(X, y), classifies)
+    predict = predictor(model.fit(X, y), classifies)
+    predict.coverage = partial(coverage, model)
+    return predict
+
+
+def coverage(model, X, y):
+    """That of 90% intervals or sets."""
+    if hasattr(model, "predict_set"):
+        return model.predict_set(X)[np.arange(len(y)), y].mean()
+    low, high = model.predict_interval(X).T
+    return np.mean((low <= y) & (y <= high))
 
 
 def hist(X, y, classifies):
@@ -143,7 +153,10 @@ def measure(name, path, split, whole):
         start = time.process_time()
         predict = MODELS[name](X, y, classifies)
         seconds = time.process_time() - start
-        return {"loss": float(loss(y_test, predict(X_test))), "seconds": round(seconds, 3)}
+        found = {"loss": float(loss(y_test, predict(X_test))), "seconds": round(seconds, 3)}
+        if hasattr(predict, "coverage"):
+            found["coverage"] = round(float(predict.coverage(X_test, y_test)), 4)
+    return found
 
 
 def against_catboost(results):
@@ -187,6 +200,8 @@ def main():
     if "catboost" in args.models:
         ratios = against_catboost(pd.DataFrame(results))
         print(ratios.unstack("model").round(3).to_string(), summarise(ratios), sep="\n\n")
+        if "coverage" in (found := pd.DataFrame(results)):
+            print(found.pivot_table("coverage", "table", "model", margins=True).round(3))
         if args.summary:
             ratios.round(4).to_csv(args.summary)
 

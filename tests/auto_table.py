@@ -17,7 +17,9 @@ BRIEF = Effort(
         Candidate("random", 6, 0.3, 1.0, random_thresholds=True, derives=True),
     ),
     (2,),
+    3,
     1.0,
+    20,
     20,
 )
 

@@ -10,9 +10,9 @@ from .._training.plan import Plan
 
 USUAL_ROWS = 20_000  # up to which the settings below hold as they are
 SAMPLED_ROWS = 100_000  # that shape a tree on a larger table, unless they are under a tenth of it
-FOLD_ROWS = 500_000  # the folds that are run hold at most so many rows in all, or are one
+LARGE_TABLE_PARTS = 10
 MAX_LEAVES = 255  # up to which prediction is quickest
-N_FOLDS = 5
+RATE_FACTORS = 0.25, 1.25
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,10 @@ class Candidate:
     name: str
     leaves: int
     rate: float
-    columns: float  # the share that each node may split on
+    columns: float = 1.0  # the share that each node may split on
     leaf_rows: int = 3
-    l2: float = 1.0  # in rows
-    subsample: float = 0.8
+    l2: float = 0.3  # in rows
+    subsample: float = 1.0
     random_thresholds: bool = False
     derives: bool = False  # whether it reads the derived columns too
 
@@ -55,8 +55,20 @@ def _padded(values: np.ndarray, length: int) -> np.ndarray:
 class Effort:
     candidates: tuple[Candidate, ...]  # the first is the one that a short time limit leaves
     survivors: tuple[int, ...]  # the most that go on after the first fold, the second, and so on
-    pace: float  # multiplies the learning rates
+    n_folds: int
+    pace: float  # multiplies the first fold's learning rates
+    usual_stages: int  # a candidate whose first fold took fewer then learns more slowly
     max_stages: int
+
+    def later_rate(self, rate: float, n_stages: int) -> float:
+        """Given the first fold's. Small steps pay where the signal is soon exhausted."""
+        return rate * float(np.clip(math.sqrt(n_stages / self.usual_stages), *RATE_FACTORS))
+
+    def fold_counts(self, n_rows: int) -> tuple[int, int]:
+        """How many parts to cut a table into, and how many of them to hold out in turn."""
+        if n_rows <= SAMPLED_ROWS:
+            return self.n_folds, self.n_folds
+        return LARGE_TABLE_PARTS, max(self.n_folds * SAMPLED_ROWS // n_rows, 1)
 
     def most_fits(self, n_folds: int) -> int:
         """For the folds, and then for all rows."""
@@ -64,18 +76,19 @@ class Effort:
         return sum(counts[: n_folds + 1])
 
 
-def fold_counts(n_rows: int) -> tuple[int, int]:
-    """How many parts to cut a table into, and how many of them to hold out in turn."""
-    n_held = min(max(FOLD_ROWS // n_rows, 1), N_FOLDS)
-    return N_FOLDS if n_held == N_FOLDS else 2 * N_FOLDS, n_held
-
-
-MEDIUM = Candidate("medium", 31, 0.07, 0.4)
-RANDOM = Candidate("random", 63, 0.1, 0.6, subsample=1.0, random_thresholds=True)
-SMALL_DERIVED = Candidate("small, derived", 8, 0.1, 0.4, derives=True)
-RANDOM_DERIVED = replace(RANDOM, name="random, derived", derives=True)
+GREEDY = Candidate("greedy", 16, 0.2, leaf_rows=1, l2=0.1)
+SAMPLED = Candidate("sampled", 31, 0.15, 0.4, subsample=0.85)
+RANDOM = Candidate("random", 20, 0.3, leaf_rows=1, random_thresholds=True)
+DERIVED = Candidate("derived", 12, 0.2, 0.4, l2=1, subsample=0.85, derives=True)
+RANDOM_DERIVED = Candidate("random derived", 40, 0.2, 0.5, random_thresholds=True, derives=True)
+STANDARD = GREEDY, SAMPLED, RANDOM, DERIVED, RANDOM_DERIVED
+FURTHER = (
+    Candidate("large random", 96, 0.2, 0.5, random_thresholds=True),
+    Candidate("large derived", 48, 0.15, 0.3, l2=1, subsample=0.85, derives=True),
+    Candidate("cautious", 16, 0.15, 0.3, leaf_rows=10, l2=10, subsample=0.7),
+)
 EFFORTS = {
-    "quick": Effort((MEDIUM,), (1,), 2.0, 300),
-    "standard": Effort((MEDIUM, RANDOM, SMALL_DERIVED, RANDOM_DERIVED), (3, 2), 1.0, 1500),
-    "thorough": Effort((MEDIUM, RANDOM, SMALL_DERIVED, RANDOM_DERIVED), (4,), 0.5, 4000),
+    "quick": Effort((GREEDY, RANDOM), (2,), 3, 1.0, 60, 250),
+    "standard": Effort(STANDARD, (3, 2), 4, 1.0, 200, 800),
+    "thorough": Effort(STANDARD + FURTHER, (6, 5), 5, 0.5, 600, 3000),
 }

@@ -19,7 +19,7 @@ from .folds import Fold
 from .members import Deadline, can_train, first_gradients, fit_member
 from .ridge import Ridge, standardising
 
-SCOUT, SCOUT_STAGES = Candidate("scout", 16, 0.25, 0.5, leaf_rows=10), 20
+SCOUT, SCOUT_STAGES = Candidate("scout", 16, 0.25, 0.5, leaf_rows=10, l2=1, subsample=0.8), 20
 PAIRED_COLUMNS = 6  # the most important numbers, and as many categories
 RIDGE_COLUMNS, RIDGE_OUTPUTS = 64, 16
 KEPT_NUMBERS, KEPT_CROSSES = 10, 10

@@ -80,6 +80,9 @@ class Race:
             is_needed = k == 0 and runner is runners[0]
             if member and (member.is_whole or is_needed) and len(runner.members) == k:
                 runner.members.append(member)
+                if k == 0:
+                    rate = self.effort.later_rate(runner.plan.learning_rate, member.trees.n_stages)
+                    runner.plan = replace(runner.plan, learning_rate=rate)
 
     def refit(self, runners: list[Runner]) -> None:
         self.bar.total = self.bar.n + len(runners)
@@ -109,16 +112,18 @@ class Race:
                 raise
 
     def _fit(self, runner: Runner, k: int | None, team: Team) -> Member:
-        """To fold k, or to all rows for about as many stages as the folds took."""
+        """To fold k, or to all rows as far as the folds went, and further for its extra rows."""
         rows = replace(runner.rows, targets=replace(runner.rows.targets, team=team))
         seed = kernels.derive_seed(runner.seed, 0 if k is None else k + 1) % 2**31
+        # A few rows may be separable, so that their loss falls without end.
+        n_rows = rows.targets.n_rows
+        most = min(self.effort.max_stages, 2 * n_rows + 30)
         if k is not None:
             train, held = map(rows.take, self.folds[k])
-            # A few rows may be separable, so that their loss falls without end.
-            most = min(self.effort.max_stages, 2 * rows.targets.n_rows + 30)
             return fit_member(runner.plan, train, held, most, seed, self.deadline)
-        stages = [
-            member.trees.n_stages * math.sqrt(rows.targets.n_rows / len(fold.train))
+        distances = [
+            member.trees.scales.sum() * math.sqrt(n_rows / len(fold.train))
             for member, fold in zip(runner.members, self.folds, strict=False)
         ]
-        return fit_member(runner.plan, rows, None, round(np.mean(stages)), seed, self.deadline)
+        most = min(most, round(np.mean(distances) / runner.plan.learning_rate))
+        return fit_member(runner.plan, rows, None, most, seed, self.deadline)

@@ -27,7 +27,7 @@ from .merging import merged
 from .race import Race, Runner
 from .report import Report
 
-REFIT_SHARE = 0.4  # of a candidate's weight, for its fit to all rows; its folds share the rest
+REFIT_SHARE = 0.55  # of a candidate's weight, for its fit to all rows; its folds share the rest
 
 
 @dataclass

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 
-from .._auto.candidates import EFFORTS, fold_counts
+from .._auto.candidates import EFFORTS
 from .._auto.folds import Fold, given_folds, random_folds
 from .._auto.members import Deadline
 from .._auto.report import Report
@@ -45,9 +45,9 @@ time_limit : float or None, default=None
     Seconds after which training stops, and the fits that have ended are blended. The result then
     depends on the machine.
 cv : int, splitter, iterable of (train, test) or None, default=None
-    The rows that each fit holds out, as in scikit-learn. A number of folds, or None for five, keeps
-    the classes' shares, and keeps each group and the copies of a row in one fold. Above 100,000
-    rows, None holds out up to four tenths of the table in turn.
+    The rows that each fit holds out, as in scikit-learn. A number of folds, or None, keeps
+    the classes' shares, and keeps each group and the copies of a row in one fold. None is 3, 4
+    or 5 by the effort; above 100,000 rows, it holds out up to four tenths of the table in turn.
 monotonic_cst : array-like, dict or None, default=None
     1, -1 or 0 for each column, or by name: whether predictions must rise or fall with it.
 offset_column : str, int or None, default=None
@@ -157,7 +157,7 @@ class AutoBoost(Estimator):
     def _folds(self, rows: RowSet, y: ArrayLike, groups: ArrayLike | None, seed: int) -> list[Fold]:
         numbers = None if groups is None else read_queries(groups, "groups", rows.table.n_rows)
         if self.cv is None:
-            n_parts, n_held = fold_counts(rows.targets.n_rows)
+            n_parts, n_held = EFFORTS[self.effort].fold_counts(rows.targets.n_rows)
             return random_folds(rows, numbers, n_parts, seed)[:n_held]
         if isinstance(self.cv, Integral):
             return random_folds(rows, numbers, int(self.cv), seed)

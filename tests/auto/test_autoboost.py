@@ -203,7 +203,7 @@ def test_the_progress_bar(capsys, monkeypatch):
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 def test_a_large_table_holds_out_less_and_samples_its_rows(n_classes, monkeypatch):
-    for name, rows in ("USUAL_ROWS", 300), ("SAMPLED_ROWS", 300), ("FOLD_ROWS", 1200):
+    for name, rows in ("USUAL_ROWS", 300), ("SAMPLED_ROWS", 400):
         monkeypatch.setattr(candidates, name, rows)
     monkeypatch.setattr("fastboost._auto.deriving.USUAL_ROWS", 300)
     monkeypatch.setattr(uncertainty, "MAX_ROWS", 100)
