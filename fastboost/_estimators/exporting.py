@@ -3,12 +3,16 @@
 import math
 import os
 from collections.abc import Iterable
+from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy import sparse
+from sklearn.pipeline import Pipeline
 
+from .._data.table import UserTable
 from .._formats import lightgbm, xgboost
 from .._formats.archive import write_atomically
 from .._formats.exchange.errors import CannotExport, exporting
@@ -21,18 +25,23 @@ if TYPE_CHECKING:
     import onnx
 
 
-def to_onnx(model: Estimator, *, dtype: DTypeLike = np.float32) -> "onnx.ModelProto":
-    """A fitted estimator as an ONNX model.
+def to_onnx(
+    model: Estimator | Pipeline, X: UserTable | None = None, *, dtype: DTypeLike | None = None
+) -> "onnx.ModelProto":
+    """A fitted estimator, or a pipeline that ends in one, as an ONNX model.
 
-    Its input "X" holds the columns of numbers, with NaN for gaps. If there are columns of text,
-    a second input, "text", holds those. A classifier gives "label" and "probabilities", and any
-    other estimator "prediction".
+    An estimator's input "X" holds the columns of numbers, with NaN for gaps. Any columns of text go
+    in the input "text", and any times in "times". A pipeline has the inputs that skl2onnx gives its
+    first step. A classifier gives "label" and "probabilities", and any other model "prediction".
 
     Parameters
     ----------
-    model : a fitted fastboost estimator
-    dtype : np.float32 or np.float64, default=np.float32
-        The type of "X", and of the probabilities or predictions.
+    model : a fitted fastboost estimator, or a scikit-learn Pipeline
+    X : array or pandas frame, default=None
+        Only for a pipeline: one or more rows, with the types that its inputs are to have.
+    dtype : np.float32 or np.float64, default=None
+        The type of the numbers that the trees are given, and of the probabilities or predictions.
+        None is float32, or in a pipeline, the type that the steps give.
 
     Raises
     ------
@@ -42,11 +51,27 @@ def to_onnx(model: Estimator, *, dtype: DTypeLike = np.float32) -> "onnx.ModelPr
     if find_spec("onnx") is None:
         raise ImportError("to_onnx needs onnx: pip install 'fastboost-trees[onnx]'")
     from .._formats.onnx.model import export  # which imports onnx
+    from .._formats.onnx.pipeline import export_pipeline
 
+    chosen = None if dtype is None else np.dtype(dtype)
+    if chosen is not None and chosen not in (np.float32, np.float64):
+        raise ValueError(f"dtype must be np.float32 or np.float64, got {chosen}.")
+    if isinstance(model, Pipeline) == (X is None):
+        raise TypeError("to_onnx takes some rows, X, with a Pipeline, and only with one.")
+    steps = None
+    if isinstance(model, Pipeline):  # which may end in an estimator from fastboost.compat
+        steps, last = model[:-1], model[-1]
+        model = last if isinstance(last, Estimator) else getattr(last, "estimator_", last)
     fitted = _fitted(model, "to_onnx")
-    if (dtype := np.dtype(dtype)) not in (np.float32, np.float64):
-        raise ValueError(f"dtype must be np.float32 or np.float64, got {dtype}.")
-    return export(fitted, type(model).__name__, dtype)
+    export_last = partial(export, fitted, type(model).__name__)
+    if not steps:
+        return export_last(np.dtype(np.float32) if chosen is None else chosen)
+    if fitted.header.sparse_gaps and sparse.issparse(steps.transform(X)):
+        raise ValueError(
+            "This pipeline cannot be exported to ONNX: its steps give a sparse matrix, whose "
+            "absent entries the model reads as missing. Fit it with steps that give a dense one."
+        )
+    return export_pipeline(steps, X, chosen, export_last)
 
 
 def to_lightgbm(

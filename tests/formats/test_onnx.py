@@ -6,12 +6,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from model_kinds import KINDS, Squared, fitted, table
+from sklearn import linear_model
+from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import fastboost as fb
 from fastboost import to_onnx
 from fastboost._model.describe import threshold_value
+from fastboost.compat import lightgbm, xgboost
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -32,12 +38,20 @@ def run(exported, X, dtype):
         inputs["X"] = frame[columns["X"]].to_numpy(dtype)
     if "text" in columns:
         inputs["text"] = frame[columns["text"]].fillna("").to_numpy(object)
+    if "times" in columns:
+        ticks = [frame[name].values for name in columns["times"]]
+        inputs["times"] = np.column_stack(
+            [x.astype(f"{x.dtype.kind}8[us]").view("i8") for x in ticks]
+        )
+    return session_of(exported).run(None, inputs)
+
+
+def session_of(exported):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(
+    return onnxruntime.InferenceSession(
         exported.SerializeToString(), options, providers=["CPUExecutionProvider"]
     )
-    return session.run(None, inputs)
 
 
 def assert_agrees(model, X, dtype=np.float64):
@@ -131,7 +145,6 @@ def test_a_custom_loss():
 @pytest.mark.parametrize(
     ("values", "problem"),
     [
-        (np.array([1, 2], "M8[s]"), "times"),
         (np.array([2**60, 2**60 + 1]), "too large"),
         (pd.Categorical([0.1, 0.2]), "0.1, which a float32 cannot hold. Pass dtype"),
         (pd.Categorical([1, 2**24 + 1]), "16777217, which a float32 cannot hold"),
@@ -172,3 +185,86 @@ def test_onnx_is_optional(tmp_path):
     """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, cwd=tmp_path)
     assert b"pip install 'fastboost-trees[onnx]'" in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.to_datetime(1_700_000_000_000_000 + np.arange(-20, 20), unit="us"),
+        pd.to_datetime(np.arange(-20, 20), unit="us"),
+        pd.date_range("2024-03-30", periods=40, freq="h", tz="Europe/Oslo"),
+        np.arange(-20, 20).astype("M8[Y]").astype("M8[s]") + np.timedelta64(800 * 365, "D"),
+        pd.to_timedelta(np.arange(-20, 20), unit="us"),
+    ],
+)
+@pytest.mark.parametrize("others", [[], ["number"], ["number", "word"]])
+def test_times(values, others):
+    X = pd.DataFrame({"when": values, "number": np.arange(40) % 2, "word": ["a", "b"] * 20})
+    X = X[[*others, "when"]].assign(later=X["when"][::-1].values)
+    X.loc[::7, "when"] = None
+    y = np.random.default_rng(0).normal(size=40)
+    model = small(min_samples_leaf=1, max_leaf_nodes=40).fit(X, y)
+    assert model.feature_importances_[-2] > 0
+    assert_agrees(model, X, np.float32)
+    assert_agrees(small().fit(X, np.zeros(40)), X)
+
+
+@pytest.fixture
+def with_skl2onnx(monkeypatch):
+    """Its release 1.20 imports two classes that scikit-learn 1.10 has removed."""
+    for name in "PassiveAggressiveClassifier", "PassiveAggressiveRegressor":
+        if not hasattr(linear_model, name):
+            monkeypatch.setattr(linear_model, name, type(name, (), {}), raising=False)
+    pytest.importorskip("skl2onnx")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_pipeline_on_an_array(with_skl2onnx, dtype):
+    X = np.where(NUMBERS > 1.5, np.nan, NUMBERS).astype(dtype)
+    steps = [SimpleImputer()] * (dtype == np.float32)  # which ONNX has for no other type
+    pipeline = make_pipeline(*steps, StandardScaler(), small()).fit(X, Y)
+    exported = to_onnx(pipeline, X[:1])
+    onnx.checker.check_model(exported, full_check=True)
+    (found,) = session_of(exported).run(None, {"X": X})
+    assert found.dtype == dtype
+    np.testing.assert_allclose(found, pipeline.predict(X), rtol=1e-6)
+
+
+WORDS = pd.DataFrame(
+    {"size": NUMBERS[:, 0].astype("f4"), "shop": [f"s{i % 12}" for i in range(600)]}
+)
+
+
+def encoding(encoder, last, X=WORDS):
+    columns = make_column_transformer((StandardScaler(), [X.columns[0]]), (encoder, ["shop"]))
+    labels = np.where(Y + np.arange(600) % 3 > 2, "high", "low")
+    return make_pipeline(columns, last).fit(X, labels == "low" if "XGB" in str(last) else labels)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "last"),
+    [
+        (OneHotEncoder(), fb.GradientBoostingClassifier(n_estimators=5)),
+        (OrdinalEncoder(), fb.HistGradientBoostingClassifier(max_iter=5, categorical_features=[1])),
+        (OneHotEncoder(), lightgbm.LGBMClassifier(n_estimators=5)),
+    ],
+)
+def test_a_pipeline_on_a_frame(with_skl2onnx, encoder, last):
+    pipeline = encoding(encoder, last)
+    inputs = {name: WORDS[[name]].to_numpy() for name in WORDS}
+    labels, shares = session_of(to_onnx(pipeline, WORDS[:1])).run(None, inputs)
+    assert labels.tolist() == pipeline.predict(WORDS).tolist()
+    np.testing.assert_allclose(shares, pipeline.predict_proba(WORDS), rtol=1e-6)
+
+
+def test_pipelines_that_are_refused(with_skl2onnx):
+    with pytest.raises(ValueError, match="sparse matrix"):
+        to_onnx(encoding(OneHotEncoder(), xgboost.XGBClassifier(n_estimators=1)), WORDS)
+    X, last = WORDS.rename(columns={"size": "label"}), fb.AdaBoostClassifier(n_estimators=2)
+    with pytest.raises(ValueError, match="Rename the column 'label'"):
+        to_onnx(pipeline := encoding(OneHotEncoder(), last, X), X)
+    with pytest.raises(TypeError, match="with a Pipeline"):
+        to_onnx(pipeline)
+    words = make_pipeline(make_column_transformer(("passthrough", ["shop"])), small()).fit(WORDS, Y)
+    with pytest.raises(ValueError, match="only numbers"):
+        to_onnx(words, WORDS[["shop"]])

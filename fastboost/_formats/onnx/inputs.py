@@ -12,7 +12,7 @@ from .text import spelled_values
 
 
 class Inputs:
-    """It declares "X" and "text". Derived columns' formulas read it as their `Sources`."""
+    """It declares "X", "text" and "times". Derived columns read it as their `Sources`."""
 
     def __init__(
         self, graph: Graph, schema: Schema, names: list[Any], dtype: np.dtype, missing: float
@@ -23,17 +23,22 @@ class Inputs:
             is_text[column] = any(isinstance(level, str) for level in categories.levels)
         for column, reading in schema.readings.items():
             is_text[column] = not reading.plain or reading.levels != "none"
-        self.places = np.where(is_text, np.cumsum(is_text), np.cumsum(~is_text)) - 1  # in inputs
+        self.is_time = np.isin(np.arange(schema.n_columns), list(schema.times)) & ~is_text
+        self.in_numbers = ~(is_text | self.is_time) & (np.arange(schema.n_columns) < len(names))
+        self.places = np.zeros(schema.n_columns, np.int64)  # of each column in its input
+        for name, members in {"X": self.in_numbers, "text": is_text, "times": self.is_time}.items():
+            if members.any():
+                self.places[members] = np.arange(members.sum())
+                graph.metadata[name] = [names[j] for j in np.flatnonzero(members)]
         self.numbers: str | None = None  # "X" as float64, with NaN in its gaps
-        if numeric := [name for name, text in zip(names, is_text, strict=False) if not text]:
+        if numeric := graph.metadata.get("X"):
             self.numbers = graph.cast(graph.input("X", dtype, len(numeric)), float)
             if not np.isnan(missing):
                 is_marker = graph.add("Equal", self.numbers, float(dtype.type(missing)))
                 self.numbers = graph.add("Where", is_marker, np.nan, self.numbers)
-            graph.metadata["X"] = numeric
-        if is_text.any():
-            graph.input("text", object, len(names) - len(numeric))
-            graph.metadata["text"] = [names[j] for j in np.flatnonzero(is_text)]
+        for name, kind in ("text", object), ("times", np.int64):
+            if name in graph.metadata:
+                graph.input(name, kind, len(graph.metadata[name]))
         # A column's nodes are added once, however many features read them.
         self.number, self.slot_numbers = cache(self._number), cache(self._slot_numbers)
 
@@ -44,6 +49,10 @@ class Inputs:
         schema = self._schema
         if column >= schema.n_given:
             return schema.derived[column - schema.n_given].compute(self).name
+        if self.is_time[column]:
+            ticks = self._graph.add("Gather", "times", self.places[column], axis=1)
+            is_gap = self._graph.add("Equal", ticks, np.iinfo(np.int64).min)  # as NaT is stored
+            return self._graph.add("Where", is_gap, np.nan, self._graph.cast(ticks, float))
         source = "text" if self.is_text[column] else self.numbers
         return self._graph.add("Gather", source, self.places[column], axis=1)
 

@@ -54,10 +54,10 @@ def _refuse_lossy(schema: Schema, column: int, name: Any, dtype: np.dtype) -> No
     levels = schema.categories[column].levels if column in schema.categories else []
     numbers = [level for level in levels if not isinstance(level, str)]
     reading = schema.readings.get(column)
-    if reading is not None and reading.spelling.notation != "iso":
+    if reading.spelling.notation != "iso" if reading else column in schema.times:
         return
-    if column in schema.times:
-        problem = "holds times. Fit on them as numbers, such as days"
+    if reading is not None:
+        problem = "holds times in a form of text that only Python reads. Convert it to datetimes"
     elif schema.kinds[column] != kernels.KeyKind.FLOAT_KEY:
         problem = "holds integers that are too large for a float64"
     elif 0 < len(numbers) < len(levels):
@@ -87,26 +87,26 @@ def _features(
     inputs = Inputs(graph, schema, names, dtype, missing)
     parts = [] if inputs.numbers is None else [inputs.numbers]
     positions, by_column = inputs.places[schema.columns], dict[int, list[int]]()
-    width = int(np.count_nonzero(~inputs.is_text[: schema.n_given]))
+    width = int(np.count_nonzero(inputs.in_numbers))
     for feature in used.tolist():
         if feature in schema.encoded:
             by_column.setdefault(int(schema.columns[feature]), []).append(feature)
-        elif feature >= schema.n_given or inputs.is_text[feature]:
+        elif not inputs.in_numbers[feature]:
             parts.append(graph.add("Unsqueeze", inputs.number(feature).name, [1]))
             positions[feature], width = width, width + 1
     for column, features in by_column.items():
         table = np.column_stack([schema.encoded[f][1].lookup for f in features])
         parts.append(graph.add("Gather", table, inputs.slot_numbers(column)))
         positions[features], width = width + np.arange(len(features)), width + len(features)
-    if not parts:  # a table of text, and no splits: the trees only need the number of rows
-        shape, zero = graph.add("Shape", "text"), np.zeros(1)
+    if not parts:  # no numbers and no splits: the trees only need the number of rows
+        shape, zero = graph.add("Shape", graph.inputs[0].name), np.zeros(1)
         parts.append(graph.add("ConstantOfShape", shape, value=zero))
     return parts[0] if len(parts) == 1 else graph.add("Concat", *parts, axis=1), positions
 
 
 def _microseconds(ticks: np.ndarray, dtype: str) -> np.ndarray:
     """Thresholds on times as float64, rounded down so that no later time passes them."""
-    whole = ticks // 1000 if dtype == "M8[ns]" else ticks
+    whole = ticks // 1000 if dtype.endswith("[ns]") else ticks
     rounded = whole.astype(float)
     return np.where(rounded.astype(np.int64) > whole, np.nextafter(rounded, -np.inf), rounded)
 
