@@ -191,7 +191,10 @@ class BatchReader:
         keys, filled = np.empty((len(ids), n_rows if rows is None else len(rows)), np.int64), 0
         for start, batch in self._pass("Sampling"):
             part = self._features(batch, start, rows).dense_keys(ids)
-            keys[:, filled : filled + part.shape[1]] = part
+            if part.shape == keys.shape:  # a lone batch needs no copy
+                keys = part
+            else:
+                keys[:, filled : filled + part.shape[1]] = part
             filled += part.shape[1]
         return Keys(filled, ids, keys.__getitem__, ids[:0], None)
 

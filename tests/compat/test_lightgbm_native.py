@@ -68,6 +68,14 @@ def test_cv_bins_once_and_reports_its_boosters(monkeypatch):
     assert len(calls) == 2 and len(coarse.get_split_value_histogram(0)[0]) == 1
 
 
+def test_a_subset_is_scored_on_the_training_bins():
+    whole = lgb.Dataset(X, y)
+    held = whole.subset(range(100), {"max_bin": 2}).construct()
+    booster = lgb.train(SMALL, whole.subset(range(100, 600)), 5, [held])
+    loss = np.mean((booster.predict(X) - y)[:100] ** 2)
+    assert booster.best_score["valid_0"]["l2"] == pytest.approx(loss)
+
+
 def test_cv_stops_early_on_the_mean_of_the_held_rows():
     params = {"learning_rate": 0.9, "early_stopping_round": 2, "verbose": -1}
     results = lgb.cv(
@@ -159,7 +167,8 @@ def test_training_goes_on(form, tmp_path):
 def test_a_pickle_names_no_private_class():
     table = frame.assign(a=pd.Categorical(classes))
     for thing in train(data=table), lgb.LGBMClassifier(n_estimators=2).fit(table, classes):
-        assert b"fastboost._" not in (data := pickle.dumps(thing)) and b"lightgbm._" not in data
+        data = pickle.dumps(thing)
+        assert b"fastboost._" not in data and b"lightgbm._" not in data
         assert_array_equal(pickle.loads(data).predict(table), thing.predict(table))
 
 

@@ -33,6 +33,7 @@ def both(params=(), data=X, label=y, rounds=5, **fields):
         ({"objective": "binary", "metric": "ndcg"}, y > 0, {"group": GROUP}),
         ({"objective": "ova", "num_class": 3, "sigmoid": 0.5}, grades, {}),
         ({"objective": "multiclass", "num_class": 3}, grades, {"init_score": X[:, :3] / 9}),
+        ({"objective": "multiclass", "num_class": 3}, grades, {"weight": grades + 1}),
         ({"reg_sqrt": True}, y, {}),
         ({"interaction_constraints": [[1, 2]]}, y, {}),
         (

@@ -180,7 +180,7 @@ class Dataset(Fields):
 
     @lightgbm_errors()
     def _binned(self, earlier: HistGradientBoosting | None) -> UserTable:
-        """These rows, in bins that all subsets of the whole table share."""
+        """The whole table, in bins that all of its subsets share."""
         whole, options, reader = self._whole, options_of(self.params or {}), self._reader()
         params, settings = binning(options)
         key = params, settings, self._categorical(), self._columns(), str(reader.missing), earlier
@@ -190,8 +190,7 @@ class Dataset(Fields):
             weights = read_weights(whole._values.get("weight"), "weight", whole.num_data())
             recipe = Recipe(Goal(), 0, 0, params | own, settings)
             whole._bins = key, binned(Data(X, np.empty(0), weights), recipe, reader, earlier).X
-        bins = whole._bins[1]
-        return bins if self._rows is None else bins[self._rows]
+        return whole._bins[1]
 
     @property
     def _n_jobs(self) -> int | None:

@@ -9,7 +9,7 @@ import numpy as np
 from ... import _metrics as metrics
 from ... import _objectives as objectives
 from ..._metrics import Scores
-from ..._model.links import Logit, SignedSquare, Softplus
+from ..._model.links import Log, Logit, SignedSquare, Softplus
 from ..._objectives.classification import ExposedCrossEntropy, OneAgainstAll
 from ..._objectives.ranking import CrossEntropyNdcg, LambdaRank
 from .. import _goals as goals
@@ -88,6 +88,10 @@ def make_objective(
                 "set num_class."
             )
         objective = goals.multinomial(data, n_outputs, n_outputs / (n_outputs - 1))
+        shares = np.bincount(data.y.astype(np.intp), data.weights, n_outputs)
+        objective.start = Log().to_raw(
+            np.maximum(shares / (shares.sum() or 1), 1e-15)
+        )  # not centred
         if name == "multiclassova":
             options.choice("is_unbalance", False)
             options.choice("scale_pos_weight", 1)

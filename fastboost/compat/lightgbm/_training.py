@@ -17,9 +17,9 @@ from .._options import Options
 from .._reading import Data
 from .._run import Function, Run
 from ._dataset import Dataset
-from ._log import LightGBMError, lightgbm_errors
+from ._log import LightGBMError, lightgbm_errors, remark
 from ._losses import debiased
-from ._names import Params, main_name, options_of
+from ._names import Params, main_name, options_of, verbosity_of
 from ._objectives import (
     RANKING,
     make_measures,
@@ -49,11 +49,18 @@ class Training:
     ) -> None:
         self.train_set, self._earlier, self.objective = train_set, earlier, objective
         self.columns, self.reader = train_set._columns(), train_set._reader()
-        self._X, self._categorical = train_set._declared()
+        self._whole, self._categorical = train_set._declared()
         if not train_set._for_one_fit:
-            self._X = train_set._binned(earlier)
+            self._whole = train_set._binned(earlier)
+        self._X = self._rows_of(train_set)
         self._sets: dict[tuple[Dataset, bool], tuple[int, Data]] = {}
         self._read(params)
+
+    def _rows_of(self, dataset: Dataset) -> UserTable:
+        """A part of the training table is taken from its bins."""
+        if dataset._whole is not self.train_set._whole:
+            return self.columns.read(dataset._table())
+        return self._whole if dataset._rows is None else self._whole[dataset._rows]
 
     def _read(self, params: Params) -> None:
         options, train_set = options_of(params), self.train_set
@@ -135,14 +142,11 @@ class Training:
         weights = dataset._values.get("weight")
         key = dataset, every_row and weights is not None and not weights.all()
         if self._sets.get(key, [None])[0] != dataset.version:
-            if dataset is self.train_set:
-                X = self._X
-            elif dataset._whole is self.train_set._whole and self._earlier is None:
-                X = dataset._binned(None)
-            else:
-                X = self.columns.read(dataset._table())
+            X = self._X if dataset is self.train_set else self._rows_of(dataset)
             data = self._data(self.options, dataset, X)
-            if self.data.offset is not None and data.offset is None:
+            # An estimator refuses this, since the scores then say little about the model.
+            if self.data.offset is not None and data.offset is None and not dataset._for_one_fit:
+                remark(f"{name} has no init_score, so it starts at 0.", verbosity_of(self.params))
                 data.offset = np.zeros((len(data.y), self.data.offset.shape[1]))
             if self.data.group is not None and data.group is None:
                 if {"ndcg", "map"}.intersection(metric_names(self.options)):
