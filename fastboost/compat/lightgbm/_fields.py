@@ -44,7 +44,8 @@ class Fields:
             self._store(name, values)
 
     def _store(self, name: str, values: np.ndarray | None) -> None:
-        self._values.pop(name, None)
+        # In a new dict, since a shallow copy of the Dataset shares the old one.
+        self._values = {key: each for key, each in self._values.items() if key != name}
         if values is not None:
             self._values[name] = values
         with np.errstate(over="ignore"):
