@@ -77,6 +77,11 @@ cdef public int team_size "omp_get_num_threads"() noexcept nogil:
     return region.n_workers
 
 
+cdef public double wall_clock "omp_get_wtime"() noexcept nogil:
+    """It stands still, or the grower would take workers that run in turn for stalled ones."""
+    return 0
+
+
 cdef public char next_chunk "GOMP_loop_nonmonotonic_dynamic_next"(long* start, long* stop) noexcept nogil:
     cdef int worker
     if region.next >= region.stop:
@@ -99,8 +104,4 @@ cdef public char first_chunk "GOMP_loop_nonmonotonic_dynamic_start"(
 
 
 cdef public void end_loop "GOMP_loop_end_nowait"() noexcept nogil:
-    pass
-
-
-cdef public void end_loop_and_wait "GOMP_loop_end"() noexcept nogil:
     pass

@@ -32,7 +32,7 @@ These change only the speed, so the result must be exact on both sides:
 | 1/3 of a column stored; 16,384 cells; 4,096 rows | Sparse tiles, their number, their blocks |
 | 8, 16, 32, 64, 256, 512 and 2,048 rows in a batch | The blocks of prediction, medians and SHAP |
 | 2^18 and 2^16 values in a batch | The temporaries of medians and SHAP |
-| 1,000, 8,192 and 64,000 units of work; 4,096 rows in a node | How many threads share it |
+| 1,000, about 8,192 and 64,000 units of work; 4,096 rows in a node | How many threads share it |
 | 8 threads; trees for each thread; 1,000,000 cells | The team's size, and who grows which tree |
 | 2^21 sampled cells; 2^23 cells of Parquet | Edges are found, and files are read, in batches |
 | 290 years from 1970 | Times are kept in microseconds and not nanoseconds |
@@ -43,7 +43,8 @@ Limits are accepted, and refused just beyond: 65,535 bins, targets of 1e100 and 
 grade 31. Only the refusal is tested for 10,000 classes and for 3,000 columns with pairwise
 interactions, since a fit at those limits takes gigabytes.
 
-Other files test the histogram pool and the width of packed counts (kernels/test_grower.py), SHAP's
+Other files test the histogram pool and the width of packed counts (kernels/test_grower.py), batches
+of nodes and the dealing of their work (kernels/test_batches.py), SHAP's
 points in a walk (test_shap.py), integers beyond 2^53 (test_hard_inputs.py), backing off from
 busy cores (test_threads.py), and the finer bins in tails and wide gaps (kernels/test_bins.py and
 test_tails.py). The limits of 2^31 rows, and of 65,534 thresholds on one column over several warm

@@ -113,10 +113,12 @@ def check_offset(offset: np.ndarray | None, n_outputs: int) -> None:
         raise ValueError(f"offset must have one column, or one for each of {n_outputs} outputs.")
 
 
-def starting_raw(baseline: np.ndarray, n_rows: int, offset: np.ndarray | None) -> np.ndarray:
+def starting_raw(
+    baseline: np.ndarray, n_rows: int, offset: np.ndarray | None, n_threads: int = 1
+) -> np.ndarray:
     """The raw scores before any stage."""
     check_offset(offset, len(baseline))
-    raw = baseline[:, None].repeat(n_rows, axis=1)
+    raw = kernels.fill_rows(np.ascontiguousarray(baseline, float), n_rows, n_threads)
     return raw if offset is None else np.add(raw, offset, out=raw)
 
 

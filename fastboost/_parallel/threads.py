@@ -10,6 +10,7 @@ from importlib.metadata import version
 import joblib
 
 from .. import _kernels as kernels
+from .quotas import cgroup_quota
 from .shards import Shards
 
 if hasattr(os, "register_at_fork"):
@@ -18,12 +19,12 @@ if hasattr(os, "register_at_fork"):
 
 @cache
 def _core_limit(affinity: int) -> int:
-    # joblib reads container quotas from files, which is too slow for every call.
-    return joblib.cpu_count()
+    # Quotas are read from files, which is too slow for every call. joblib sees only the topmost.
+    return math.ceil(min(joblib.cpu_count(), cgroup_quota()))
 
 
 def available_cores() -> int:
-    """The cores that this process may use, by its affinity and its container's quota."""
+    """The cores that this process may use, by its affinity and the quotas of its cgroups."""
     return _core_limit(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
 
 

@@ -224,7 +224,8 @@ class Trainer:
         """The raw scores before any stage."""
         offset = rows.targets.offset
         replaced = offset is not None and self.plan.offset_replaces_baseline
-        return starting_raw(self._baseline * (not replaced), rows.targets.n_rows, offset)
+        baseline = self._baseline * (not replaced)
+        return starting_raw(baseline, rows.targets.n_rows, offset, self.team.n_threads)
 
     def _with_initial_scores(self, rows: RowSet) -> RowSet:
         if self.plan.initial is None:

@@ -54,9 +54,11 @@ class Load:
     def dense_tiles(self, n_lanes: int, code_size: int) -> int:
         """Workers share out tiles if there are plenty, or if they would have too few rows each."""
         fewest = -(-n_lanes * code_size // TILE_BYTES)
+        if (most := -(-n_lanes // MIN_TILE_LANES)) < self.n_workers:
+            return fewest  # they cannot all have one, and so share out nodes
         row_groups = 1 if fewest > self.n_workers else self.rows // (MERGE_ROWS * self.n_planes)
         groups = -(-self.n_workers // max(1, row_groups))
-        return min(-(-fewest // groups) * groups, -(-n_lanes // MIN_TILE_LANES))
+        return min(-(-fewest // groups) * groups, most)
 
 
 class Layout:

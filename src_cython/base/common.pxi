@@ -114,6 +114,20 @@ def aligned_zeros(int64_t size, dtype):
     return memory[skip:skip + n_bytes].view(dtype)
 
 
+def fill_rows(values, int64_t n, int n_threads):
+    """A row of n copies of each value. A thread first touches the stretch that it will work on, which
+    places those pages in its own socket's memory."""
+    cdef int64_t i, k, start, n_values = len(values)
+    cdef const double* value = doubles(values, n_values)
+    result = empty((n_values, n))
+    cdef double* out = doubles(result, n_values * n)
+    for start in prange(0, n, BLOCK, nogil=True, num_threads=team_for(n, n_threads), schedule="static"):
+        for k in range(n_values):
+            for i in range(start, min(start + BLOCK, n)):
+                out[k * n + i] = value[k]
+    return result
+
+
 def max_threads():
     """OpenMP's limit for this thread, which OMP_NUM_THREADS and threadpoolctl set."""
     return openmp.omp_get_max_threads()

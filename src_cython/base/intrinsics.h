@@ -59,6 +59,13 @@ static inline int fb_count_below(const int64_t *edges, int64_t key) {
     return _mm_popcnt_u32(_mm256_movemask_epi8(_mm256_packs_epi16(
         _mm256_packs_epi32(FB_BELOW(0), FB_BELOW(1)),
         _mm256_packs_epi32(FB_BELOW(2), FB_BELOW(3))))) >> 1;
+#elif defined(FB_NEON)
+    /* A comparison that holds gives -1. */
+    int64x2_t keys = vdupq_n_s64(key);
+#define FB_BELOW(i) vreinterpretq_s64_u64(vcltq_s64(vld1q_s64(edges + 2 * (i)), keys))
+#define FB_FOUR_BELOW(i) vaddq_s64(vaddq_s64(FB_BELOW(i), FB_BELOW(i + 1)), \
+                                   vaddq_s64(FB_BELOW(i + 2), FB_BELOW(i + 3)))
+    return (int)-vaddvq_s64(vaddq_s64(FB_FOUR_BELOW(0), FB_FOUR_BELOW(4)));
 #else
     int at = 4 * ((edges[3] < key) + (edges[7] < key) + (edges[11] < key));
     return at + (edges[at] < key) + (edges[at + 1] < key) + (edges[at + 2] < key);
@@ -73,6 +80,13 @@ static void fb_init(void) {
         for (int lane = 7; lane >= 0; lane--)
             if (mask >> lane & 1) fb_set_lanes[mask] = fb_set_lanes[mask] << 8 | lane;
     }
+}
+#elif defined(FB_NEON)
+static uint8_t fb_set_bytes[16][16]; /* for each 4-bit mask, the bytes of its set lanes */
+static void fb_init(void) {
+    for (int mask = 0; mask < 16; mask++)
+        for (int byte = 0, n = 0; byte < 16; byte++)
+            if (mask >> byte / 4 & 1) fb_set_bytes[mask][n++] = (uint8_t)byte;
 }
 #else
 static void fb_init(void) {}
@@ -105,6 +119,22 @@ static inline int64_t fb_compress(const uint32_t *rows, const uint8_t *flags, in
         FB_COMPRESS(r, stay ^ 255);
         l += _mm_popcnt_u32(stay);
         r += 8 - _mm_popcnt_u32(stay);
+    }
+#elif defined(FB_NEON)
+#define FB_COMPRESS(to, mask) \
+    vst1q_u32(to, vreinterpretq_u32_u8(vqtbl1q_u8(values, vld1q_u8(fb_set_bytes[mask]))))
+    for (; i + 8 <= n; i += 8) {
+        uint8x8_t bytes = vld1_u8(flags + i);
+        unsigned masks = vaddv_u8(vand_u8(vtst_u8(bytes, bytes), vcreate_u8(0x8040201008040201)));
+        for (int half = 0; half < 2; half++) {
+            unsigned mask = masks >> 4 * half & 15;
+            unsigned n_right = 0x4332322132212110 >> 4 * mask & 15; /* a table of bit counts */
+            uint8x16_t values = vreinterpretq_u8_u32(vld1q_u32(rows + i + 4 * half));
+            FB_COMPRESS(l, mask ^ 15);
+            FB_COMPRESS(r, mask);
+            l += 4 - n_right;
+            r += n_right;
+        }
     }
 #endif
     *left = l;
@@ -160,7 +190,7 @@ static inline void fb_descend(const __m512i *level, int n_pairs, const int64_t *
 }
 #endif
 
-/* sums[i] += values[leaves[i]], for up to 128 values. */
+/* sums[i] += values[leaves[i]]. AVX-512 takes up to 128 values. */
 static inline int64_t fb_add_values(const uint8_t *leaves, const double *values, int64_t n_values,
                                     int64_t n, double *sums) {
 #if defined(__AVX512BW__)
@@ -171,6 +201,13 @@ static inline int64_t fb_add_values(const uint8_t *leaves, const double *values,
     else if (n_values <= 128) fb_add_pairs(leaves, values, n_values, 8, n, sums);
     else return 0;
     return n;
+#elif defined(FB_NEON)
+    /* Loading each value into its lane takes fewer instructions than a table of 256 bytes. */
+    for (int64_t i = 0; i + 2 <= n; i += 2) {
+        float64x2_t pair = vcombine_f64(vld1_f64(values + leaves[i]), vld1_f64(values + leaves[i + 1]));
+        vst1q_f64(sums + i, vaddq_f64(vld1q_f64(sums + i), pair));
+    }
+    return n / 2 * 2;
 #else
     return 0;
 #endif

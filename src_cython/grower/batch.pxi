@@ -5,13 +5,13 @@
 # Their children then wait, outside the tree, for a turn that may never come.
 #
 # Uses base/common, grower/layout, grower/histogram, grower/split, grower/partition, grower/growth,
-# grower/shards, grower/outputs, grower/labels, grower/queue, grower/search.
+# grower/team, grower/shards, grower/outputs, grower/labels, grower/queue, grower/search.
 
 cdef enum:
     # What a batch costs besides its nodes' work, in updates of a cell.
-    BATCH_COST = 20_000  # for each worker, in waiting and in merging
+    BATCH_COST = 40_000  # for each worker after the first, in waiting and in merging
     EXCHANGE_COST = 2_500_000  # about a millisecond
-    NODES_PER_WORKER = 8  # are enough to even out a batch; more would only crowd the caches
+    NODES_PER_WORKER = 4  # are enough to even out a batch; more would only crowd the caches
     MAX_BATCH = 128
 
 
@@ -111,7 +111,7 @@ cdef inline bint worth_the_risk(const GrowingTree* tree, int64_t rank, double n_
     """
     cdef double remaining = tree.fit.limits.max_leaves - 1 - tree.n_splits
     cdef double work = n_rows * tree.fit.row_cost + tree.fit.node_cost
-    cdef double saving = EXCHANGE_COST if is_sharded(tree) else BATCH_COST * tree.team.size
+    cdef double saving = EXCHANGE_COST if is_sharded(tree) else BATCH_COST * (threads_at_work(tree.team) - 1)
     return rank < remaining and (
         tree.fit.limits.order != BEST_FIRST or rank * work <= (remaining - rank) * saving)
 

@@ -122,6 +122,7 @@ cdef struct Search:
 cdef struct Strip:
     const Search* search
     const Tile* tile
+    int64_t stretch  # numbers the stretches of neighbouring strips that are of one search
     int64_t first_partial
     int64_t n_partials
     bint scans_at_once  # whether the worker that builds it also scans it, while it is in cache
@@ -143,7 +144,7 @@ cdef struct Workspace:
     Search* searches
     Strip* strips
     Schedule schedule  # its arrays
-    char* findings  # two Choices for each search in each part of a schedule
+    char* findings  # two Choices for each stretch of strips in each part of a schedule
     uint32_t* rows  # rows of the bins, grouped by leaf
     uint8_t* marks  # scratch for partitioning by a sparse column
     float* table_stats  # with `table_rows`, each row's statistics at its place in the bins
@@ -181,6 +182,7 @@ cdef struct Worker:
 cdef struct Team:
     Worker* workers
     int size
+    double credit  # the seconds that its threads have saved in this stage, and a few to start with
 
 cdef struct GrowingTree:
     const Fit* fit
@@ -213,38 +215,6 @@ cdef struct GrowingTree:
     int64_t n_searches
     int64_t n_strips
     Schedule schedule
-
-ctypedef void (*Task)(const GrowingTree* tree, const void* job, int worker) noexcept nogil
-
-
-cdef void run_task(const GrowingTree* tree, Task task, const void* job, int64_t work) noexcept nogil:
-    """Call the task once for each worker. If the work is small, this thread makes all the calls."""
-    cdef int worker, n_workers = tree.team.size
-    if team_for(work, n_workers) == 1:
-        for worker in range(n_workers):
-            task(tree, job, worker)
-    else:
-        for worker in prange(n_workers, num_threads=n_workers, schedule="static"):
-            task(tree, job, worker)
-
-
-cdef void run_part(const GrowingTree* tree, Task task, int64_t part, int worker) noexcept nogil:
-    cdef int64_t p
-    for p in range(tree.schedule.part_starts[part], tree.schedule.part_starts[part + 1]):
-        task(tree, tree.schedule.pieces + p, worker)
-
-
-cdef void run_schedule(const GrowingTree* tree, Task task) noexcept nogil:
-    """Call the task once for each Piece of the tree's schedule."""
-    cdef int part, n_parts = tree.schedule.n_parts, n_workers = tree.team.size
-    if n_parts == 1:
-        run_part(tree, task, 0, 0)
-    elif n_parts <= n_workers:  # each worker then meets the same rows or tiles again and again
-        for part in prange(n_parts, num_threads=n_workers, schedule="static"):
-            run_part(tree, task, part, part)
-    else:
-        for part in prange(n_parts, num_threads=n_workers, schedule="dynamic"):
-            run_part(tree, task, part, threadid())
 
 
 cdef inline double* left_totals(const Choice* choice) noexcept nogil:

@@ -2,7 +2,7 @@
 # sample by gradients, it also sums all rows by leaf.
 #
 # Uses base/common, base/maths, binning/bins, forest/predict, grower/layout, grower/quantiser,
-# grower/histogram, grower/split, grower/partition, grower/growth, grower/shards.
+# grower/histogram, grower/split, grower/partition, grower/growth, grower/team, grower/shards.
 
 cdef enum:
     # Each leaf is summed in several copies, so that neighbouring rows do not wait for each other.

@@ -2,7 +2,7 @@
 # which the tree chooses its integer units.
 #
 # Uses base/common, base/maths, base/sums, grower/sampling, grower/quantiser, grower/histogram,
-# grower/partition, grower/growth, grower/shards.
+# grower/partition, grower/growth, grower/team, grower/shards.
 
 
 cdef inline void flags_and(uint8_t* flags, const uint8_t* mask, int64_t n) noexcept nogil:

@@ -9,7 +9,7 @@
 
 cdef enum:
     MAX_ROUNDS = 4
-    CHEAP_CUTS = 48  # a part this many times the least piece hardly feels another cut
+    CHEAP_CUTS = 32  # a part this many times the least piece hardly feels another cut
 
 cdef struct Chore:
     int64_t item  # the caller's number for it
@@ -37,21 +37,24 @@ cdef inline void add_chore(Schedule* schedule, int64_t item, double cost, double
 
 
 cdef double left_for_later(
-    const Schedule* schedule, int64_t first, double rest, int n_workers, int64_t spare_cuts
+    const Schedule* schedule, int64_t first, double rest, int n_workers, int64_t spare_cuts, bint owned
 ) noexcept nogil:
     """What a round leaves over, when `rest` remains to be dealt from chore `first` on."""
     cdef double small = 0, even = rest / n_workers
     cdef int64_t c = schedule.n_chores - 1
     if even > CHEAP_CUTS * schedule.chores[first].least and spare_cuts >= 2 * n_workers - 1:
-        return rest / 4
-    while c > first and small < rest / 4 and 4 * schedule.chores[c].cost <= even:
+        return rest / 3
+    while not owned and c > first and small < rest / 3 and 4 * schedule.chores[c].cost <= even:
         small += schedule.chores[c].cost
         c -= 1
     return small
 
 
-cdef void deal(Schedule* schedule, int n_workers, int64_t spare_cuts) noexcept nogil:
-    """Turn the chores into pieces and parts. Little work makes a single part."""
+cdef void deal(Schedule* schedule, int n_workers, int64_t spare_cuts, bint owned) noexcept nogil:
+    """Turn the chores into pieces and parts. Little work makes a single part.
+
+    If they are `owned`, each worker is much quicker at those in its own even share of the line.
+    """
     cdef const Chore* chore
     cdef double rest = 0  # the cost of what is not yet dealt
     cdef double later = 0  # how much of that this round leaves
@@ -71,7 +74,7 @@ cdef void deal(Schedule* schedule, int n_workers, int64_t spare_cuts) noexcept n
                     open_parts, n_rounds = n_workers, n_rounds + 1
                     later = 0
                     if n_workers > 1 and n_rounds < MAX_ROUNDS:
-                        later = left_for_later(schedule, c, rest, n_workers, spare_cuts)
+                        later = left_for_later(schedule, c, rest, n_workers, spare_cuts, owned)
                 room = (rest - later) / open_parts if open_parts > 1 or later > 0 else INFINITY
                 open_parts -= 1
                 schedule.part_starts[schedule.n_parts] = schedule.n_pieces
@@ -98,5 +101,5 @@ def deal_chores(costs, leasts, int n_workers, int64_t max_cuts):
         int64s(part_starts, max_parts + 1), 0, 0, 0)
     for c in range(n):
         add_chore(&schedule, c, costs[c], leasts[c])
-    deal(&schedule, n_workers, max_cuts)
+    deal(&schedule, n_workers, max_cuts, False)
     return pieces[:schedule.n_pieces]

@@ -4,8 +4,8 @@
 # in one go. A long one is cut by rows, and a second parallel region then merges and scans it, cut
 # by runs. Costs are counted in updates of a cell. The job of each task here is a Piece of a strip.
 #
-# Uses base/common, grower/layout, grower/histogram, grower/schedule, grower/growth, grower/shards,
-# grower/outputs, grower/columns, grower/choices, grower/queue.
+# Uses base/common, grower/layout, grower/histogram, grower/schedule, grower/growth, grower/team,
+# grower/shards, grower/outputs, grower/columns, grower/choices, grower/queue.
 
 cdef enum:
     ROW_COST = 6  # of fetching a row's statistics and codes, in each tile
@@ -48,8 +48,8 @@ cdef inline int64_t partial_for(const GrowingTree* tree, const Piece* piece) noe
 
 
 cdef inline Choice* finding_of(const GrowingTree* tree, const Piece* piece, int which) noexcept nogil:
-    # From one piece to the next, neither the search nor the part falls. So their sum tells pairs apart.
-    cdef int64_t pair = tree.memory.strips[piece.item].search - tree.memory.searches + piece.part
+    # From one piece to the next, neither the stretch nor the part falls. So their sum tells pairs apart.
+    cdef int64_t pair = tree.memory.strips[piece.item].stretch + piece.part
     return <Choice*> (tree.memory.findings + (2 * pair + which) * tree.fit.choice_bytes)
 
 
@@ -130,40 +130,56 @@ cdef void collect_findings(const GrowingTree* tree, bint at_once) noexcept nogil
 
 
 cdef inline double scan_cost(const GrowingTree* tree, const Tile* tile) noexcept nogil:
-    return tile.scan_work * tree.fit.layout.n_channels
+    return 2 * tile.scan_work * tree.fit.layout.n_channels
 
 
 cdef inline double flush_cost(const GrowingTree* tree, const Tile* tile) noexcept nogil:
     """Merging a partial histogram costs about the same."""
-    return 2 * tile.n_cells * max(tree.fit.layout.n_classes, tree.fit.layout.leaf_width)
+    return 4 * tile.n_cells * max(tree.fit.layout.n_classes, tree.fit.layout.leaf_width)
+
+
+cdef inline bint owns_tiles(const GrowingTree* tree) noexcept nogil:
+    """Whether each worker can have tiles of its own, whose cells then stay in its cache."""
+    return tree.n_tiles >= tree.team.size
+
+
+cdef double list_strips(GrowingTree* tree) noexcept nogil:
+    """Make a chore of building each, with the first worker's tiles first. Returns the cost with scans."""
+    cdef const Workspace* memory = tree.memory
+    cdef const Tile* tile
+    cdef double rows, cost, total = 0
+    cdef int64_t group, i, t, n_groups = tree.team.size if owns_tiles(tree) else 1
+    tree.n_strips = 0
+    for group in range(n_groups):
+        for i in range(tree.n_searches):
+            rows = likely_rows(tree, memory.searches[i].node) * tree.fit.layout.leaf_width
+            for t in range(share(tree.n_tiles, group, n_groups), share(tree.n_tiles, group + 1, n_groups)):
+                tile = memory.tiles[t]
+                cost = rows * (tile.row_work + ROW_COST) + flush_cost(tree, tile)
+                total += cost + scan_cost(tree, tile)
+                add_chore(&tree.schedule, tree.n_strips, cost, flush_cost(tree, tile))
+                memory.strips[tree.n_strips] = Strip(
+                    memory.searches + i, tile, group * tree.n_searches + i, 0, 0, False)
+                tree.n_strips += 1
+    return total
 
 
 cdef void deal_strips(GrowingTree* tree, bint may_scan) noexcept nogil:
     """Schedule the building of every search's strips, and decide which are scanned at once."""
     cdef const Workspace* memory = tree.memory
     cdef Schedule* schedule = &tree.schedule
-    cdef const Tile* tile
     cdef Strip* strip
     cdef Chore* chore
-    cdef double rows, cost, total = 0
-    cdef int64_t i, t
-    for i in range(tree.n_searches):
-        rows = likely_rows(tree, memory.searches[i].node) * tree.fit.layout.leaf_width
-        for t in range(tree.n_tiles):
-            tile = memory.tiles[t]
-            cost = rows * (tile.row_work + ROW_COST) + flush_cost(tree, tile)
-            total += cost + scan_cost(tree, tile)
-            memory.strips[schedule.n_chores] = Strip(memory.searches + i, tile, 0, 0, False)
-            add_chore(schedule, schedule.n_chores, cost, flush_cost(tree, tile))
-    tree.n_strips = schedule.n_chores
+    cdef int64_t i, n_workers = threads_at_work(tree.team)
+    cdef double cost, total = list_strips(tree)
     # A strip that would keep the others waiting leaves its scan for all to share.
-    cdef double longest = 1.25 * total / tree.team.size + REGION_COST if may_scan else 0
+    cdef double longest = 1.25 * total / n_workers + REGION_COST if may_scan else 0
     for i in range(tree.n_strips):
         strip, chore = memory.strips + i, schedule.chores + i
         cost = scan_cost(tree, strip.tile)
         if chore.cost + cost <= longest:
             strip.scans_at_once, chore.cost, chore.least = True, chore.cost + cost, chore.least + cost
-    deal(schedule, tree.team.size, memory.n_partials)
+    deal(schedule, n_workers, memory.n_partials, owns_tiles(tree))
     for i in range(schedule.n_pieces):
         if schedule.pieces[i].start:
             strip = memory.strips + schedule.pieces[i].item
@@ -182,7 +198,7 @@ cdef void finish_strips(GrowingTree* tree, bint scanning) noexcept nogil:
         cost = strip.n_partials * flush_cost(tree, strip.tile) + scanning * scan_cost(tree, strip.tile)
         if cost and not strip.scans_at_once:
             add_chore(&tree.schedule, i, cost, cost / (2 * (strip.tile.stop_run - strip.tile.first_run)))
-    deal(&tree.schedule, tree.team.size, INT64_MAX)
+    deal(&tree.schedule, threads_at_work(tree.team), INT64_MAX, owns_tiles(tree))
     if scanning:
         run_schedule(tree, scan_task)
     else:

@@ -1,8 +1,8 @@
 # The grower's interface to Python. It owns the memory, and shares a stage's trees among threads.
 #
 # Uses base/common, binning/bins, forest/tree, grower/layout, grower/sampling, grower/quantiser,
-# grower/histogram, grower/split, grower/levels, grower/schedule, grower/growth, grower/shards,
-# grower/labels, grower/batch, grower/grower.
+# grower/histogram, grower/split, grower/levels, grower/schedule, grower/growth, grower/team,
+# grower/shards, grower/labels, grower/batch, grower/grower.
 
 cdef enum:
     POOL_SHARES = 16
@@ -204,6 +204,7 @@ cdef class Grower:
     cdef allocate_batch(self, Workspace* memory, int n_workers):
         cdef int64_t n_searches = 2 * memory.max_batch, n_parts = MAX_ROUNDS * n_workers
         cdef int64_t n_strips = n_searches * self.fit.layout.n_tiles
+        cdef int64_t n_stretches = min(n_strips, n_searches * n_workers)
         memory.turns_ahead = <Turn*> self.reserve(memory.max_nodes, sizeof(Turn))
         memory.batch = <Node**> self.reserve(memory.max_batch, sizeof(Node*))
         memory.searches = <Search*> self.reserve(n_searches, sizeof(Search))
@@ -211,7 +212,7 @@ cdef class Grower:
         memory.schedule.chores = <Chore*> self.reserve(n_strips, sizeof(Chore))
         memory.schedule.pieces = <Piece*> self.reserve(n_strips + n_parts, sizeof(Piece))
         memory.schedule.part_starts = <int64_t*> self.reserve(n_parts + 1, 8)
-        memory.findings = <char*> self.reserve(2 * (n_searches + n_parts), self.fit.choice_bytes)
+        memory.findings = <char*> self.reserve(2 * (n_stretches + n_parts), self.fit.choice_bytes)
 
     cdef Worker* allocate_workers(self, int64_t capacity, int n_workers) except NULL:
         cdef const Layout* layout = &self.fit.layout
@@ -240,7 +241,7 @@ cdef class Grower:
         for tree in prange(n_apart, num_threads=n_threads, schedule="dynamic"):
             i = tree if n_apart < n_threads else threadid()
             results[tree] = grow_output(&self.fit, self.workspaces + i, self.teams + i, stage, tree)
-        self.teams[0].size = min(n_threads, self.max_team)
+        self.teams[0].size, self.teams[0].credit = min(n_threads, self.max_team), FIRST_CREDIT
         for tree in range(n_apart, self.n_trees):
             results[tree] = grow_output(&self.fit, self.workspaces, self.teams, stage, tree)
             if results[tree] < 0:

@@ -8,13 +8,12 @@ def observed_pairs(first, second, int n_threads):
     cdef int64_t i, n = len(first)
     cdef const uint8_t* a = bytes_of(first, n)
     cdef const uint8_t* b = bytes_of(second, n)
-    cdef int worker, team = team_for(n // (4 * n_threads), n_threads)
-    tables = np.zeros((team, 256, 256), np.uint8)
-    cdef uint8_t* seen = bytes_of(tables, team * 65536)
-    for worker in prange(team, nogil=True, num_threads=team, schedule="static"):
-        for i in range(share(n, worker, team), share(n, worker + 1, team)):
-            seen[worker * 65536 + b[i] * 256 + a[i]] = 1
-    return tables.max(axis=0).T
+    table = np.zeros((256, 256), np.uint8)
+    cdef uint8_t* seen = bytes_of(table, 65536)
+    for i in prange(n, nogil=True, num_threads=team_for(n, n_threads), schedule="static"):
+        if not seen[b[i] * 256 + a[i]]:  # threads share the table, so they write to it only for news
+            seen[b[i] * 256 + a[i]] = 1
+    return table.T
 
 
 def join_codes(first, second, table, int n_threads):

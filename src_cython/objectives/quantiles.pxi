@@ -70,16 +70,17 @@ cdef void count_digits(Selection job, const uint32_t* rows, int64_t n, int64_t* 
 
 
 cdef bint settle_ties(
-    Selection* job, const uint32_t* rows, int64_t n, const int64_t* n_candidates, int team, shards
+    Selection* job, const uint32_t* rows, int64_t n, const int64_t* n_candidates, int n_parts, int team,
+    shards,
 ) except -1:
     """If each search's candidates are all equal, make them the answers and return True."""
     cdef int64_t i, at, group, upper, stride = 4 * job.n_groups + 8
-    seen = np.zeros((team, stride, 1), np.int64)  # the bits that some key has, and that some key lacks
+    seen = np.zeros((n_parts, stride, 1), np.int64)  # the bits that some key has, and that some key lacks
     cdef uint64_t* bits = <uint64_t*> int64s(seen, seen.size)
-    cdef int worker
-    for worker in prange(team, nogil=True, num_threads=team, schedule="static"):
-        for i in range(share(n, worker, team), share(n, worker, team) + n_candidates[worker]):
-            at = worker * stride + 2 * search_of(job, rows[i])
+    cdef int part
+    for part in prange(n_parts, nogil=True, num_threads=team, schedule="static"):
+        for i in range(share(n, part, n_parts), share(n, part, n_parts) + n_candidates[part]):
+            at = part * stride + 2 * search_of(job, rows[i])
             bits[at] |= selection_key(job, rows[i])
             bits[at + 1] |= ~selection_key(job, rows[i])
     merged = np.bitwise_or.reduce(shards.gather(np.bitwise_or.reduce(seen)), axis=1)
@@ -93,19 +94,25 @@ cdef bint settle_ties(
     return True
 
 
+cdef void add_parts(int64_t* counts, int64_t size, int n_parts, int team) noexcept nogil:
+    """Add the other parts' counts to those of the first."""
+    cdef int64_t start, part, i
+    for start in prange(0, size, BLOCK, num_threads=team_for(size * (n_parts - 1), team), schedule="static"):
+        for part in range(1, n_parts):
+            for i in range(start, min(start + BLOCK, size)):
+                counts[i] += counts[part * size + i]
+
+
 cdef void choose_ranks(
-    const Selection* job, const int64_t* counts, double quantile, int64_t* ranks
+    const Selection* job, int64_t group, const int64_t* counts, double quantile, int64_t* ranks
 ) noexcept nogil:
-    """The weight at or below each search's answer, from the first round's counts."""
-    cdef int64_t group, digit, total
-    cdef double slack
-    for group in range(job.n_groups):
-        total = 0
-        for digit in range(1 << job.digit_bits):
-            total += counts[(group << job.digit_bits) + digit]
-        slack = total * 2.0 ** -36  # covers the rounding of the weights and of the quantile
-        ranks[group] = min(total, max(1, <int64_t> ceil(quantile * total - slack)))
-        ranks[job.n_groups + group] = min(total, <int64_t> (quantile * total + slack) + 1)
+    """The weight at or below the answers of the group's searches, from the first round's counts."""
+    cdef int64_t digit, total = 0
+    for digit in range(1 << job.digit_bits):
+        total += counts[(group << job.digit_bits) + digit]
+    cdef double slack = total * 2.0 ** -36  # covers the rounding of the weights and of the quantile
+    ranks[group] = min(total, max(1, <int64_t> ceil(quantile * total - slack)))
+    ranks[job.n_groups + group] = min(total, <int64_t> (quantile * total + slack) + 1)
 
 
 cdef void choose_digit(Selection* job, int64_t search, const int64_t* counts, int64_t* rank) noexcept nogil:
@@ -116,14 +123,19 @@ cdef void choose_digit(Selection* job, int64_t search, const int64_t* counts, in
     job.answers[search] |= <uint64_t> digit << (64 - job.known_bits - job.digit_bits)
 
 
-cdef void choose_digits(Selection* job, const int64_t* counts, int64_t* ranks) noexcept nogil:
-    cdef int64_t group, upper, counted
-    for group in range(job.n_groups):
-        upper = job.n_groups + group
+cdef void choose_digits(
+    Selection* job, const int64_t* counts, double quantile, int64_t* ranks, int team
+) noexcept nogil:
+    cdef int64_t group, upper, counted, n = job.n_groups
+    for group in prange(n, num_threads=team_for(n << job.digit_bits, team), schedule="static"):
+        if job.known_bits == 0:
+            choose_ranks(job, group, counts, quantile, ranks)
+        upper = n + group
         counted = group if job.answers[upper] == job.answers[group] else upper
         choose_digit(job, upper, counts + (counted << job.digit_bits), ranks + upper)
         choose_digit(job, group, counts + (group << job.digit_bits), ranks + group)
-        job.parted |= job.answers[upper] != job.answers[group]
+    for group in range(n):
+        job.parted |= job.answers[n + group] != job.answers[group]
     job.known_bits += job.digit_bits
 
 
@@ -143,31 +155,34 @@ def group_quantiles(
         doubles(values, n), doubles(weights, n), int32s(groups, n), bytes_of(mask, n), n_groups,
         magnitudes, ldexp(1, 50 - exponent_of(total)), <uint64_t*> int64s(answers, 2 * n_groups),
         0, 0, False)
-    # A first digit of 12 bits covers the sign and the exponent. Small groups are quicker with fewer.
-    cdef int widest = max(4, min(12, exponent_of(shards.count(n) / n_groups) + 1))
-    cdef int worker, team = team_for(n // n_threads - (n_groups << widest) // 16, n_threads)
-    sizes = np.diff(np.arange(team + 1) * n // team)
-    cdef int64_t* n_candidates = int64s(sizes, team)
+    # A first digit of 12 bits covers the sign and the exponent. Each thread has counts of its own, so
+    # fewer bits are quicker where it has few rows of a group. Shards must agree, whatever their threads.
+    cdef int part, team = team_for(n // 2, n_threads), n_pairs = max(1, team // 2) if shards.alone else 1
+    cdef int widest = max(4, min(12, exponent_of(shards.count(n) / n_groups / n_pairs) + 1))
+    cdef int n_parts = max(1, min(team, 8 * n // (n_groups << widest)))
+    sizes = np.diff(np.arange(n_parts + 1) * n // n_parts)
+    cdef int64_t* n_candidates = int64s(sizes, n_parts)
     cdef uint32_t* rows = <uint32_t*> int32s(candidates, n)
     cdef int64_t* counts
     cdef int n_rounds = 0
     while job.known_bits < 64:
         # Many rows that are still candidates by now are probably tied, and more rounds would not part them.
-        if n_rounds == 3 and settle_ties(&job, rows, n, n_candidates, team, shards):
+        if n_rounds == 3 and settle_ties(&job, rows, n, n_candidates, n_parts, team, shards):
             break
         n_rounds += 1
         job.digit_bits = min(widest, 8, 64 - job.known_bits) if job.known_bits else widest
         size = (2 * n_groups if job.parted else n_groups) << job.digit_bits
-        histograms = np.zeros((team, size), np.int64)
-        counts = int64s(histograms, team * size)
-        for worker in prange(team, nogil=True, num_threads=team, schedule="static"):
-            start = share(n, worker, team)
-            n_candidates[worker] = keep_candidates(job, rows + start, start, n_candidates[worker])
-            count_digits(job, rows + start, n_candidates[worker], counts + worker * size)
-        merged = shards.sum(histograms.sum(axis=0) if team > 1 else histograms[0])
-        if job.known_bits == 0:
-            choose_ranks(&job, int64s(merged, size), quantile, int64s(ranks, 2 * n_groups))
-        choose_digits(&job, int64s(merged, size), int64s(ranks, 2 * n_groups))
+        histograms = np.empty((n_parts, size), np.int64)
+        counts = int64s(histograms, n_parts * size)
+        for part in prange(n_parts, nogil=True, num_threads=team, schedule="static"):
+            start = share(n, part, n_parts)
+            memset(counts + part * size, 0, 8 * size)
+            n_candidates[part] = keep_candidates(job, rows + start, start, n_candidates[part])
+            count_digits(job, rows + start, n_candidates[part], counts + part * size)
+        if n_parts > 1:
+            add_parts(counts, size, n_parts, team)
+        merged = shards.sum(histograms[0])
+        choose_digits(&job, int64s(merged, size), quantile, int64s(ranks, 2 * n_groups), team)
     bits = np.where(answers < 0, answers ^ INT64_MIN, ~answers)
     lower, upper = np.where(ranks > 0, bits.view(np.float64), 0).reshape(2, n_groups)
     return (lower + upper) / 2

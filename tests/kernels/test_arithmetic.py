@@ -181,6 +181,15 @@ def test_group_quantiles(rng, n, n_threads, n_groups, q, options):
         assert found[group] == (middle_quantile(x[rows], w[rows], q) if rows.any() else 0)
 
 
+@pytest.mark.parametrize("n_groups", [1, 40, 3000])
+def test_group_quantiles_on_a_large_team(n_groups):
+    rng = np.random.default_rng(0)
+    x, groups = rng.normal(size=100_000), rng.integers(n_groups, size=100_000, dtype=np.int32)
+    expected = [np.median(x[groups == group]) for group in range(n_groups)]
+    found = kernels.group_quantiles(x, None, groups, None, n_groups, 0.5, ALONE, 24)
+    assert_array_equal(found, expected)
+
+
 @quick
 @given(rngs, sizes, threads)
 def test_clip_deviations(rng, n, n_threads):

@@ -44,11 +44,12 @@ def run(code, **environment):
 
 @pytest.fixture
 def cores(monkeypatch):
-    """Sets the count from joblib, which reads the container's quota."""
+    """Sets the count from joblib, which reads the container's quota, and that of a nested group."""
 
-    def set_cores(count):
+    def set_cores(count, quota=np.inf):
         _runtime._core_limit.cache_clear()
         monkeypatch.setattr(joblib, "cpu_count", lambda: count)
+        monkeypatch.setattr(_runtime, "cgroup_quota", lambda: quota)
 
     with threadpool_limits(64, "openmp"):
         yield set_cores
@@ -59,6 +60,12 @@ def test_a_quota_limits_the_default(cores):
     cores(3)
     assert [thread_count(n_jobs) for n_jobs in (None, -1, -2, -9, 1, 5)] == [3, 3, 2, 1, 1, 5]
     assert thread_count(10**6) <= 8
+
+
+def test_a_nested_quota_limits_the_default(cores):
+    for count, quota, expected in (16, 2.5, 3), (16, 0.1, 1), (4, 9, 4):
+        cores(count, quota)
+        assert thread_count(None) == expected
 
 
 def test_small_work_gets_fewer_threads(cores):
@@ -112,6 +119,22 @@ def test_fewer_threads_than_asked_for_give_the_same_model():
             assert (scores(one, X) == scores(many, X)).all()
         """,
         OMP_THREAD_LIMIT="2",
+    )
+
+
+@linux_only
+def test_threads_outlive_a_stage_with_fewer_trees_than_threads():
+    run(
+        """
+        from fastboost import HistGradientBoostingClassifier
+        from fastboost._parallel.threads import Team
+        Team.adapt, seen = lambda *_: None, []
+        watch = lambda _: seen.append(frozenset(os.listdir("/proc/self/task")))
+        model = HistGradientBoostingClassifier(max_iter=4, max_leaf_nodes=4, n_jobs=8)
+        model.fit(X, np.arange(len(X)) % 7, callbacks=[watch])
+        assert len(seen) == 4 and len(set(seen)) == 1
+        """,
+        OMP_WAIT_POLICY="passive",
     )
 
 
