@@ -1,5 +1,6 @@
 """A table on which every kind of derived column pays, and a quick race that reads them."""
 
+from dataclasses import replace
 from functools import cache
 from unittest.mock import patch
 
@@ -27,6 +28,24 @@ BRIEF = Effort(
 def briefly(model, *args, **kwargs):
     with patch.dict(EFFORTS, standard=BRIEF):
         return model.fit(*args, **kwargs)
+
+
+class _Briefest:
+    """For tests that call `fit` themselves, and often."""
+
+    def fit(self, X, y, sample_weight=None):
+        with patch.dict(
+            EFFORTS, standard=replace(BRIEF, candidates=BRIEF.candidates[:2], n_folds=2)
+        ):
+            return super().fit(X, y, sample_weight)
+
+
+class BriefRegressor(_Briefest, fb.AutoBoostRegressor):
+    pass
+
+
+class BriefClassifier(_Briefest, fb.AutoBoostClassifier):
+    pass
 
 
 def regressor(*args, **parameters):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from auto_table import BriefClassifier, BriefRegressor
 from scipy.special import huber
 from sklearn import metrics
 from sklearn.base import is_classifier
@@ -119,6 +120,7 @@ REGRESSORS = {
         },
     ),
     **regressors("tamed", partial(fb.HistGradientBoostingRegressor, **TAMED), {"squared": {}}),
+    **regressors("auto", BriefRegressor, {"squared": {}, "poisson": {"loss": "poisson"}}),
     **regressors("dart", partial(fb.HistGradientBoostingRegressor, **DART), {"squared": {}}),
     **regressors(
         "forest",
@@ -172,6 +174,7 @@ REGRESSORS = {
 
 CLASSIFIERS = {
     "hist log": Learner(fb.HistGradientBoostingClassifier, log_loss),
+    "auto log": Learner(BriefClassifier, log_loss),
     "forest log": Learner(partial(fb.HistGradientBoostingClassifier, **FOREST), log_loss),
     "hist vectors": Learner(
         partial(fb.HistGradientBoostingClassifier, vector_leaves=True), log_loss
@@ -193,7 +196,7 @@ LEARNERS = REGRESSORS | CLASSIFIERS
 
 def build(name, stages=None, **parameters):
     model = LEARNERS[name].make(**{"random_state": 0, "n_jobs": 1, **parameters})
-    if stages is not None:
+    if stages is not None and not hasattr(model, "effort"):
         model.set_params(**{"max_iter" if hasattr(model, "max_iter") else "n_estimators": stages})
     return model
 

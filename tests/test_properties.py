@@ -134,6 +134,8 @@ def test_any_tied_target_in_any_binary_unit(name, values, y_power, weight_power)
 def stopping_stage(name, y, weights):
     """Under a quick rate and little patience. The wrappers set no rows aside themselves."""
     family = name.split()[0]
+    if family == "auto":
+        return build(name).fit(X, y, weights).leaderboard_["stages"].mean()
     model = build(name, MOST_STAGES, learning_rate=0.5)
     if family not in ("lgbm", "xgb"):
         model.set_params(n_iter_no_change=3, validation_fraction=0.25)

@@ -18,6 +18,9 @@ These may change the model, so the held-out loss must be about the same on both 
 | 5% of the rows in levels of under 200 rows | Levels have counts and means |
 | 33 numbers, or 3 words, in a column of text | It is read as numbers or as levels |
 
+`AutoBoost*` holds out fewer rows above 100,000, derives nothing from a sparse table of over 10^7
+cells, and varies its intervals' widths from 200 rows. auto/test_autoboost.py tests those.
+
 These change only the speed, so the result must be exact on both sides:
 
 | Threshold | What changes |

@@ -7,6 +7,8 @@ import pyarrow as pa
 from scipy import sparse
 from sklearn import metrics
 
+import fastboost
+
 from . import common, tables
 from .common import COLUMNS, HELD_OUT, SIZES, dense, estimator
 
@@ -156,3 +158,15 @@ class Tables(common.Fitting):
 
     def setup(self, table, n_rows):
         self.prepare(estimator("HistGradientBoostingClassifier"), *TABLES[table](n_rows + HELD_OUT))
+
+
+class SelfTuning(common.Fitting):
+    param_names = ["effort", "classes"]
+    params = [["quick", "standard"], [0, 2, 5]]
+
+    def setup(self, effort, classes):
+        kind = getattr(fastboost, "AutoBoostClassifier" if classes else "AutoBoostRegressor", None)
+        if kind is None:
+            raise NotImplementedError
+        model = kind(effort=effort, progress=False, n_jobs=1, random_state=0)
+        self.prepare(model, *dense(SIZES[0], classes))

@@ -134,10 +134,11 @@ def _ridges(
     if terms is None or len(terms.columns) < 2:
         return {}
     ridge = Ridge(sources, terms, first_gradients(common, sample.targets)[:RIDGE_OUTPUTS])
-    found: dict[Derived, list[Linear]] = {}
+    found: dict[Linear, list[Linear]] = {}
     for weights in np.stack([ridge.weights(train) for train in trains], axis=1):
         mean = weights.mean(axis=0)
         # With one sign and unit, the column is the same for -y, or in another unit of y.
         if largest := max(mean * terms.spreads, key=abs):
             found[ridge.formula(mean / largest)] = [ridge.formula(w / largest) for w in weights]
-    return found
+    # In an order that does not depend on the names of the classes.
+    return {formula: found[formula] for formula in sorted(found, key=lambda f: f.weights.tolist())}

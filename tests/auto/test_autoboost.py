@@ -24,7 +24,7 @@ Y, NOISE = X[:, 0] + X[:, 1] * X[:, 2] / 2, RNG.normal(size=600)
 
 @pytest.mark.parametrize("effort", candidates.EFFORTS)
 def test_every_effort_beats_the_plain_defaults(effort):
-    (X, y), (X_test, y_test) = table(300), table(2000, seed=1)
+    (X, y), (X_test, y_test) = table(150), table(2000, seed=1)
     plain = fb.HistGradientBoostingRegressor().fit(X, y).score(X_test, y_test)
     model = regressor(effort=effort, cv=2 if effort == "thorough" else None).fit(X, y)
     assert model.score(X_test, y_test) > plain
@@ -217,6 +217,14 @@ def test_a_wide_sparse_table_derives_nothing(monkeypatch):
     model = briefly(regressor(), sparse.csr_array(X), Y)
     assert not model._model.trees.schema.derived and model.score(X, Y) > 0.8
     assert_array_equal(model.predict_interval(X), model.predict_interval(sparse.csr_array(X)))
+
+
+@pytest.mark.parametrize("step", [-1, 0])
+def test_widths_vary_only_from_enough_rows(step):
+    n, y = uncertainty.MIN_SPREAD_ROWS + step, Y + NOISE * np.exp(X[:, 0])
+    low, high = briefly(regressor(), X[:n], y[:n]).predict_interval(X[200:]).T
+    assert 0.82 < np.mean((low <= y[200:]) & (y[200:] <= high)) < 0.97
+    assert (np.ptp(high - low) > 1e-9) == (step == 0)
 
 
 @pytest.mark.parametrize("coverage", [0.5, 0.9])

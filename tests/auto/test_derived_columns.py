@@ -208,3 +208,14 @@ def test_nothing_is_derived_from_a_constrained_column(direction):
     curves = [direction * model.predict(X[:100].assign(a=a)) for a in np.linspace(-3, 3, 15)]
     assert np.diff(curves, axis=0).min() >= -1e-12
     assert direction < 0 or np.ptp(curves, axis=0).mean() > 2
+
+
+@pytest.mark.parametrize(
+    ("export", "read"), [(fb.to_lightgbm, fb.from_lightgbm), (fb.to_xgboost, fb.from_xgboost)]
+)
+def test_other_formats_hold_a_blend_that_derives_nothing(export, read, tmp_path):
+    X, y = table(600)
+    X = X.dropna().astype({"colour": "category", "shop": "category", **dict.fromkeys("abc", "f4")})
+    model = regressor(effort="quick", cv=2).fit(X, y[X.index])
+    export(model, tmp_path / "model.json")
+    assert_allclose(read(tmp_path / "model.json").predict(X), model.predict(X), atol=1e-4)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import sklearn
+from auto_table import BriefClassifier, BriefRegressor
 from every_estimator import CLASSIFIERS, REGRESSORS
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble
@@ -43,7 +44,10 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks(
-    [kind() for kind in [*CLASSIFIERS, *REGRESSORS, OneQueryRanker]]
+    [
+        kind()
+        for kind in [*CLASSIFIERS, *REGRESSORS, OneQueryRanker, BriefClassifier, BriefRegressor]
+    ]
     + [fb.AdaBoostClassifier(algorithm=name) for name in ("real", "gentle", "SAMME.R")],
     expected_failed_checks=expected_failures,
 )
