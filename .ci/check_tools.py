@@ -23,6 +23,10 @@ REGRESSORS = [lgb.LGBMRegressor, xgb.XGBRegressor]
 CLASSIFIERS = [lgb.LGBMClassifier, xgb.XGBClassifier]
 
 
+# shap takes the float below each threshold, and a split of gaps from values has the lowest.
+pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in nextafter")
+
+
 def margins(model, X):
     is_lightgbm = isinstance(model, lgb.LGBMModel)
     return model.predict(X, **{"raw_score" if is_lightgbm else "output_margin": True})

@@ -1,5 +1,6 @@
 """LightGBM's and XGBoost's interfaces, trained by fastboost."""
 
+from ._installing import blank_model as blank_model
 from ._installing import install
 from .lightgbm import (
     LGBMClassifier,

@@ -72,7 +72,7 @@ class Facade(BaseEstimator):
 
     def _all_params(self) -> dict[str, Any]:
         """With those of our own constructor that a user's subclass does not show."""
-        ours = next(c for c in type(self).__mro__ if c.__module__.startswith(__package__))
+        ours = next(c for c in type(self).__mro__ if _is_ours(c))
         names = ours._get_param_names()  # type: ignore[attr-defined]
         return {**{name: getattr(self, name) for name in names}, **self._extras}
 
@@ -109,6 +109,11 @@ class Facade(BaseEstimator):
         elif "_fit" in state:
             self._keep(*wrapper_from_1(state))
         self.__dict__.update(state)
+
+
+def _is_ours(kind: type) -> bool:
+    """Whether a class has one of our constructors. `install` changes the modules of classes."""
+    return getattr(vars(kind).get("__init__"), "__module__", "").startswith(__package__)
 
 
 def _continued_labels(model: Model, found: Labels, name: str) -> Labels:

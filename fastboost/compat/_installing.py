@@ -1,17 +1,26 @@
 """Making `import lightgbm` and `import xgboost` give ours."""
 
+import copyreg
 import multiprocessing
 import pkgutil
 import sys
 import warnings
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from joblib.externals.loky import get_reusable_executor
 
 LIBRARIES = "lightgbm", "xgboost"
 # It has a module of each name. Worker processes inherit sys.path, and so find those first.
 STAND_INS = str(Path(__file__).with_name("_stand_ins"))
+# MLflow and skops know these classes by their full names.
+REAL_MODULES = {
+    "Booster": "lightgbm.basic",
+    "LGBMClassifier": "lightgbm.sklearn",
+    "LGBMRanker": "lightgbm.sklearn",
+    "LGBMRegressor": "lightgbm.sklearn",
+}
 
 
 def install() -> None:
@@ -47,3 +56,20 @@ def stand_in(library: str) -> None:
             sys.modules[f"{library}.{module.name}"] = import_module(
                 f".{module.name}", ours.__name__
             )
+    if library == "lightgbm":
+        for name, real_module in REAL_MODULES.items():
+            getattr(ours, name).__module__ = real_module
+            copyreg.pickle(getattr(ours, name), _reduce)
+
+
+def _reduce(model: Any) -> tuple[Any, ...]:
+    """A pickle that named the real class would not open without `install`."""
+    return blank_model, (type(model).__name__,), model.__getstate__()
+
+
+def blank_model(name: str) -> object:
+    """An instance of one of our LightGBM classes, for a pickle to fill."""
+    return object.__new__(getattr(import_module(f"{__package__}.lightgbm"), name))
+
+
+blank_model.__module__ = __package__  # pickles name it, so its name must never move

@@ -1,10 +1,14 @@
 """Programs that import the other libraries by their own names. Each runs in a new process."""
 
+import pickle
 import subprocess
 import sys
 from importlib.util import find_spec
 
+import numpy as np
 import pytest
+
+from fastboost import compat
 
 PROGRAM = """
 import multiprocessing, sys, warnings
@@ -51,6 +55,21 @@ def test_a_module_can_be_run(tmp_path):
     assert (
         python(tmp_path, "-m", "fastboost.compat", "-m", "tool", "-x").stdout == f"{OURS} ['-x']\n"
     )
+
+
+def test_a_pickle_opens_without_the_stand_ins(tmp_path):
+    program = """
+import copy, pickle, lightgbm, numpy
+X = numpy.arange(200.0)[:, None]
+model = copy.copy(lightgbm.LGBMRegressor(n_estimators=3).fit(X, X[:, 0]))
+assert type(model.booster_).__module__ == "lightgbm.basic"
+pickle.dump((model, model.predict(X)), open("model.pickle", "wb"))
+"""
+    (tmp_path / "program.py").write_text(program)
+    assert python(tmp_path, "-m", "fastboost.compat", "program.py").stderr == ""
+    model, expected = pickle.loads((tmp_path / "model.pickle").read_bytes())
+    assert type(model) is compat.LGBMRegressor
+    assert np.array_equal(model.predict(np.arange(200.0)[:, None]), expected)
 
 
 @pytest.mark.skipif(not find_spec("lightgbm"), reason="needs the real library")

@@ -13,7 +13,7 @@ from fastboost._formats import lightgbm as text_format
 from fastboost._formats import xgboost as json_format
 from fastboost._formats.exchange.errors import CannotExport
 
-lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboost")
+lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboost", "3.4")
 pytestmark = pytest.mark.filterwarnings("ignore:.*WARNING.*deprecated:UserWarning")
 
 Regressor, Classifier = fb.HistGradientBoostingRegressor, fb.HistGradientBoostingClassifier

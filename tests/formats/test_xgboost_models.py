@@ -12,7 +12,7 @@ from scipy import sparse
 import fastboost
 from fastboost._formats import xgboost as json_format
 
-xgboost = pytest.importorskip("xgboost")
+xgboost = pytest.importorskip("xgboost", "3.4")
 pytestmark = pytest.mark.filterwarnings("ignore:.*WARNING.*deprecated:UserWarning")
 
 TYPES = [*"qqqqc"]

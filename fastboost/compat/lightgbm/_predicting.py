@@ -17,13 +17,14 @@ from ..._formats.model_fields import FORMAT, VERSION, read_link, store_link
 from ..._model.links import Link, Logit, Softmax
 from ..._model.model import Model, by_row
 from .._base import _LibraryArithmetic
+from .._fitting import ESTIMATORS
 from .._options import Options
 from .._reading import names_of, shape_of
 from ._columns import Columns
 from ._dataset import lightgbm_names
 from ._log import LightGBMError
 
-_PLAIN_FIELDS = "estimator", "names", "objective", "numbers_as_text"
+_PLAIN_FIELDS = "names", "objective", "numbers_as_text"
 CELLS_AT_ONCE = 1 << 22  # of dense SHAP values, on the way to a sparse matrix of them
 
 
@@ -78,11 +79,12 @@ class Fitted:
         return cls(estimator, model.link, names, columns, document.objective, document)
 
     def stored(self) -> dict[str, Any]:
-        """For a pickle, in plain values and public classes."""
+        """For a pickle. They are plain values, since skops trusts no class of ours."""
         if self.source is not None:
             return {"text": text_format.render(self.source)}
         fields = {name: getattr(self, name) for name in _PLAIN_FIELDS}
-        own = {"link": store_link(self.link), "columns": vars(self.columns)}
+        own: dict[str, Any] = {"link": store_link(self.link), "columns": vars(self.columns)}
+        own |= {"task": self.estimator._task, "estimator": self.estimator.__getstate__()}
         return {"format": FORMAT, "version": VERSION, **fields, **own}
 
     @classmethod
@@ -90,7 +92,10 @@ class Fitted:
         if "text" in stored:
             return cls.from_text(stored["text"])
         link, columns = read_link(check_version(stored).part("link")), Columns(**stored["columns"])
-        return cls(link=link, columns=columns, **{name: stored[name] for name in _PLAIN_FIELDS})
+        estimator = ESTIMATORS[stored["task"]]()
+        estimator.__setstate__(stored["estimator"])
+        plain = {name: stored[name] for name in _PLAIN_FIELDS}
+        return cls(estimator, link, columns=columns, **plain)
 
     def settled(self) -> "Fitted":
         """If gaps were trained on as zeros, with splits that send them where zeros go."""

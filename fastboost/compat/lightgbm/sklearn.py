@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -28,6 +28,7 @@ from .engine import train
 
 __all__ = ["LGBMClassifier", "LGBMModel", "LGBMRanker", "LGBMRegressor"]
 
+_LGBMModelBase = BaseEstimator  # by which MLflow finds the estimators
 # The parameters that `predict` reads too.
 OF_PREDICTING = "pred_early_stop", "pred_early_stop_freq", "pred_early_stop_margin", "num_threads"
 FITTED_ATTRIBUTES = """
