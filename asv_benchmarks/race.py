@@ -9,6 +9,7 @@ A folder holds Parquet files with a `target` column, or NAME.npz beside NAME_tar
 """
 
 import argparse
+import csv
 import gzip
 import multiprocessing
 import time
@@ -23,6 +24,7 @@ from sklearn.model_selection import train_test_split
 
 NOT_FEATURES = ["target", "qid", "exposure"]
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # from Debian's dataset-fashion-mnist
+OURS = ["fastboost", "fastboost-exact", "fastboost-sampled"]
 PEERS = ["lightgbm", "lightgbm-quantised", "xgboost", "hessboost", "hessboost-quantised"]
 # A depth replaces the limit on leaves. Only the variants "sampled" and "goss" use the share.
 SETTINGS = {"trees": 100, "leaves": 31, "depth": 0, "threads": 2, "share": 0.1, "regress": 0}
@@ -58,6 +60,7 @@ def make_model(library, classifies, **settings):
         import fastboost
 
         shared |= {"sampling": "gradient", "subsample": share} if "sampled" in variants else {}
+        shared |= {"split_search": "exact"} if "exact" in variants else {}
         shared |= {"max_leaf_nodes": None if depth else leaves, "max_depth": depth or None}
         estimator = getattr(fastboost, f"HistGradientBoosting{task}")
         return estimator(max_iter=trees, early_stopping=False, **shared)
@@ -130,26 +133,34 @@ def table_parser(docstring):
 
 def main():
     parser = table_parser(__doc__)
-    parser.add_argument("--ours", default="fastboost", choices=["fastboost", "fastboost-sampled"])
-    others = ["fastboost", "lightgbm-goss", "lightgbm-goss-quantised", "xgboost-sampled"]
+    parser.add_argument("--ours", nargs="+", default=OURS[:2], choices=OURS)
+    others = ["lightgbm-goss", "lightgbm-goss-quantised", "xgboost-sampled"]
     others += ["hessboost-sampled", "hessboost-sampled-quantised"]
     parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS + others)
     parser.add_argument("--seconds", type=float, default=1)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--save", type=Path, help="a CSV file for the results, as chart.py reads")
     options = parser.parse_args()
-    libraries, ratios = [options.ours, *options.peers], []
+    libraries, n_ours = [*options.ours, *options.peers], len(options.ours)
+    ratios, lines = [], [["case", "library", "seconds", "loss"]]
     columns = ["Case", *libraries, *(["Ratio", "Loss"] if options.peers else [])]
     print("|", " | ".join(columns), "|\n" + "|---" * len(columns) + "|")
     for case in options.tables:
         results = np.array([in_own_process(run, library, case, options) for library in libraries])
         cells = [case, *(f"{seconds:.3g} s / {loss:.4g}" for seconds, loss in results)]
         if options.peers:  # against the fastest of them, and the most accurate
-            ratio, loss = results[1:].min(axis=0) / results[0]
-            ratios.append(ratio)
-            cells += [f"{ratio:.1f}x", f"{1 / loss - 1:+.1%}"]
+            faster, better = (results[n_ours:].min(axis=0) / results[:n_ours]).T
+            ratios.append(faster)
+            cells += [", ".join(f"{ratio:.1f}x" for ratio in faster), f"{1 / better[0] - 1:+.1%}"]
         print("|", " | ".join(cells), "|", flush=True)
+        for library, (seconds, loss) in zip(libraries, results, strict=True):
+            lines.append([case, library, f"{seconds:.4g}", f"{loss:.6g}"])
+        if options.save:
+            with options.save.open("w", newline="") as file:
+                csv.writer(file, lineterminator="\n").writerows(lines)
     if ratios:
-        print(f"\nGeometric mean of the ratios: {np.exp(np.log(ratios).mean()):.2f}x")
+        means = ", ".join(f"{mean:.2f}x" for mean in np.exp(np.log(ratios).mean(axis=0)))
+        print(f"\nGeometric mean of the ratios: {means}")
 
 
 if __name__ == "__main__":
