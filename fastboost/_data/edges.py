@@ -231,5 +231,5 @@ class EdgeFinder:
     def _add(self, *part: np.ndarray) -> None:
         ids, regions = part[0], part[-1]
         regions["feature"] = ids[regions["feature"]]
-        self.regions = np.concatenate([self.regions, regions])
+        self.regions = np.concatenate([self.regions, regions]) if len(self.regions) else regions
         self._parts.append(part[:-1])

@@ -82,9 +82,11 @@ class Labels:
 
 
 def _distinct(labels: np.ndarray) -> np.ndarray:
+    if labels.dtype.kind != "O" and len(labels) < 1000:
+        return np.unique(labels)
     if labels.dtype.kind != "O":
         common = np.unique(labels[:: len(labels) // 1000 + 1])  # far quicker than sorting all
-        return np.union1d(common, labels[_positions(labels, common) < 0]) if len(common) else common
+        return np.union1d(common, labels[_positions(labels, common) < 0])
     try:
         values = sorted(set(labels.tolist()))
     except TypeError:

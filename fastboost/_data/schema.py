@@ -108,7 +108,7 @@ class Schema:
     def beside_numbers(self) -> np.ndarray:
         """Whether each feature is made from the levels of a column that is also a number."""
         is_extra = np.arange(len(self.columns)) >= self.n_columns
-        return is_extra & np.isin(self.columns, list(self.readings))
+        return is_extra & self._is_of(list(self.readings))
 
     @cached_property
     def feature_kinds(self) -> np.ndarray:
@@ -119,7 +119,7 @@ class Schema:
     def _is_plain(self) -> np.ndarray:
         """Whether each feature is its column's numbers, as they are."""
         special = [*self.categories, *self.times, *self.readings]
-        return ~np.isin(self.columns, special) & (np.arange(len(self.columns)) < self.n_columns)
+        return ~self._is_of(special) & (np.arange(len(self.columns)) < self.n_columns)
 
     @cached_property
     def _cell_sources(self) -> list[tuple[int, kernels.CellLevels | None] | None]:
@@ -133,6 +133,12 @@ class Schema:
                     j, kernels.CellLevels(levels.index.exact, levels.slot_of, encoded.lookup)
                 )  # fmt: skip
         return sources
+
+    def _is_of(self, columns: list[int]) -> np.ndarray:
+        """Whether each feature is made from one of these columns."""
+        chosen = np.zeros(self.n_columns, bool)
+        chosen[columns] = True
+        return chosen[self.columns]
 
     def level_column(self, table: Table, j: int) -> Column:
         """The cells of a column that are levels."""
@@ -194,13 +200,12 @@ class Schema:
             plain = np.flatnonzero(self._is_plain[wanted])
             table.read_number_blocks(features, plain, columns[plain])
             return np.flatnonzero(features.dense["data"] == 0)
-        separate = np.zeros(self.n_columns, bool)
-        separate[[*self.categories, *(() if table.is_binned else self.times)]] = True
+        separate = self._is_of([*self.categories, *(() if table.is_binned else self.times)])[wanted]
         if table.sparse is not None:
-            separate |= self.kinds != kernels.KeyKind.FLOAT_KEY
-        together = np.flatnonzero(~separate[columns])
+            separate |= self.kinds[columns] != kernels.KeyKind.FLOAT_KEY
+        together = np.flatnonzero(~separate)
         table.read_block(features, together, columns[together])
-        return np.flatnonzero(separate[columns])
+        return np.flatnonzero(separate)
 
 
 def _read_categories(

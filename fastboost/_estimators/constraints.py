@@ -33,7 +33,8 @@ def monotone_directions(given: Any, header: Header) -> np.ndarray | None:
             )
         given = [given.get(name, 0) for name in header.names]
     directions = np.asarray(given)
-    if len(wrong := np.setdiff1d(directions, [-1, 0, 1])):
+    if not set(directions.ravel().tolist()) <= {-1, 0, 1}:
+        wrong = np.setdiff1d(directions, [-1, 0, 1])
         raise ValueError(
             f"monotonic_cst must be an array-like of -1, 0 or 1. Observed values: {wrong.tolist()}."
         )

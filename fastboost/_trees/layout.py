@@ -92,16 +92,16 @@ class Layout:
         max_codes = load.max_codes if bins.code_size == 1 else 0
         groups = {
             output: self._lanes(dense[info.outputs[dense] == output], info.n_bins, max_codes)
-            for output in np.unique(info.outputs[dense])
+            for output in sorted(set(info.outputs[dense].tolist()))
         }
         if skewed := _skewed(groups.get(-1, []), has_sparse_tile=len(listed) > 0):
             groups[-1] = [lane for lane in groups[-1] if lane.features[0] not in skewed]
             implied[list(skewed)], shares[list(skewed)] = zip(*skewed.values(), strict=True)
             listed = np.union1d(listed, list(skewed))
-        parts = _deal(listed, shares, info.n_bins, load)
+        parts = _deal(listed, shares, info.n_bins, load) if len(listed) else []
         # Shards must agree on the order, whatever their own tiles. Otherwise each sparse tile's
         # cells lie together, so that workers share no cache lines.
-        if not load.sharded:
+        if not load.sharded and len(listed):
             ids = np.concatenate([np.setdiff1d(dense, listed), *parts])
         self._set_features(ids, info)
         self.root_feature = int(np.argmax(info.outputs[ids] < 0))  # the same on every shard
@@ -114,7 +114,7 @@ class Layout:
                 self._add_dense_tile(tile_lanes)
         for part in parts:
             self._add_sparse_tile(self._positions[part], implied[part], shares[part].sum())
-        self.tiles = np.stack(self._tiles)
+        self.tiles = np.frombuffer(bytearray().join(self._tiles), kernels.TILE)
         self._make_runs(info.outputs[ids], binned.has_missing[ids], load.n_workers)
 
     def _reuse(self, ids: list[int], recipe: Hashable, make: Callable[[], Item]) -> Item:
@@ -156,8 +156,8 @@ class Layout:
 
     def _is_wide(self, lane: Lane) -> bool:
         """Whether it is a feature of many levels, which may have far more cells than others."""
-        feature = self.features[self._positions[lane.features[0]]]
-        return bool(feature["categorical"] and lane.codes.itemsize > 1)
+        at = self._positions[lane.features[0]]
+        return bool(lane.codes.itemsize > 1 and self.features["categorical"][at])
 
     def _add_dense_tile(self, lanes: list[Lane]) -> None:
         # Bundles need the total, which is read from the first lane. A tree never skips a bundle.
@@ -218,7 +218,7 @@ class Layout:
 
     def _make_runs(self, outputs: np.ndarray, has_missing: np.ndarray, n_workers: int) -> None:
         features, size = self.features, min(RUN_CELLS, self.n_cells // n_workers + 1)
-        alike = np.stack(
+        alike = np.array(
             [
                 self._tile_of,
                 features["monotone"],
@@ -226,9 +226,9 @@ class Layout:
                 features["cell"] // size,
             ]
         )
-        alone = features["categorical"] != 0
+        alone, numbers = features["categorical"] != 0, features["number"]
         breaks = (alike[:, 1:] != alike[:, :-1]).any(axis=0) | alone[1:] | alone[:-1]
-        breaks |= np.diff(features["number"]) < 0  # within a run, the first of equal splits wins
+        breaks |= numbers[1:] < numbers[:-1]  # within a run, the first of equal splits wins
         bounds = np.concatenate([[0], np.flatnonzero(breaks) + 1, [len(features)]])
         order = np.lexsort([self._tile_of[bounds[:-1]], outputs[bounds[:-1]]])
         first, stop = bounds[:-1][order], bounds[1:][order]
@@ -236,7 +236,7 @@ class Layout:
         runs["first"], runs["stop"], runs["output"] = first, stop, outputs[first]
         runs["cell"] = features["cell"][first]
         runs["has_missing"] = np.logical_or.reduceat(has_missing, bounds[:-1])[order]
-        runs["n_cells"] = np.append(features["cell"], self.n_cells)[stop] - runs["cell"]
+        runs["n_cells"] = np.add.reduceat(features["n_bins"], bounds[:-1])[order]
         runs["work"] = (runs["n_cells"] + 16) * np.where(alone[first], 8, 1)
         tiles, starts, counts = np.unique(
             self._tile_of[first], return_index=True, return_counts=True
@@ -259,6 +259,8 @@ def _share_out(lanes: list[Lane], code_size: int, load: Load) -> list[list[Lane]
 
 def _in_parts(codes: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
     """Columns of the given type, which side by side have the bytes of the codes."""
+    if codes.dtype == dtype:
+        return [np.ascontiguousarray(codes)]
     parts = codes.view(dtype).reshape(len(codes), codes.itemsize // dtype.itemsize)
     return [np.ascontiguousarray(part) for part in parts.T]
 

@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -48,16 +49,7 @@ class Facade(BaseEstimator):
     @classmethod
     def _get_param_names(cls) -> list[str]:
         """Also those that a constructor passes on in its **kwargs."""
-        names: set[str] = set()
-        for base in cls.__mro__[: cls.__mro__.index(Facade)]:
-            if "__init__" in vars(base):
-                given = list(inspect.signature(vars(base)["__init__"]).parameters.values())[1:]
-                names.update(
-                    p.name for p in given if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
-                )
-                if not any(p.kind == p.VAR_KEYWORD for p in given):
-                    break
-        return sorted(names)
+        return list(_parameter_names(cls))  # type: ignore[arg-type]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The named parameters and the extra keywords."""
@@ -114,6 +106,18 @@ class Facade(BaseEstimator):
 def _is_ours(kind: type) -> bool:
     """Whether a class has one of our constructors. `install` changes the modules of classes."""
     return getattr(vars(kind).get("__init__"), "__module__", "").startswith(__package__)
+
+
+@lru_cache
+def _parameter_names(cls: type) -> list[str]:
+    names: set[str] = set()
+    for base in cls.__mro__[: cls.__mro__.index(Facade)]:
+        if "__init__" in vars(base):
+            given = list(inspect.signature(vars(base)["__init__"]).parameters.values())[1:]
+            names.update(p.name for p in given if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL))
+            if not any(p.kind == p.VAR_KEYWORD for p in given):
+                break
+    return sorted(names)
 
 
 def _continued_labels(model: Model, found: Labels, name: str) -> Labels:

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -35,17 +36,23 @@ def _is_same(value: Any, default: Any) -> bool:
     return np.array_equal(value, default)
 
 
+@lru_cache
+def _mixed(*seeds: int) -> int:
+    return int(np.random.SeedSequence(seeds).generate_state(1)[0])
+
+
 class Options:
     """Values by their main names. None is the same as leaving a parameter out."""
 
     def __init__(self, params: Mapping[str, Any], aliases: Mapping[str, str], extras: Any) -> None:
         self._values: dict[str, Any] = {}
         self._spellings: dict[str, str] = {}
-        # As in LightGBM, the main name wins, and then the shortest alias.
-        for name in sorted(params, key=lambda name: (name in aliases, len(name), name)):
+        names = [name for name, value in params.items() if value is not None]
+        if len(set(map(aliases.get, names, names))) < len(names):
+            # As in LightGBM, the main name wins, and then the shortest alias.
+            names.sort(key=lambda name: (name in aliases, len(name), name))
+        for name in names:
             main = aliases.get(name, name)
-            if params[name] is None:
-                continue
             if main not in self._values:
                 self._values[main], self._spellings[main] = params[name], name
             elif name in extras and not np.array_equal(params[name], self._values[main]):
@@ -103,7 +110,7 @@ class Options:
                 numbers.append(int.from_bytes(value.bytes(4)))
             else:
                 numbers.append(self.integer(name, 0, -math.inf) % 2**32)
-        return int(np.random.SeedSequence(numbers).generate_state(1)[0])
+        return _mixed(*numbers)
 
     def refuse_rest(
         self,

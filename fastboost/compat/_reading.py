@@ -7,6 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._data.dataset import Dataset
+from .._data.frames import column_names
 from .._data.labels import Labels
 from .._data.rows import read_labels
 from .._data.table import Table, UserTable, indexable, refuse_dask
@@ -100,9 +101,8 @@ def shape_of(X: UserTable) -> tuple[int, int]:
 
 
 def names_of(X: UserTable) -> list[Any] | None:
-    if not nw.dependencies.is_into_dataframe(X):
-        return None
-    return list(X.column_names if hasattr(X, "column_names") else X.columns)
+    is_frame = not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X)
+    return column_names(X) if is_frame else None
 
 
 def read_group(sizes: Any, name: str, n_rows: int) -> np.ndarray:

@@ -191,7 +191,7 @@ cdef class Grower:
         memory.queue = <Turn*> self.reserve(capacity, sizeof(Turn))
         memory.tiles = <const Tile**> self.reserve(fit.layout.n_tiles, sizeof(Tile*))
         memory.rows = <uint32_t*> self.reserve(fit.n_rows, 4)
-        memory.marks = <uint8_t*> self.reserve(fit.bins.n_rows, 1)
+        memory.marks = <uint8_t*> self.reserve(fit.bins.n_rows * self.table.bins.columns["rows"].any(), 1)
         if fit.table_rows != NULL:
             memory.table_stats = <float*> self.reserve(fit.bins.n_rows * width, 8)
         memory.pool = <double*> self.reserve(memory.n_slots, histogram_bytes)
@@ -272,7 +272,9 @@ cdef class Grower:
         cdef int64_t* offsets = int64s(offset_array, n_trees + 1)
         with nogil:
             self.grow_outputs(&stage, n_threads, offsets + 1)
-        cdef int outcome = -offset_array.min()
+        cdef int64_t outcome = 0
+        for tree in range(n_trees):
+            outcome = max(outcome, -offsets[tree + 1])
         if outcome == NO_ROOM:
             self.allocate(min(fit.limits.max_leaves, 4 * capacity))
             return self.grow(stats, row_mask, odds, column_mask, seed, n_threads)

@@ -1,6 +1,7 @@
 """The names and defaults of LightGBM's parameters, and their spelling in a model's text."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -11,6 +12,7 @@ from .._options import Options, as_number
 from ._log import remark
 
 Params = dict[str, Any]
+_SEQUENCES = str | list | tuple
 
 # Entries of "name=default alias alias;", in which [] is an empty list of numbers.
 _OF_BOOSTERS = """
@@ -118,7 +120,7 @@ def options_of(params: Mapping[str, Any]) -> Options:
     given = {
         name: value
         for name, value in params.items()
-        if not (isinstance(value, str | list | tuple) and len(value) == 0)
+        if not (isinstance(value, _SEQUENCES) and len(value) == 0)
     }
     return Options(given, ALIASES, ())
 
@@ -146,7 +148,9 @@ def updated(params: Mapping[str, Any] | None, changes: Mapping[str, Any]) -> Par
 def report_unused(params: Mapping[str, Any]) -> None:
     """Log the names that are unknown, and the values that another spelling overrides."""
     verbosity = verbosity_of(params)
-    for name in dict.fromkeys(map(main_name, params)):
+    for name, count in Counter(map(main_name, params)).items():
+        if count == 1 and name in DEFAULTS:
+            continue
         given = spellings(params, name)
         if name not in DEFAULTS and given:
             remark(f"Unknown parameter: {name}", verbosity)
