@@ -13,6 +13,7 @@ include "base/sums.pxi"
 
 include "binning/keys.pxi"
 include "binning/cells.pxi"
+include "binning/sparse.pxi"
 include "binning/edges.pxi"
 include "binning/bins.pxi"
 include "binning/binning.pxi"

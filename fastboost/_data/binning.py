@@ -93,7 +93,8 @@ class Bins:
             findings[list(features.binned)] = kernels.Finding.MISSING_VALUE  # they may have some
             self._adopt(features, edges, n_threads)
         if (matrix := features.sparse_matrix) is not None:
-            ids, (keys, offsets) = features.sparse_ids, sparse_keys(matrix, features.sparse_gaps)
+            ids = features.sparse_ids
+            keys, offsets = sparse_keys(matrix, features.sparse_gaps, n_threads)
             codes = np.empty(len(keys), self.dtype)
             findings[ids] = kernels.bin_segments(keys, offsets, ids, edges, codes, n_threads)
             self.sparse_rows = matrix.indices.astype(np.int32, copy=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +15,7 @@ from .picking import shard_picks
 
 SAMPLE_ROWS = 100_000
 KEYS_PER_BATCH = 1 << 21
+SPARSE_BATCH_KEYS = 1 << 15  # the fewest that are worth a thread
 MAX_EDGES = 2**16 - 1  # of one feature, since a bin's number has 16 bits
 
 
@@ -211,14 +213,23 @@ class EdgeFinder:
         if not self.team.shards.alone:
             raise ValueError("Sparse tables cannot be split into shards.")
         matrix = rows.sparse_matrix if picked.all() else rows.sparse_matrix[:, picked]
-        keys, offsets = sparse_keys(matrix, rows.sparse_gaps)
-        descents = np.append(keys[1:] < keys[:-1], False)
-        descents[offsets[1:] - 1] = False
-        unsorted = np.flatnonzero(np.logical_or.reduceat(descents, offsets[:-1]))
-        for start, stop in np.column_stack([offsets[unsorted], offsets[unsorted + 1]]).tolist():
-            keys[start:stop].sort()
+        ids, n_threads = rows.sparse_ids[picked], self.team.n_threads
+        keys, offsets = sparse_keys(matrix, rows.sparse_gaps, n_threads)
+        unsorted = kernels.sort_short_segments(keys, offsets, n_threads)
         zeros = (rows.n_rows - np.diff(offsets)) * (not rows.sparse_gaps)
-        self._add(*self._part(rows.sparse_ids[picked], keys, offsets, share, zeros=zeros))
+
+        def find(some: slice) -> tuple[np.ndarray, ...]:
+            own = offsets[some.start : some.stop + 1]
+            long = np.flatnonzero(unsorted[some])
+            for start, stop in zip(own[long].tolist(), own[long + 1].tolist(), strict=True):
+                keys[start:stop].sort()
+            own_keys = keys[own[0] : own[-1]]
+            return self._part(ids[some], own_keys, own - own[0], share, zeros=zeros[some])
+
+        n_batches = min(2 * n_threads - 1, len(keys) // SPARSE_BATCH_KEYS + 1)
+        bounds = np.unique(offsets.searchsorted(np.arange(n_batches + 1) * len(keys) // n_batches))
+        for part in kernels.map_threads(find, list(starmap(slice, pairwise(bounds))), n_threads):
+            self._add(*part)
 
     def _part(
         self, ids: np.ndarray, keys: np.ndarray, offsets: np.ndarray, share: float,

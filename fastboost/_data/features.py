@@ -96,15 +96,15 @@ class Features:
         return kernels.column_keys(self.dense[ids], self.rows, self.n_rows, 1)
 
 
-def sparse_keys(matrix: sparse.csc_array, gaps: bool) -> tuple[np.ndarray, np.ndarray]:
+def sparse_keys(
+    matrix: sparse.csc_array, gaps: bool, n_threads: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Each column's keys, one column after another, and where each starts.
 
     Every column starts with one extra zero or gap, which stands for those that are not stored.
     """
-    values = Features.empty(1, matrix.nnz + matrix.shape[1])
-    values.set_dense(0, np.insert(matrix.data[: matrix.nnz], matrix.indptr[:-1], 0))
-    keys = values.dense_keys(np.array([0]))[0]
-    offsets = matrix.indptr + np.arange(len(matrix.indptr))
-    if gaps:
-        keys[offsets[:-1]] = kernels.MISSING_KEY
+    values, starts = Features.empty(1, matrix.nnz), matrix.indptr.astype(np.int64)
+    values.set_dense(0, matrix.data)
+    keys = kernels.segment_keys(values.dense, starts, kernels.MISSING_KEY if gaps else 0, n_threads)
+    offsets = starts + np.arange(len(starts))
     return keys, offsets

@@ -40,11 +40,11 @@ cdef double left_for_later(
     const Schedule* schedule, int64_t first, double rest, int n_workers, int64_t spare_cuts, bint owned
 ) noexcept nogil:
     """What a round leaves over, when `rest` remains to be dealt from chore `first` on."""
-    cdef double small = 0, even = rest / n_workers
+    cdef double small = 0, even = rest / n_workers, most = rest / (2 if schedule.n_parts else 4)
     cdef int64_t c = schedule.n_chores - 1
     if even > CHEAP_CUTS * schedule.chores[first].least and spare_cuts >= 2 * n_workers - 1:
-        return rest / 3
-    while not owned and c > first and small < rest / 3 and 4 * schedule.chores[c].cost <= even:
+        return most
+    while not owned and c > first and small < most and 4 * schedule.chores[c].cost <= even:
         small += schedule.chores[c].cost
         c -= 1
     return small

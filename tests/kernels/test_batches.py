@@ -53,12 +53,14 @@ def test_workers_finish_together(rng, n, n_workers):
     assert clocks.max() <= costs.sum() / n_workers + 2 * least
 
 
-def test_a_slow_worker_leaves_its_share_of_long_work_to_others():
+@pytest.mark.parametrize("pace", [1.2, 1.3, 1.4])
+def test_a_slow_worker_leaves_its_share_of_long_work_to_others(pace):
     pieces = kernels.deal_chores([1e9], [1e4], 4, 100)
-    clocks, paces = np.zeros(4), np.array([1, 1, 1, 1.3])
+    clocks, paces = np.zeros(4), np.array([1, 1, 1, pace])
     for part in pieces["stop"] - pieces["start"]:
         clocks[clocks.argmin()] += part * paces[clocks.argmin()]
-    assert clocks.max() < 1.04 / (1 / paces).sum()  # even shares would take 1.23 times as long
+    ideal, in_even_shares = 1 / (1 / paces).sum(), pace / 4
+    assert clocks.max() - ideal < (in_even_shares - ideal) / 2
 
 
 class LoneShard(Shards):

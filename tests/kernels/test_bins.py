@@ -169,6 +169,15 @@ def test_bins_found_from_any_sample_are_those_of_their_edges(rng, max_bins, samp
         assert_array_equal(other_codes, np.delete(codes, held, axis=0))
 
 
+def test_sparse_columns_of_every_length_get_the_edges_of_dense_ones():
+    """Short columns are sorted by insertion, and so many values are shared among threads."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 401)) * (rng.permuted(np.tri(400, 401, dtype=bool), axis=0))
+    (thresholds, codes), (others, other_codes) = binned(X, 255), binned(sparse.csr_array(X), 255)
+    assert others == thresholds
+    assert_array_equal(other_codes, codes)
+
+
 @pytest.mark.parametrize("dtype", [np.int64, np.uint64])
 def test_a_sampled_column_may_reach_the_ends_of_its_type(dtype):
     limits = np.iinfo(dtype)
