@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._data.rows import RowSet
 from .._training.plan import Plan
 
 USUAL_ROWS = 20_000  # up to which the settings below hold as they are
 SAMPLED_ROWS = 100_000  # that shape a tree on a larger table, unless they are under a tenth of it
 LARGE_TABLE_PARTS = 10
 MAX_LEAVES = 255  # up to which prediction is quickest
-RATE_FACTORS = 0.25, 1.25
+PACE_CHANGES = 0.25, 1.25
 
 
 @dataclass(frozen=True)
@@ -27,10 +26,9 @@ class Candidate:
     random_thresholds: bool = False
     derives: bool = False  # whether it reads the derived columns too
 
-    def plan(self, common: Plan, rows: RowSet, pace: float) -> Plan:
+    def plan(self, common: Plan, n_rows: int, n_columns: int, pace: float = 1.0) -> Plan:
         """`common` has the loss, the constraints, and the L2 penalty that one row stands for."""
-        n_rows, monotone = rows.targets.n_rows, common.trees.monotone
-        size = math.sqrt(max(1, n_rows / USUAL_ROWS))
+        monotone, size = common.trees.monotone, size_of(n_rows)
         share = max(0.1, SAMPLED_ROWS / n_rows)
         by_gradient = share < self.subsample and not common.trees.vector_leaves
         trees = replace(
@@ -41,10 +39,15 @@ class Candidate:
             node_column_share=self.columns,
             gradient_share=share if by_gradient else 1.0,
             random_thresholds=self.random_thresholds,
-            monotone=None if monotone is None else _padded(monotone, rows.table.n_columns),
+            monotone=None if monotone is None else _padded(monotone, n_columns),
         )
         subsample = 1.0 if by_gradient else min(self.subsample, share)
         return replace(common, learning_rate=self.rate * pace, trees=trees, subsample=subsample)
+
+
+def size_of(n_rows: int) -> float:
+    """The factor by which the trees of a larger table have more leaves, and more rows in each."""
+    return math.sqrt(max(1, n_rows / USUAL_ROWS))
 
 
 def _padded(values: np.ndarray, length: int) -> np.ndarray:
@@ -60,9 +63,9 @@ class Effort:
     usual_stages: int  # a candidate whose first fold took fewer then learns more slowly
     max_stages: int
 
-    def later_rate(self, rate: float, n_stages: int) -> float:
-        """Given the first fold's. Small steps pay where the signal is soon exhausted."""
-        return rate * float(np.clip(math.sqrt(n_stages / self.usual_stages), *RATE_FACTORS))
+    def change_of_pace(self, n_stages: float) -> float:
+        """After a first fit of so many stages. Small steps pay where the signal soon ends."""
+        return float(np.clip(math.sqrt(n_stages / self.usual_stages), *PACE_CHANGES))
 
     def fold_counts(self, n_rows: int) -> tuple[int, int]:
         """How many parts to cut a table into, and how many of them to hold out in turn."""
@@ -70,10 +73,9 @@ class Effort:
             return self.n_folds, self.n_folds
         return LARGE_TABLE_PARTS, max(self.n_folds * SAMPLED_ROWS // n_rows, 1)
 
-    def most_fits(self, n_folds: int) -> int:
-        """For the folds, and then for all rows."""
-        counts = [len(self.candidates), *self.survivors, *self.survivors[-1:] * n_folds]
-        return sum(counts[: n_folds + 1])
+    def stage_limit(self, n_rows: int) -> int:
+        """A few rows may be separable, and gain without end."""
+        return min(self.max_stages, 2 * n_rows + 30)
 
 
 GREEDY = Candidate("greedy", 16, 0.2, leaf_rows=1, l2=0.1)

@@ -1,5 +1,6 @@
 """Choosing derived columns: many are proposed, and a short fit shows which of them add anything."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import combinations, filterfalse, islice
 
@@ -23,6 +24,7 @@ SCOUT, SCOUT_STAGES = Candidate("scout", 16, 0.25, 0.5, leaf_rows=10, l2=1, subs
 PAIRED_COLUMNS = 6  # the most important numbers, and as many categories
 RIDGE_COLUMNS, RIDGE_OUTPUTS = 64, 16
 KEPT_NUMBERS, KEPT_CROSSES = 10, 10
+MAX_CROSS_LEVELS = 100_000
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,8 @@ def derive(
     def scout(rows: RowSet, formulas: list[Derived]) -> tuple[np.ndarray, np.ndarray]:
         """Each column's share of the gain, and what the trees add to the raw scores."""
         plan = replace(
-            SCOUT.plan(common, rows, 1), categorical_features=categorical_columns(given, formulas)
+            SCOUT.plan(common, len(picks), rows.table.n_columns),
+            categorical_features=categorical_columns(given, formulas),
         )
         trees = fit_member(plan, rows.take(trains[0]), None, SCOUT_STAGES, seed, deadline).trees
         added = np.zeros((len(trees.baseline), len(picks)))
@@ -82,7 +85,7 @@ def derive(
     sources = WideTable(sample.table, given)
     numbers = [j for j in ranked if _holds_floats(given, j)]
     by_fold = _ridges(common, sample, sources, numbers[:RIDGE_COLUMNS], trains)
-    proposed = [*by_fold, *_pairs(sources, numbers), *_crosses(given, ranked)]
+    proposed = [*by_fold, *_pairs(sources, numbers), *_crosses(given, ranked, n_rows)]
     if not proposed:
         return Derivation([], {})
 
@@ -118,12 +121,13 @@ def _pairs(sources: WideTable, numbers: list[int]) -> list[Derived]:
     return formulas
 
 
-def _crosses(given: Schema, ranked: list[int]) -> list[Derived]:
+def _crosses(given: Schema, ranked: list[int], n_rows: int) -> list[Derived]:
     chosen = [j for j in ranked if j in given.categories][:PAIRED_COLUMNS]
-    return [
+    crosses = [
         Cross(list(pair), [len(given.categories[j].levels) for j in pair])
         for pair in combinations(chosen, 2)
     ]
+    return [cross for cross in crosses if min(math.prod(cross.sizes), n_rows) <= MAX_CROSS_LEVELS]
 
 
 def _ridges(

@@ -22,8 +22,13 @@ class Fold(NamedTuple):
     held: np.ndarray
 
 
-def random_folds(rows: RowSet, groups: np.ndarray | None, n_folds: int, seed: int) -> list[Fold]:
-    """Each has its share of every class. A group, and the copies of a row, stay in one."""
+def random_folds(
+    rows: RowSet, groups: np.ndarray | None, n_folds: int, n_held: int, seed: int
+) -> list[Fold]:
+    """The first `n_held` folds. Each has its share of every class.
+
+    A group, and the copies of a row, stay in one fold.
+    """
     targets = rows.targets
     units = _first_copies(rows)
     if groups is not None:
@@ -39,7 +44,7 @@ def random_folds(rows: RowSet, groups: np.ndarray | None, n_folds: int, seed: in
     numbers = np.empty(len(order), np.int32)
     numbers[order] = np.arange(len(order)) % n_folds
     numbers = numbers[units]
-    return [Fold(*_parted(numbers == k)) for k in range(min(n_folds, len(order)))]
+    return [Fold(*_parted(numbers == k)) for k in range(min(n_held, len(order)))]
 
 
 def given_folds(rows: RowSet, splits: Iterable[tuple[np.ndarray, np.ndarray]]) -> Iterator[Fold]:

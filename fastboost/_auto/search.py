@@ -1,6 +1,6 @@
 """A whole fit: bin, derive columns, race, blend, and measure the errors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,8 +54,8 @@ class Search:
             plain = self._binned(rows.table, self.plan.categorical_features)
             given = Schema.fit(plain.table, "from_dtype", rows.chosen, rows.targets)
             runners, derivation = self._runners(common, plain, given, folds)
-            race = Race(loss, np.asarray(common.baseline), rows, folds, effort, self.deadline, bar)
-            finishers = race.run(runners)
+            race = Race(common, loss, rows, folds, rows.targets.n_rows, effort, self.deadline, bar)
+            race, finishers = race.run(runners)
             n_folds = min(len(runner.members) for runner in finishers)
             blender, scores = race.blender(n_folds), [each.scores(n_folds) for each in finishers]
             weights = blender.shares(scores)
@@ -72,7 +72,7 @@ class Search:
             self.seed,
             oof_raw=oof_raw,
             oof_loss=blender.loss(blended),
-            leaderboard=_leaderboard(race, runners, chosen),
+            leaderboard=_leaderboard(runners, finishers, weights, map(blender.loss, scores)),
             calibration=self._calibration(model, given, oof_raw, np.unique(held)),
         )
 
@@ -114,8 +114,8 @@ class Search:
         runners = []
         for number, candidate in enumerate(candidates):
             rows = wide if candidate.derives else plain
-            plan = candidate.plan(common, rows, self.effort.pace)
-            runners.append(Runner(candidate, plan, rows, kernels.derive_seed(self.seed, number)))
+            seed = kernels.derive_seed(self.seed, number)
+            runners.append(Runner(candidate, rows, seed, self.effort.pace))
         return runners, derivation
 
     def _calibration(
@@ -149,21 +149,19 @@ def _mean_by_row(raw: np.ndarray, held: np.ndarray, rows: RowSet) -> np.ndarray:
 
 
 def _leaderboard(
-    race: Race, runners: list[Runner], chosen: dict[Runner, float]
+    runners: list[Runner], finishers: list[Runner], weights: np.ndarray, losses: Iterable[float]
 ) -> dict[str, np.ndarray]:
-    """Those that went furthest come first, and among them the best."""
-    runners = [runner for runner in runners if runner.members]
-    n_folds = np.array([len(runner.members) for runner in runners])
-    blenders = {n: race.blender(n) for n in {1, *n_folds.tolist()}}
-    losses = [
-        blenders[n].loss(runner.scores(n)) for runner, n in zip(runners, n_folds, strict=True)
-    ]
+    """The finishers come first, by their loss, and then the others, by their first."""
+    finished = {runner.candidate for runner in finishers}
+    dropped = [each for each in runners if each.members and each.candidate not in finished]
+    runners = finishers + dropped
     table = {
-        "candidate": [runner.candidate.name for runner in runners],
-        "weight": [chosen.get(runner, 0.0) for runner in runners],
-        "folds": n_folds,
-        "loss": losses,
-        "first_fold_loss": [blenders[1].loss(runner.scores(1)) for runner in runners],
-        "stages": [np.mean([m.trees.n_stages for m in runner.members]) for runner in runners],
+        "candidate": np.array([runner.candidate.name for runner in runners]),
+        "weight": np.pad(weights, (0, len(dropped))),
+        "loss": np.array([*losses, *[np.nan] * len(dropped)]),
+        "first_loss": np.array([runner.first_loss for runner in runners]),
+        "folds": np.array([len(runner.members) for runner in runners]),
+        "stages": np.array([np.mean([m.trees.n_stages for m in x.members]) for x in runners]),
     }
-    return {name: np.array(x)[np.lexsort([losses, -n_folds])] for name, x in table.items()}
+    order = np.lexsort([table["first_loss"], table["loss"]])
+    return {name: column[order] for name, column in table.items()}

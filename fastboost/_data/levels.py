@@ -107,10 +107,16 @@ class LevelIndex:
         pairs = ((_single(value), number) for value, number in self.by_number.items())
         return {value: number for value, number in pairs if value is not None}
 
+    @cached_property
+    def _are_whole(self) -> bool:
+        return set(map(type, self.levels)) <= {int}
+
     def match(self, column: Column) -> np.ndarray:
         """For each of a column's levels and then for none, its number here, or -1 if unknown."""
         assert column.levels is not None
         numbers = np.array([*map(self.exact.get, column.levels, repeat(-1)), -1], np.int32)
+        if self._are_whole and set(map(type, column.levels)) <= {int}:
+            return numbers  # since whole numbers have only one spelling
         for code in np.flatnonzero(numbers[:-1] < 0).tolist() if self.levels else ():
             if (level := column.levels[code]) is not None:
                 numbers[code] = self.respelled(level)

@@ -1,13 +1,13 @@
 """A user's table, with a model's derived columns after its own."""
 
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
 from .categories import Categories
 from .column import Column, as_categories
-from .derived import Derived
+from .derived import Cross, Derived
 from .table import Table
 
 MAX_SPARSE_CELLS = 10**7
@@ -41,7 +41,7 @@ class WideTable(Table):
                 "their bins. Pass the rows themselves."
             )
         self._table, self._schema, self._columns = table, schema, dict(known or {})
-        self._numbers: dict[int, np.ndarray] = {}
+        self._replaces = any(j < table.n_columns for j in self._columns)
         self._slots: dict[int, np.ndarray] = {}
         self.n_rows = table.n_rows
         self.n_columns = max(
@@ -55,6 +55,12 @@ class WideTable(Table):
     def is_plain(self) -> bool:
         return False
 
+    def cell_rows(self) -> list[Sequence[Any]] | None:
+        if self._replaces or (rows := self._table.cell_rows()) is None:
+            return None
+        added = [self.column(j).values.tolist() for j in range(len(rows[0]), self.n_columns)]
+        return [[*row, *cells] for row, *cells in zip(rows, *added, strict=True)]
+
     def empty_copy(self) -> np.ndarray:
         return np.empty((0, self.n_columns))
 
@@ -64,16 +70,18 @@ class WideTable(Table):
         if index < self._table.n_columns:
             return self._table.column(index)
         with np.errstate(all="ignore"):  # the trees take infinities and NaN
-            values = self._schema.derived[index - self._table.n_columns].compute(self)
+            formula = self._schema.derived[index - self._table.n_columns]
+            values = formula.compute(self)
+        if isinstance(formula, Cross):
+            values = values.astype(np.int64)
         return self._columns.setdefault(index, Column(values))
 
     # What formulas read.
 
     def number(self, column: int) -> np.ndarray:
-        if column not in self._numbers:
-            read = self._schema.value_column(self, column)
-            self._numbers[column] = np.where(read.absent, np.nan, read.values.astype(float))
-        return self._numbers[column]
+        read = self._schema.value_column(self, column)
+        values = read.values.astype(float, copy=False)
+        return values if read.missing is None else np.where(read.missing, np.nan, values)
 
     def slot(self, column: int) -> np.ndarray:
         if column not in self._slots:

@@ -67,8 +67,8 @@ oof_prediction_ : ndarray
 oof_score_ : float
     The mean loss of those predictions, negated so that higher is better.
 leaderboard_ : dict of ndarray
-    A row for each `candidate`: its `weight` in the model, the `folds` that it ran, its `loss` on
-    those, its `first_fold_loss`, and the mean `stages` of its fits."""
+    A row for each `candidate`: its `weight` in the model, its out-of-fold `loss` unless it was
+    dropped, its `first_loss` on the rows that all ran, its `folds`, and its fits' mean `stages`."""
 
 
 def _constraints_of(kind: Any, *names: str) -> dict[str, Any]:
@@ -158,9 +158,9 @@ class AutoBoost(Estimator):
         numbers = None if groups is None else read_queries(groups, "groups", rows.table.n_rows)
         if self.cv is None:
             n_parts, n_held = EFFORTS[self.effort].fold_counts(rows.targets.n_rows)
-            return random_folds(rows, numbers, n_parts, seed)[:n_held]
+            return random_folds(rows, numbers, n_parts, n_held, seed)
         if isinstance(self.cv, Integral):
-            return random_folds(rows, numbers, int(self.cv), seed)
+            return random_folds(rows, numbers, int(self.cv), int(self.cv), seed)
         if groups is not None and not hasattr(self.cv, "split"):
             raise ValueError(
                 "groups cannot change the splits that cv lists. Pass only one of them."

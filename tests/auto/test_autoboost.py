@@ -182,6 +182,16 @@ def test_a_time_limit_returns_the_best_so_far(ticks, monkeypatch):
     assert model.oof_score_ > -np.var(Y) and np.isfinite(model.predict_interval(X)).all()
 
 
+def test_a_time_limit_that_cuts_a_large_fit_short_returns_the_heat(monkeypatch):
+    monkeypatch.setattr(race, "SAMPLED_ROWS", 400)
+    monkeypatch.setattr(race, "USUAL_ROWS", 150)
+    clock = itertools.count()
+    monkeypatch.setattr(members, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
+    model = briefly(regressor(time_limit=110), X, Y)
+    assert np.isfinite(model.oof_prediction_).sum() == 150 and model.score(X, Y) > 0.75
+    assert len(model.leaderboard_["candidate"]) == 3
+
+
 def test_an_interrupt_leaves_the_estimator_unfitted(monkeypatch):
     def interrupt(*args):
         raise KeyboardInterrupt
@@ -205,6 +215,7 @@ def test_the_progress_bar(capsys, monkeypatch):
 def test_a_large_table_holds_out_less_and_samples_its_rows(n_classes, monkeypatch):
     for name, rows in ("USUAL_ROWS", 300), ("SAMPLED_ROWS", 400):
         monkeypatch.setattr(candidates, name, rows)
+        monkeypatch.setattr(race, name, rows)
     monkeypatch.setattr("fastboost._auto.deriving.USUAL_ROWS", 300)
     monkeypatch.setattr(uncertainty, "MAX_ROWS", 100)
     y = np.digitize(Y, [0, 1][: n_classes - 1]) if n_classes else Y
