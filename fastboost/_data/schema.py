@@ -30,7 +30,7 @@ class Schema:
     times: dict[int, str]  # the dtype of each datetime or duration column
     categories: dict[int, Categories]
     readings: dict[int, Reading] = field(default_factory=dict)  # of text that spells values
-    # Other spellings of its levels that a column had in the fit, which an ONNX graph must know.
+    # Other spellings of its levels that a column had in the fit, which an export must know.
     respellings: dict[int, list[str]] = field(default_factory=dict)
     # The categorical columns whose type listed its levels, which other libraries then renumber.
     declared: list[int] = field(default_factory=list)
@@ -51,6 +51,8 @@ class Schema:
                 schema.declared.append(int(j))
                 if (listed := column.declaration.levels()) != schema.categories[j].levels:
                     schema.declared_orders[int(j)] = listed
+            if "" in (column.levels or ()) and "" not in schema.categories[j].levels:
+                respellings = ["", *respellings]  # of a null
             if respellings:
                 schema.respellings[j] = respellings
         return schema

@@ -218,6 +218,16 @@ def test_splits_that_part_off_only_the_gaps(library, tmp_path):
     assert_agree(path, their_predictions(path, X), model.predict(X))
 
 
+@pytest.mark.parametrize("library", BOTH)
+@pytest.mark.parametrize("dtype", ["category", object])
+def test_each_spelling_of_a_level_or_of_a_null_is_written(library, dtype, tmp_path):
+    cells = np.tile(["", "a", "a ", " b", "b", "c"], 50)
+    X = pd.DataFrame({"x": cells}, dtype=dtype)
+    model = fit(Regressor(), X, np.tile([9, 1, 1, 5, 5, 0], 50))
+    path = export(library, model, tmp_path)
+    assert_agree(path, their_predictions(path, X.astype("category")), model.predict(X))
+
+
 def test_neighbouring_float32s_stay_apart(tmp_path):
     X = (1 + np.arange(200) % 20 * 2.0**-23).astype(np.float32)[:, None]
     model = fit(Regressor(min_samples_leaf=1), X, np.arange(200) % 20)

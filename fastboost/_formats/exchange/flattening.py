@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 
 from ... import _kernels as kernels
+from ..._data.categories import Categories
+from ..._data.column import Column
 from ..._data.schema import Schema
 from ..._model.describe import left_slots, name_or_formula
 from ..._model.ensemble import TreeEnsemble
@@ -39,6 +41,7 @@ class Flat:
         codings = {
             j: _coding(schema, j, coded, names[j], lenient) for j in sorted(schema.categories)
         }
+        slots = {j: (each.codes, _slots(schema.categories[j], each)) for j, each in codings.items()}
         # Where a stage votes for a class, each of its leaves may name another.
         votes = model.n_outputs > trees.trees_per_stage * forest.width
         if votes:
@@ -47,7 +50,7 @@ class Flat:
             schema.n_columns,
             codings,
             trees.baseline + (0 if lenient else np.ravel(model.constant_start())),
-            [_tree(forest[t : t + 1], schema, codings, unlisted) for t in range(len(forest))],
+            [_tree(forest[t : t + 1], schema, slots, unlisted) for t in range(len(forest))],
             trees.trees_per_stage,
             trees.scales,
         )
@@ -120,12 +123,19 @@ def _coding(
                 f"to {MAX_CODE}. Give the column a categorical type"
             )
     # Some readers take a frame's codes as they are, so these keep the order of the column's type.
-    declared = {level: at for at, level in enumerate(schema.declared_orders.get(column, ()))}
-    places = [declared.get(level, len(declared)) for level in levels]
-    order = np.argsort(
-        categories.features[0].values if categories.ordered else places, kind="stable"
-    )
-    return Coding(levels, np.argsort(order), True)
+    if categories.ordered:
+        first = [levels[at] for at in np.argsort(categories.features[0].values, kind="stable")]
+    else:
+        first = schema.declared_orders.get(column, [])
+    # The other libraries match text exactly, so they need each spelling that the fit met.
+    spellings = [*first, *levels, *schema.respellings.get(column, ())]
+    return Coding.listing(list(dict.fromkeys(spellings)))
+
+
+def _slots(categories: Categories, coding: Coding) -> np.ndarray:
+    """For each of the coding's levels, its position in the result of `left_slots`."""
+    column = Column(np.empty(0, int), levels=[*coding.levels])
+    return categories.slot_table(column, categories.match(column))[:-1]
 
 
 def _with_all_outputs(forest: Forest, n_outputs: int) -> Forest:
@@ -134,7 +144,10 @@ def _with_all_outputs(forest: Forest, n_outputs: int) -> Forest:
     return replace(forest, values=values.ravel(), outputs=0 * forest.outputs, width=n_outputs)
 
 
-def _tree(forest: Forest, schema: Schema, codings: dict[int, Coding], unlisted: int) -> PlainTree:
+def _tree(
+    forest: Forest, schema: Schema, slots: dict[int, tuple[np.ndarray, np.ndarray]], unlisted: int
+) -> PlainTree:
+    """`slots` has each categorical column's codes, and the slot of each."""
     splits = forest.splits
     columns, keys = schema.columns[splits["feature"]], splits["threshold"]
     is_float = schema.feature_kinds[splits["feature"]] == kernels.KeyKind.FLOAT_KEY
@@ -145,7 +158,8 @@ def _tree(forest: Forest, schema: Schema, codings: dict[int, Coding], unlisted: 
     for s, feature in enumerate(splits["feature"].tolist()):
         if feature in schema.encoded:
             left = left_slots(forest, splits[s], schema)
-            members[s] = np.sort(codings[columns[s]].codes[left[:NULL_SLOT] != left[unlisted]])
+            codes, their_slots = slots[columns[s]]
+            members[s] = np.sort(codes[left[their_slots] != left[unlisted]])
             missing_left[s], members_left[s] = left[NULL_SLOT], not left[unlisted]
     return PlainTree(
         splits["children"],

@@ -140,7 +140,7 @@ class Coding:
 
     levels: list[Level]
     codes: np.ndarray
-    is_listed: bool  # if so, the file lists the levels; if not, they are their own codes
+    is_listed: bool  # if so, the file lists the levels in order; if not, they are their codes
 
     @classmethod
     def listing(cls, levels: list[Level]) -> Self:

@@ -67,7 +67,7 @@ def to_document(
         rates[: model.n_outputs] = 1  # as LightGBM notes once it has added the first score
     missing = np.full(plain.n_columns, ZERO_IS_MISSING if marker == 0 else NAN_IS_MISSING)
     missing[list(model.header.unmarked)] = NAN_IS_MISSING
-    listed = [coding for coding in plain.codings.values() if coding.is_listed]
+    listed = [list(coding.levels) for coding in plain.codings.values() if coding.is_listed]
     return Document(
         model.n_outputs,
         model.n_outputs,
@@ -80,11 +80,7 @@ def to_document(
         trees=[_tree(tree, rate, missing) for tree, rate in zip(trees, rates, strict=True)],
         parameters=dict(parameters or {}),
         # Given None, LightGBM would take whatever codes a frame has.
-        pandas_categorical=(
-            [[each.levels[at] for at in np.argsort(each.codes)] for each in listed]
-            if plain.codings
-            else None
-        ),
+        pandas_categorical=listed if plain.codings else None,
     )
 
 

@@ -39,7 +39,7 @@ def write_levels(plain: PlainModel, names: list[Any], lenient: bool) -> dict[str
     lists: list[list[Level]] = [[] for _ in range(plain.n_columns)]
     for j, coding in plain.codings.items():
         if coding.is_listed:
-            lists[j] = [coding.levels[at] for at in np.argsort(coding.codes)]
+            lists[j] = coding.levels
     if not any(lists):
         none = np.empty(0, np.int32)
         return {"enc": [], "feature_segments": none, "sorted_idx": none}
