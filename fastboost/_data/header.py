@@ -34,6 +34,7 @@ class Header:
     offset_column: int | None = None
     sparse_gaps: bool = False  # whether an entry that a sparse matrix leaves out is a gap
     unmarked: tuple[int, ...] = ()  # the columns in which `missing` is an ordinary value
+    coded: tuple[int, ...] = ()  # another library's categories, whose levels it did not store
 
     @classmethod
     def of(cls, table: Table, missing: float = math.nan, offset_column: object = None) -> "Header":
@@ -77,6 +78,8 @@ class Header:
         if table.names is not None and table.names != self.names:
             fitted = self.labels or [_label(name) for name in self.names or ()]
             _check_order(fitted, [_label(name) for name in table.names])
+        if self.coded and nw.dependencies.is_pandas_dataframe(table.source):
+            table = _with_codes(table, self.coded)
         if not (math.isnan(self.missing) or table.marker == self.missing):
             table = _with_marked_gaps(table, self.missing, list(self.unmarked))
         if self.sparse_gaps and table.sparse is not None and not (table.sparse_gaps or table.names):
@@ -101,6 +104,18 @@ class Header:
                 "offset_column too."
             )
         return own if offsets is None else own + offsets
+
+
+def _with_codes(table: Table, columns: tuple[int, ...]) -> Table:
+    """With the codes of those columns that have pandas' categorical type."""
+    dtypes = table.source.dtypes
+    if not (chosen := [j for j in columns if dtypes.iloc[j] == "category"]):
+        return table
+    frame = table.source.copy(deep=False)
+    for j in chosen:
+        codes = frame.iloc[:, j].cat.codes
+        frame.isetitem(j, codes.where(codes >= 0))
+    return Table(frame)
 
 
 def _with_marked_gaps(table: Table, marker: float, unmarked: list[int]) -> Table:

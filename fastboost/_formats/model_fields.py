@@ -33,6 +33,7 @@ def store_model(model: Model) -> dict[str, Any]:
         "missing": header.missing,
         "sparse_gaps": header.sparse_gaps,
         "unmarked_columns": list(header.unmarked),
+        "coded_columns": list(header.coded),
         "offset_column": header.offset_column,
         "link": store_link(model.link),
         **store_labels(model.labels),
@@ -71,12 +72,15 @@ def _read_header(stored: Fields) -> Header:
     offset_column = stored.get("offset_column", int, type(None))
     require(offset_column is None or 0 <= offset_column < n_columns, "offset_column is absent")
     gaps = "sparse_gaps" in stored.values and stored.get("sparse_gaps", bool)
-    unmarked = stored.get("unmarked_columns", list) if "unmarked_columns" in stored.values else []
-    require(
-        [type(j) is int and 0 <= j < n_columns for j in unmarked], "an unmarked column is absent"
-    )
+
+    def columns(name: str) -> tuple[int, ...]:
+        listed = stored.get(name, list) if name in stored.values else []
+        require([type(j) is int and 0 <= j < n_columns for j in listed], f"{name} is not valid")
+        return tuple(listed)
+
+    unmarked, coded = columns("unmarked_columns"), columns("coded_columns")
     missing = stored.get("missing", float)
-    return Header(n_columns, texts[0], texts[1], missing, offset_column, gaps, tuple(unmarked))
+    return Header(n_columns, texts[0], texts[1], missing, offset_column, gaps, unmarked, coded)
 
 
 def store_link(link: Link) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import json
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from exchange_tables import array, fit_options, frame, outputs, target, unseen_array
 from numpy.testing import assert_allclose, assert_array_equal
@@ -166,6 +167,19 @@ def test_a_frame_is_read_by_its_levels_in_any_order():
     close(fastboost.from_xgboost(booster, use_levels=False).predict(codes), model.predict(X))
     before = model.score(X, y)
     assert model.set_params(warm_start=True, max_iter=20, n_jobs=1).fit(X, y).score(X, y) > before
+
+
+def test_without_stored_levels_a_categorical_column_gives_its_codes():
+    rng = np.random.default_rng(0)
+    shops = pd.Categorical(rng.choice([*range(10, 40), np.nan], 600), range(10, 40))
+    X = pd.DataFrame({"shop": shops, "size": rng.normal(size=600)})
+    booster = train(X, shops.codes % 3 + X["size"], 5)
+    document = json.loads(booster.save_raw("json"))
+    del document["learner"]["gradient_booster"]["model"]["cats"]  # as before XGBoost 3.1
+    model = pickle.loads(pickle.dumps(fastboost.from_xgboost(json.dumps(document))))
+    for rows in X, X[:1]:
+        close(model.predict(rows), booster.predict(matrix(rows)))
+    assert X["shop"].dtype == "category"
 
 
 def test_an_estimator_gives_its_best_round_and_its_marker(tmp_path):

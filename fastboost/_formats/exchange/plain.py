@@ -162,6 +162,11 @@ class PlainModel:
     trees_per_stage: int
     scales: np.ndarray  # each stage's learning rate, which its values already include
 
+    @property
+    def coded_columns(self) -> tuple[int, ...]:
+        """The categorical ones whose levels are not listed."""
+        return tuple(j for j, coding in self.codings.items() if not coding.is_listed)
+
     def with_single_values(self) -> Self:
         trees = [single for tree in self.trees for single in tree.singles()]
         width = self.trees[0].values.shape[1] if trees else 1

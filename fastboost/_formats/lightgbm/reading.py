@@ -93,7 +93,7 @@ def _header(document: Document, plain: PlainModel) -> Header:
         parts_zero = (stored.decision_type & DEFAULT_LEFT > 0) != (stored.threshold >= 0)
         marked.update(columns[kinds == ZERO_IS_MISSING].tolist())
         unmarked.update(columns[(kinds == NAN_IS_MISSING) & parts_zero].tolist())
-    header = Header(plain.n_columns, _names(document))
+    header = Header(plain.n_columns, _names(document), coded=plain.coded_columns)
     if not marked:
         return header
     for j in marked & (unmarked | plain.codings.keys()):

@@ -47,7 +47,9 @@ def to_model(document: Document, use_levels: bool = True) -> Model:
             ensemble = replace(ensemble, source=replace(ensemble.grown, weights=weights[order]))
         names = _texts(learner, "feature_names", n_columns)
         is_numbered = all(name == str(j) for j, name in enumerate(names))
-        header = Header(n_columns, None if is_numbered else names, sparse_gaps=True)
+        header = Header(
+            n_columns, None if is_numbered else names, sparse_gaps=True, coded=plain.coded_columns
+        )
         return Model(header, ensemble, purpose.link, purpose.labels(n_outputs))
 
 
