@@ -31,6 +31,8 @@ These change only the speed, so the result must be exact on both sides:
 | 8, 16 and 32 columns | The width and number of tiles |
 | 16 sampled columns, or 2/3 of a tile | A tree reads only its own columns |
 | 4,095 features; up to 256 rows, by the trees' sizes | Walking the trees, or replaying them |
+| 1.2 rows in a child for each bin of a feature | Its histogram is built, or found by subtraction |
+| 16,384 rows in a set | Its two classes are sorted at once, for an AUC |
 | 32 and 8,192 rows of a frame | It is read by cells, by blocks of columns, or by columns |
 | 256 combinations of values; 20,480 rows | Columns share a byte; that is tried on a sample |
 | 1/3 of a column stored; 16,384 cells; 4,096 rows | Sparse tiles, their number, their blocks |

@@ -75,6 +75,7 @@ cdef struct Fit:
     int64_t choice_bytes
     double row_cost  # of searching a node, for each of its rows; the same on every shard
     double node_cost  # and besides its rows
+    double rebuilt_rows  # a node with fewer in its larger child does not keep its histogram
     void* shard_link  # a ShardLink, or NULL on one machine
 
 # A node's best split, or the best that one worker found. The totals of the left side follow it in

@@ -226,10 +226,14 @@ cdef void settle(GrowingTree* tree, Node* node) noexcept nogil:
     if not worth_splitting(tree, node):
         node.best.feature = -1
         release_slot(tree, node)
+        return
+    cdef double left_rows = left_totals(node.best)[COUNT]
+    if max(left_rows, node.totals[COUNT] - left_rows) < tree.fit.rebuilt_rows:
+        release_slot(tree, node)
 
 
 cdef void find_splits(GrowingTree* tree) noexcept nogil:
-    """Finish the searches. Each of their nodes then has a split to make, or gives up its histogram."""
+    """Finish the searches. Only a node with a split to make, and many rows, then keeps its histogram."""
     cdef const Search* searches = tree.memory.searches
     cdef int64_t i
     finish_strips(tree, True)

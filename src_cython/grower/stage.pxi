@@ -140,7 +140,9 @@ cdef class Grower:
                 int64s(column_offsets, fit.n_columns + 1), int64s(groups, len(columns)))
         fit.choice_bytes = 64 * blocks_in(sizeof(Choice) + 8 * fit.layout.n_channels + fit.set_bytes, 64)
         fit.row_cost, fit.node_cost = fit.layout.row_work * leaf_width, 2 * histogram_size(&fit.layout)
-        if not shards.alone:
+        if shards.alone:  # so few rows are summed sooner than a histogram returns from memory
+            fit.rebuilt_rows = 0.2 * fit.node_cost / max(fit.row_cost, 1)
+        else:
             fit.shard_link = <void*> self.shard_link
             fit.row_cost = shards.max(fit.row_cost * fit.n_rows / fit.limits.total_rows / max_threads)
             fit.node_cost *= 16  # to send the histogram
