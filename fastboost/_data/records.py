@@ -24,7 +24,7 @@ class Records(Table):
         self._rows: list[Sequence[Any]] = []
         for record in X if isinstance(X, list | tuple) else (X,):
             if not (isinstance(record, Mapping) and record.keys() <= positions.keys()):
-                raise _refusal(record, len(self._rows), names)
+                record = _respelled(record, len(self._rows), names)
             self._rows.append(list(map(record.get, names)))
         self.names, self.n_rows, self.n_columns = names, len(self._rows), len(names)
         self.matrix = self.mask = self.sparse = None
@@ -47,13 +47,15 @@ class Records(Table):
         return nw.from_dict(dict(columns), backend=backend).to_native()
 
 
-def _refusal(record: object, number: int, names: list[str]) -> Exception:
+def _respelled(record: object, number: int, names: list[str]) -> Mapping[str, Any]:
+    """LightGBM's files have underscores for the spaces in names. Any other key is refused."""
     if not isinstance(record, Mapping):
-        return TypeError(f"X starts with a dict, but row {number} is a {type(record).__name__}.")
+        raise TypeError(f"X starts with a dict, but row {number} is a {type(record).__name__}.")
+    spelled = {x.replace(" ", "_") if isinstance(x, str) else x: record[x] for x in record}
+    if len(spelled) == len(record) and spelled.keys() <= set(names):
+        return spelled
     unknown = [
         f"{key!r} (the nearest is {get_close_matches(str(key), names, 1, 0)[0]!r})"
         for key in [key for key in record if key not in names][:5]
     ]
-    return ValueError(
-        f"Row {number} of X has keys that are no fitted column: {', '.join(unknown)}."
-    )
+    raise ValueError(f"Row {number} of X has keys that are no fitted column: {', '.join(unknown)}.")

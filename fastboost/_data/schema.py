@@ -142,6 +142,14 @@ class Schema:
         chosen[columns] = True
         return chosen[self.columns]
 
+    def listed_levels(self, j: int) -> list[Level]:
+        """In the order of the column's type, from which other libraries take their codes."""
+        categories = self.categories[j]
+        levels = categories.levels
+        if categories.ordered:
+            levels = [levels[at] for at in np.argsort(categories.features[0].values, kind="stable")]
+        return list(dict.fromkeys([*self.declared_orders.get(j, ()), *levels]))
+
     def level_column(self, table: Table, j: int) -> Column:
         """The cells of a column that are levels."""
         column = table.column(j)

@@ -20,14 +20,16 @@ PARALLEL_SORT_ROWS = 16_384
 # Classification.
 
 
-def _each_output(scores: Scores, area: Callable[[Targets, np.ndarray], float]) -> float:
-    """The mean of an area for two classes: over the labels, or by weight over the classes."""
+def _each_output(
+    scores: Scores, area: Callable[[Targets, np.ndarray], float], by_weight: bool = True
+) -> float:
+    """The mean of an area for two classes: over the labels, or over the classes `by_weight`."""
     targets = scores.targets
     if targets.n_classes == 2 and len(scores.raw) == 1:
         return area(targets, scores.raw[0])
     rows, shares, truths = scores.raw, None, np.atleast_2d(targets.y > 0)
     if targets.n_classes:
-        rows, shares = scores.predictions, targets.class_shares()
+        rows, shares = scores.predictions, targets.class_shares() if by_weight else None
         truths = targets.y == np.arange(len(rows))[:, None]
     values = []
     for k, (y, row) in enumerate(zip(truths, rows, strict=True)):
@@ -119,8 +121,8 @@ def auc(scores: Scores) -> float:
 
 
 @registered("classification", maximise=True, summable=False)
-def aucpr(scores: Scores) -> float:
-    return _each_output(scores, _precision_area)
+def aucpr(scores: Scores, by_weight: bool = True) -> float:
+    return _each_output(scores, _precision_area, by_weight)
 
 
 @registered("classification", maximise=True, summable=False)

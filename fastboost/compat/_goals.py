@@ -111,16 +111,21 @@ def log_odds(shares: Any) -> np.ndarray:
     return logit(np.clip(shares, 1e-15, 1 - 1e-15))
 
 
+def positive_factors(y: np.ndarray, positive_weight: float) -> np.ndarray | None:
+    """What `scale_pos_weight` multiplies each row's weight by."""
+    if positive_weight == 1:
+        return None
+    if y.ndim > 1:
+        raise ValueError("scale_pos_weight is not supported for a y with several columns.")
+    return np.where(y == 1, positive_weight, 1)
+
+
 def logistic(data: Data, as_classes: bool, positive_weight: float = 1.0) -> Goal:
     """For targets from 0 to 1. With `as_classes`, those of only 0 and 1 make a classifier."""
     y = data.y
     if y.min() < 0 or y.max() > 1:
         raise ValueError("A binary or logistic objective needs two classes, or y from 0 to 1.")
-    factors = None
-    if positive_weight != 1:
-        if y.ndim > 1:
-            raise ValueError("scale_pos_weight is not supported for a y with several columns.")
-        factors = np.where(y == 1, positive_weight, 1)
+    factors = positive_factors(y, positive_weight)
     if not (as_classes and is_binary(y)):
         start = None if is_binary(y) else log_odds(data.mean())
         return Goal({"loss": "cross_entropy"}, Logit(), start=start, row_factors=factors)

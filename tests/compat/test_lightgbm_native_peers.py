@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from fastboost.compat import lightgbm as ours
 
@@ -168,3 +169,36 @@ def test_the_real_librarys_pickles_open_under_its_name(tmp_path):
     longer = ours.LGBMClassifier(n_estimators=1, **SMALL).fit(X, words, init_model=real)
     assert_allclose(longer.predict_proba(X, num_iteration=3), real.predict_proba(X))
     assert_array_equal(longer.estimator_.predict(X), longer.predict(X))
+
+
+def with_levels(names):
+    """A frame, the same as an array of codes, and a target that depends on the levels."""
+    codes = np.arange(len(X)) % len(names)
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(k=pd.Categorical.from_codes(codes, names))
+    return frame, np.column_stack([X, codes]), y + 3 * (codes == 1) - 2 * (codes == 2)
+
+
+@pytest.mark.parametrize("names", [list("zux"), [2, 0, 10]], ids=["text", "numbers"])
+def test_every_kind_of_array_holds_the_codes_of_a_frame_s_levels(names):
+    frame, codes, target = with_levels(names)
+    found, expected = both(data=frame, label=target)
+    for rows in codes.astype(object), sparse.csr_matrix(codes), pd.Series(codes[1]):
+        assert_allclose(found.predict(rows), expected.predict(rows), atol=1e-6)
+    continued = [
+        ours.train(SMALL, ours.Dataset(rows, target), 3, init_model=found)
+        for rows in (frame, codes)
+    ]
+    for rows in frame, codes:
+        assert_array_equal(*(booster.predict(rows) for booster in continued))
+    assert_array_equal(*(found.refit(rows, -target).predict(frame) for rows in (frame, codes)))
+
+
+def test_a_continued_model_s_text_has_the_codes_of_the_latest_frame():
+    frame, _, target = with_levels(list("zuxq"))
+    first = both(data=frame, label=target)[1]
+    later, codes, target = with_levels(list("uzyb"))
+    booster = ours.train(SMALL, ours.Dataset(later, target), 5, init_model=first)
+    loaded = theirs.Booster(model_str=booster.model_to_string())
+    assert loaded.pandas_categorical == [list("uzybxq")]
+    for rows in frame, later, codes:
+        assert_allclose(loaded.predict(rows), booster.predict(rows))

@@ -157,3 +157,56 @@ def test_xgboost_s_pickles_open_as_ours():
     twin = AsOurs(io.BytesIO(pickle.dumps(model))).load()
     assert_allclose(twin.predict_proba(WHOLE), model.predict_proba(WHOLE), atol=1e-5)
     assert twin.best_iteration == model.best_iteration and twin.get_params() == model.get_params()
+
+
+@pytest.mark.parametrize("names", [list("zuvwxy"), [50, 2, 0, 1, 30, 4]], ids=["text", "numbers"])
+def test_an_array_holds_the_codes_of_a_frame_s_levels(names):
+    frame = FRAME.assign(k=LEVELS.rename_categories(names))
+    codes, target = np.column_stack([X, LEVELS.codes]), y + 2 * (LEVELS == "u")
+
+    def program(xgb):
+        first = xgb.train(SMALL, xgb.DMatrix(frame, target), 3)
+        described = {"feature_names": first.feature_names, "feature_types": first.feature_types}
+        matrix = xgb.DMatrix(codes, target, **described)
+        return first, matrix, [first.inplace_predict(codes), first.predict(matrix)]
+
+    assert_agree(lambda xgb: program(xgb)[2])
+    (first, matrix, _), rows = program(ours), ours.DMatrix(frame, target)
+    results = [{}, {}]
+    for each, result in zip((matrix, rows), results, strict=True):
+        ours.train(SMALL, each, 2, evals=[(each, "own")], evals_result=result, xgb_model=first)
+    assert results[0] == results[1]
+
+
+def test_an_estimator_takes_the_codes_of_text():
+    codes, target = np.column_stack([X, LEVELS.codes]), y + 2 * (LEVELS == "u")
+    assert_agree(
+        lambda xgb: xgb.XGBRegressor(n_estimators=3, **SMALL).fit(FRAME, target).predict(codes)
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*updater")
+@pytest.mark.parametrize("n_parallel", [1, 2])
+def test_refreshing_several_classes(n_parallel):
+    params = SEVERAL | {"num_parallel_tree": n_parallel}
+    first = theirs.train(params, theirs.DMatrix(X[:700], CLASSES[:700]), 3).save_raw()
+    params |= {"process_type": "update", "updater": "refresh"}
+    assert_agree(
+        lambda xgb: xgb.train(
+            params, xgb.DMatrix(X[700:], CLASSES[700:]), 3, xgb_model=first
+        ).inplace_predict(X)
+    )
+
+
+def test_cv_has_the_same_columns_and_an_even_mean_of_the_classes_aucpr():
+    def program(xgb):
+        matrix, metrics = xgb.DMatrix(X, np.digitize(y, [0, 0.5])), ["auc", "aucpr"]
+        table = xgb.cv(SEVERAL, matrix, 2, metrics=metrics, custom_metric=lambda *_: ("own", 7))
+        return table.to_numpy()
+
+    assert_agree(program, 3e-3)
+
+
+def test_scale_pos_weight_under_the_gamma_loss():
+    params = SMALL | {"objective": "reg:gamma", "scale_pos_weight": 3, "base_score": 2}
+    assert_agree(lambda xgb: xgb.train(params, xgb.DMatrix(X, CLASSES + 1), 3).inplace_predict(X))

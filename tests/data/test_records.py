@@ -227,3 +227,13 @@ def test_bad_requests():
         model.predict({"size": "large"})
     with pytest.raises(ValueError, match="fitted without column names"):
         fb.HistGradientBoostingRegressor(max_iter=1).fit([[0], [1]], [0, 1]).predict({"x0": 1})
+
+
+def test_a_key_may_have_the_spaces_that_a_lightgbm_file_lost(tmp_path):
+    X = pd.DataFrame({"net pay": np.arange(100.0), "age": 1.0})
+    model = fb.HistGradientBoostingRegressor(max_iter=3).fit(X, X["net pay"])
+    fb.to_lightgbm(model, tmp_path / "model.txt")
+    imported = fb.from_lightgbm(tmp_path / "model.txt")
+    assert_array_equal(imported.predict(X.to_dict("records")), imported.predict(X))
+    with pytest.raises(ValueError, match="'net pay'"):
+        imported.predict({"net pay": 1, "net_pay": 2})

@@ -287,3 +287,21 @@ def test_names_stay_text(tmp_path):
     assert written == ["a_b", "say__x_", "line_Tree=0", *names[3:]]
     assert_agree(path, fb.load(path).predict(X.set_axis(written, axis=1)), model.predict(X))
     assert xgboost.Booster(model_file=export("xgboost", model, tmp_path)).feature_names == names
+
+
+def test_thresholds_of_separate_fits_may_meet(tmp_path):
+    X = np.random.default_rng(0).integers(1, 100, (2000, 2)).astype(float)
+    y, first = np.sin(X).sum(axis=1), {"verbose": -1, "num_threads": 1}
+    model = fb.from_lightgbm(lightgbm.train(first, lightgbm.Dataset(X, y), 10))
+    model.set_params(warm_start=True, max_iter=20).fit(X, y)
+    # The new bins lie just beside the old ones at a single place.
+    model.set_params(max_iter=22).fit(X + 1e-9 * (X == 50), y + 9 * (X[:, 0] > 50))
+    path = export("xgboost", model, tmp_path)
+    assert_agree(path, their_predictions(path, X), model.predict(X))
+
+
+def test_one_pair_of_close_values_that_a_tree_parts_is_refused(tmp_path):
+    X = np.tile(np.r_[np.arange(200), 50 + 1e-9, 50 + 2e-9], 3)[:, None]
+    model = Regressor(min_samples_leaf=1, max_leaf_nodes=None, max_iter=1)
+    with pytest.raises(CannotExport, match="near 50 that a float32"):
+        export("xgboost", model.fit(X, np.arange(len(X)) % 202), tmp_path)

@@ -106,8 +106,7 @@ def _exportable_trees(model: Model) -> TreeEnsemble:
 def _coding(
     schema: Schema, column: int, coded: Collection[int] | None, name: object, lenient: bool
 ) -> Coding:
-    categories = schema.categories[column]
-    levels = categories.levels
+    levels = schema.categories[column].levels
     if coded is None:
         has_text = any(isinstance(level, str) for level in levels)
         is_coded = not (has_text or column in schema.declared)
@@ -122,13 +121,8 @@ def _coding(
                 f"column {name!r} has the level {unfit[0]!r}, but a code is a whole number from 0 "
                 f"to {MAX_CODE}. Give the column a categorical type"
             )
-    # Some readers take a frame's codes as they are, so these keep the order of the column's type.
-    if categories.ordered:
-        first = [levels[at] for at in np.argsort(categories.features[0].values, kind="stable")]
-    else:
-        first = schema.declared_orders.get(column, [])
     # The other libraries match text exactly, so they need each spelling that the fit met.
-    spellings = [*first, *levels, *schema.respellings.get(column, ())]
+    spellings = [*schema.listed_levels(column), *schema.respellings.get(column, ())]
     return Coding.listing(list(dict.fromkeys(spellings)))
 
 

@@ -19,6 +19,8 @@ VERSION = [3, 4, 0]  # of XGBoost, whose layout and meanings this follows
 SMALLEST, LARGEST = np.finfo(np.float32).tiny, np.finfo(np.float32).max
 _RAW = {"objective": "reg:squarederror"}
 
+CHANCE_MERGES = 0.02  # of a column's thresholds
+
 
 def to_document(
     model: Model,
@@ -123,13 +125,27 @@ def _check_float32(plain: PlainModel, names: list[Any]) -> None:
         raise CannotExport("its leaves are too large for a float32")
     pairs = [np.column_stack([t.columns, t.thresholds])[~t.on_levels] for t in plain.trees]
     found = np.concatenate([np.empty((0, 2)), *pairs])
-    columns, thresholds = np.unique(found[np.isfinite(found[:, 1])], axis=0).T
-    merged = (np.diff(columns) == 0) & (_limits(thresholds[1:]) == _limits(thresholds[:-1]))
-    for at in np.flatnonzero(merged)[:1]:
-        raise CannotExport(
-            f"column {names[int(columns[at])]!r} has values near {thresholds[at]:.9g} that a "
-            "float32 cannot tell apart. Fit on float32 values"
-        )
+    columns, thresholds, merged = _merging(found)
+    for j in np.unique(columns[merged]):
+        own = columns == j
+        # Separate fits have their own bins, so a few of a continued model's thresholds may meet by
+        # chance. One tree's meet only where values lie between them.
+        in_one_tree = (_merging(each[each[:, 0] == j])[2].any() for each in pairs)
+        if merged[own].mean() > CHANCE_MERGES or any(in_one_tree):
+            raise CannotExport(
+                f"column {names[int(j)]!r} has values near {thresholds[own & merged][0]:.9g} that "
+                "a float32 cannot tell apart. Fit on float32 values"
+            )
+
+
+def _merging(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct columns and thresholds, and whether a float32 merges each with the last."""
+    columns, thresholds = np.unique(pairs[np.isfinite(pairs[:, 1])], axis=0).T
+    merged = np.zeros(len(columns), bool)
+    merged[1:] = (np.diff(columns) == 0) & (_limits(thresholds[1:]) == _limits(thresholds[:-1]))
+    # LightGBM's midpoint of two values differs from ours in its last bits.
+    merged[1:] &= np.diff(thresholds) > 2 * np.spacing(np.abs(thresholds[1:]))
+    return columns, thresholds, merged
 
 
 def _booster(plain: PlainModel) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any, Self
 from ..._estimators.hist_gradient_boosting import HistGradientBoosting
 from .._base import Facade
 from .._files import FilePath
+from ._columns import Columns
 from ._dataset import Dataset
 from ._fitted_booster import FittedBooster
 from ._log import LightGBMError, lightgbm_errors, warn
@@ -69,7 +70,7 @@ class Booster(FittedBooster):
         train_set._read()
         fitted = self._fitted if self._current or self._training else None
         earlier = fitted.estimator if fitted and fitted.model.n_stages else None
-        train_set._unplaced = fitted.columns.unplaced if fitted else []
+        train_set._continued = fitted.columns if fitted else Columns()
         params = updated(params, train_set.get_params())
         self._training = Training(params, train_set, earlier, objective)
         self.params, self.train_set, self._current = params, train_set, None

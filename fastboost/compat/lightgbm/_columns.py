@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._data.table import UserTable
+from .._codes import decoded
 from .._reading import names_of, shape_of
 from ._log import LightGBMError
 from ._names import listed
@@ -42,9 +43,7 @@ class Columns:
         if self.fills_gaps:
             others = set(range(shape_of(X)[1])).difference(self.coded, self.levels)
             X = _mapped(X, sorted(others), _filled)
-        if self.levels and isinstance(X, np.ndarray) and X.dtype.kind in "iuf":
-            X = self._decoded(X)
-        return X
+        return decoded(X.toarray() if self.levels and sparse.issparse(X) else X, self.levels)
 
     def _encoded(self, X: UserTable) -> UserTable:
         if len(columns := pandas_categories(X)) != len(self.unplaced):
@@ -56,16 +55,6 @@ class Columns:
             codes = X.iloc[:, j].cat.set_categories(levels).cat.codes
             X.isetitem(j, codes.where(codes >= 0))
         return X
-
-    def _decoded(self, X: np.ndarray) -> UserTable:
-        """An array has the codes of what were categorical columns of a frame."""
-        import pandas as pd  # which the model was trained with
-
-        frame = pd.DataFrame(X, copy=False)
-        for j, levels in self.levels.items():
-            codes = np.where((X[:, j] >= 0) & (X[:, j] < len(levels)), X[:, j], np.nan)
-            frame[j] = pd.Categorical.from_codes(np.nan_to_num(codes, nan=-1).astype(int), levels)
-        return frame
 
 
 def pandas_categories(X: UserTable) -> dict[int, Any]:

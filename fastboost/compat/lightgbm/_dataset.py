@@ -40,7 +40,7 @@ class Dataset(Fields):
     """In place of `lightgbm.Dataset`. Nothing is read until `construct`, or until training."""
 
     _for_one_fit = False  # if so, nothing is binned or copied for later
-    _unplaced: list[list[Any]] = []  # as in the Columns of a model that is continued on it
+    _continued = Columns()  # those of a model that is continued on it
     _labels: Labels | None = None  # a classifier's, of which the label has the numbers
     _categorical_column: list[int] | None = None  # for `get_params`, as LightGBM reports it
 
@@ -164,7 +164,11 @@ class Dataset(Fields):
     def _columns(self) -> Columns:
         fills_gaps = not options_of(self.params or {}).flag("use_missing", True)
         columns = Columns.of(self._whole._X, self._categorical(), fills_gaps)
-        return replace(columns, levels={}, unplaced=self._unplaced) if self._unplaced else columns
+        if self._continued.unplaced:
+            return replace(columns, levels={}, unplaced=self._continued.unplaced)
+        if names_of(self._whole._X) is None:  # an array has the codes of the model's levels
+            return replace(columns, levels=self._continued.levels)
+        return columns
 
     def _reader(self) -> Reader:
         options = options_of(self.params or {})

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from ..._data.table import holds_records
@@ -105,6 +106,8 @@ class FittedBooster:
         if is_path(data) or (isinstance(data, list | tuple) and not holds_records(data)):
             header = options_of(updated(kwargs, {"header": data_has_header}))
             data = read_source(data, header, len(fitted.feature_names)).X
+        elif nw.dependencies.is_pandas_series(data):  # one row of a frame
+            data = data.to_numpy()[None]
         any_width = options.flag("predict_disable_shape_check", False)
         X = fitted.checked(data, any_width, validate_features)
         n_jobs = options.integer("num_threads", 0, -math.inf) or fitted.estimator.n_jobs
@@ -128,7 +131,7 @@ class FittedBooster:
         if fitted.objective is not None:
             lines["objective"] = fitted.objective.split()[0]
         document = text_format.to_document(
-            fitted.part(rounds),
+            fitted.for_text(rounds),
             objective=fitted.objective,
             feature_names=fitted.feature_names,
             parameters=lines,

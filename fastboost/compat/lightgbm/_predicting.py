@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..._data.column import as_levels
 from ..._data.table import UserTable, holds_records
 from ..._estimators.hist_gradient_boosting import HistGradientBoosting
 from ..._estimators.importing import from_lightgbm
@@ -130,6 +131,16 @@ class Fitted:
             part = self.model.stages(rounds.stop, rounds.start, with_baseline)
             self._last_part = rounds, part
         return part
+
+    def for_text(self, rounds: range) -> Model:
+        """As in LightGBM, the codes are those of the latest frame, and not of an earlier fit's."""
+        model = self.part(rounds)
+        schema, latest = model.trees.schema, self.columns.levels
+        orders = {j: [x for x in as_levels(latest[j]) if x is not None] for j in latest}
+        if all(schema.listed_levels(j) == orders[j] for j in orders.keys() & schema.categories):
+            return model
+        schema = replace(schema, declared_orders=schema.declared_orders | orders)
+        return replace(model, ensemble=replace(model.trees, schema=schema))
 
     def importances(self, kind: str, rounds: range) -> np.ndarray:
         if kind not in ("split", "gain"):

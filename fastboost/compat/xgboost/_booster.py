@@ -16,6 +16,7 @@ from ..._formats import xgboost as xgb_format
 from ..._formats.files import check_version, refusing_damage
 from ..._formats.model_fields import FORMAT, VERSION
 from ..._model.model import Model
+from .._codes import decoded
 from .._reading import read_offset
 from . import _dumps as dumps
 from . import _saving as saving
@@ -25,7 +26,7 @@ from ._explaining import contributions, importances
 from ._learner import Learner, Metric
 from ._matrix import DMatrix
 from ._objectives import SETTINGS, to_base_score
-from ._rows import margins_of, table_of
+from ._rows import margins_of
 from ._saving import Contents
 from ._tables import as_frame, spelled_names
 
@@ -149,7 +150,7 @@ class Booster(Learner):
         rounds = self._rounds(iteration_range)
         if not (pred_leaf or pred_contribs or pred_interactions):
             return self._shaped(self._raw(data, rounds).copy(), output_margin, strict_shape)
-        table, margins = table_of(data, self.num_features()), margins_of(data)
+        table, margins = self._table(data), margins_of(data)
         model = self._fitted.part(rounds, data.missing, with_baseline=margins is None)
         if pred_leaf:
             return self._leaves(model, table, strict_shape)
@@ -191,6 +192,8 @@ class Booster(Learner):
         """From an array, a data frame or a sparse matrix, without a `DMatrix`."""
         if predict_type not in ("value", "margin"):
             raise XGBoostError(f"predict_type={predict_type!r} is not 'value' or 'margin'.")
+        if type(data) is np.ndarray and self._fitted.levels:
+            data, validate_features = decoded(data, self._fitted.levels), False
         raw = self._margins(data, iteration_range, missing, validate_features, base_margin)
         return self._shaped(raw, predict_type == "margin", strict_shape)
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..._data.column import Level
 from ..._data.labels import Labels
 from ..._data.table import UserTable
 from ..._data.targets import read_offsets
@@ -31,6 +32,12 @@ class Fitted:
     @cached_property
     def objective(self) -> dict[str, Any]:
         return closest_objective(self.estimator, self.link)
+
+    @cached_property
+    def levels(self) -> dict[int, list[Level]]:
+        """What the codes stand for, in each column that had a categorical type."""
+        schema = self.model.trees.schema
+        return {j: schema.listed_levels(j) for j in schema.declared}
 
     def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
         """The parameters under which it trains on, unless others are given."""

@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.column import Level
+from ..._data.table import Table
 from ..._estimators.hist_gradient_boosting import HistGradientBoosting
 from ..._model.links import Link, RisingSteps
 from ..._model.model import by_row
 from ..._parallel.threads import Team, thread_count
 from .._base import _LibraryArithmetic
+from .._codes import decoded
 from .._fitting import Recipe
 from .._options import Options
 from .._reading import Data, Reader
@@ -41,6 +44,7 @@ class Training:
     version: int
     objective: Objective | None
     watched: dict[DMatrix, tuple[int, Data]]  # with the version whose scores the run keeps
+    levels: dict[int, list[Level]]  # of the model that it continues
 
 
 class Learner:
@@ -193,6 +197,7 @@ class Learner:
         options = self._options(conflicts=self._params)
         n_columns = max(matrix.num_col(), self.num_features())
         data = read_data(matrix, options, n_columns, needs_y=fobj is None)
+        data.X = decoded(data.X, self._known.levels if self._known else {})
         function = None if fobj is None else lambda raw: fobj(raw, matrix)
         goal, data = make_objective(options, data, matrix._labels is not None, function)
         names, labels = self._feature_names, matrix._labels
@@ -217,7 +222,8 @@ class Learner:
         self._params = self._settings() | self._objective_settings()
         self._forget_settings()
         run = Run(*self._prepare(matrix, fobj), self._earlier())
-        self._training = Training(run, matrix, matrix._version, fobj, {})
+        levels = self._known.levels if self._known else {}
+        self._training = Training(run, matrix, matrix._version, fobj, {}, levels)
         self._known = None
         # Watching later would start the run again. The training rows count if listed twice.
         others = list(self._cache)
@@ -247,10 +253,8 @@ class Learner:
             if self._earlier() is None:
                 raise ValueError("process_type='update' needs a model to update.")
             recipe, reader, data = self._prepare(matrix, fobj)
-            model, rate = (
-                self._fitted.estimator._model,
-                recipe.learning_rate / recipe.goal.curvature,
-            )
+            model = self._fitted.estimator._model
+            rate = recipe.learning_rate / recipe.goal.curvature / recipe.params["parallel_trees"]
             trees = replace(model.trees, scales=np.full(model.n_stages, rate))
             earlier = self._fitted.with_model(replace(model, ensemble=trees)).estimator
             refitted = Run(recipe, reader, data, earlier).refitted()
@@ -296,6 +300,7 @@ class Learner:
         if not matrix.num_row() or str(matrix.missing) != str(run.reader.missing):
             return None
         X = table_of(matrix, run.reader.n_columns) if matrix._bins is None else matrix._bins
+        X = decoded(X, training.levels)
         data = without_targets(Data(X, np.empty(matrix.num_row()), offset=margins), run.data)
         run.watch(data, "an evaluation set")
         training.watched[matrix] = matrix._version, data
@@ -305,8 +310,11 @@ class Learner:
         """With a row for each output. It may be the run's own array."""
         if rounds is None and self._training is not None and (data := self._watch(matrix)):
             return self._training.run.scores(data).raw
-        table, n_jobs = table_of(matrix, self.num_features()), self._n_jobs
+        table, n_jobs = self._table(matrix), self._n_jobs
         return self._fitted.raw(table, rounds, matrix.missing, margins_of(matrix), n_jobs)
+
+    def _table(self, matrix: DMatrix) -> Table:
+        return decoded(table_of(matrix, self.num_features()), self._fitted.levels)
 
     @property
     def _n_jobs(self) -> int | None:

@@ -80,7 +80,7 @@ def _metric(options: Options, name: Any) -> Function:
         "mlogloss": multiclass(metrics.log_loss),
         "merror": multiclass(metrics.error),
         "auc": partial(_area, metrics.auc, metrics.query_auc),
-        "aucpr": partial(_area, metrics.aucpr, metrics.query_aucpr),
+        "aucpr": partial(_area, metrics.aucpr.using(by_weight=False), metrics.query_aucpr),
     }
     if found := _RANKING_METRIC.fullmatch(str(name)):
         kind, cutoff, minus = found.groups()

@@ -155,12 +155,8 @@ def _pointwise(options: Options, name: Any, data: Data, classifies: bool) -> Goa
         raise ValueError(f"objective={name!r} needs a y with one column.")
     match name:
         case "reg:squarederror" | "reg:linear":
-            objective = Goal({"loss": "squared_error"})
-            if data.y.ndim > 1:
-                options.choice("scale_pos_weight", 1)
-            elif positive_weight != 1:
-                objective.row_factors = np.where(data.y == 1, positive_weight, 1)
-            return objective
+            factors = goals.positive_factors(data.y, positive_weight)
+            return Goal({"loss": "squared_error"}, row_factors=factors)
         case "reg:absoluteerror":
             start = partial(goals.newton_start, goals.robust_start(data.mean(), data))
             return Goal({"loss": "smooth_absolute_error"}, start=start)
@@ -182,8 +178,8 @@ def _pointwise(options: Options, name: Any, data: Data, classifies: bool) -> Goa
             damping = math.exp(options.number("max_delta_step", 0.7, 0, 100))
             return goals.log_linear("poisson", curvature=damping)
         case "reg:gamma":
-            options.choice("scale_pos_weight", 1)
-            return goals.log_linear("gamma")
+            factors = goals.positive_factors(data.y, positive_weight)
+            return replace(goals.log_linear("gamma"), row_factors=factors)
         case "reg:tweedie":
             power = options.number("tweedie_variance_power", 1.5, 1, 2)
             return goals.log_linear("tweedie", power)

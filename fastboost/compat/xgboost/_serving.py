@@ -16,6 +16,7 @@ from ..._estimators.hist_gradient_boosting import HistGradientBoosting
 from ..._model.links import Link
 from ..._model.model import Model, by_row
 from .._base import Facade
+from .._codes import decoded
 from ._booster import Booster
 from ._conventions import XGBoostError, keywords_by_position
 from ._explaining import importances
@@ -114,7 +115,10 @@ class FittedModel(Facade):
         booster = self._Booster if self.__sklearn_is_fitted__() else self.get_booster()
         n_columns, names = booster.num_features(), booster._feature_names
         if type(X) is np.ndarray and X.shape[1:] == (n_columns,):
-            return X
+            levels = booster._fitted.levels
+            # Levels that are all numbers are matched by value, as everywhere in fastboost.
+            has_text = any(isinstance(x, str) for each in levels.values() for x in each)
+            return decoded(X, levels) if has_text else X
         table = booster._fitted.model.header.table(X) if holds_records(X) else self._features(X)
         if table.n_columns != n_columns:
             raise ValueError(

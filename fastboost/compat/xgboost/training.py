@@ -91,6 +91,7 @@ class _PackedBooster:
 
     def __init__(self, cvfolds: list[CVPack]) -> None:
         self.cvfolds = cvfolds
+        self._latest: Mapping[Any, Any] = {}  # whose order is that of the results' columns
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("attr", "best_iteration", "best_score", "num_boosted_rounds"):
@@ -107,7 +108,8 @@ class _PackedBooster:
 
     def _evaluate(self, _: object, metric: Metric | None, output_margin: bool) -> Mapping[Any, Any]:
         each = (fold.bst._evaluate(fold.watchlist, metric, output_margin) for fold in self.cvfolds)
-        return _folds.summarise(each)
+        self._latest = _folds.summarise(each)
+        return self._latest
 
 
 def _make_folds(
@@ -188,9 +190,8 @@ def cv(
             break
     container.after_training(model)
     results = {
-        f"{name}-{metric}-{statistic}": [pair[at] for pair in scores[:n_kept]]
-        for name, history in container.history.items()
-        for metric, scores in history.items()
+        f"{name}-{metric}-{statistic}": [x[at] for x in container.history[name][metric][:n_kept]]
+        for name, metric in model._latest
         for at, statistic in enumerate(["mean", "std"])
     }
     return as_data_frame(results) if as_pandas else results
