@@ -5,20 +5,26 @@
 
 TABLES are Parquet files, or folders of them, whose label is the column `target`: classes if it
 holds integers, and otherwise numbers. Each split shuffles the rows, trains on the first 70% and
-tests on the rest, by log loss or RMSE. Every fit has one thread.
+tests on the rest, by log loss or RMSE. Times are processor seconds on one thread, or wall
+seconds on more. The models named "no_..." are "standard" without one of its ingredients.
 """
 
 import argparse
 import json
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import KFold, train_test_split
 from threadpoolctl import threadpool_limits
+
+import fastboost
+from fastboost._auto.candidates import EFFORTS
 
 # A contestant fits, and returns a function that predicts values or probabilities.
 
@@ -27,11 +33,9 @@ def predictor(model, classifies, prepare=lambda X: X):
     return lambda X: (model.predict_proba if classifies else model.predict)(prepare(X))
 
 
-def auto(effort, X, y, classifies):
-    import fastboost
-
+def auto(effort, X, y, classifies, threads):
     kind = fastboost.AutoBoostClassifier if classifies else fastboost.AutoBoostRegressor
-    model = kind(effort=effort, random_state=0, n_jobs=1, progress=False)
+    model = kind(effort=effort, random_state=0, n_jobs=threads, progress=False)
     predict = predictor(model.fit(X, y), classifies)
     predict.coverage = partial(coverage, model)
     return predict
@@ -45,11 +49,9 @@ def coverage(model, X, y):
     return np.mean((low <= y) & (y <= high))
 
 
-def hist(X, y, classifies):
-    import fastboost
-
+def hist(X, y, classifies, threads):
     task = "Classifier" if classifies else "Regressor"
-    model = getattr(fastboost, f"HistGradientBoosting{task}")(random_state=0, n_jobs=1)
+    model = getattr(fastboost, f"HistGradientBoosting{task}")(random_state=0, n_jobs=threads)
     return predictor(model.fit(X, y), classifies)
 
 
@@ -64,39 +66,41 @@ def levels_as_text(X):
     )
 
 
-def catboost(X, y, classifies, validation=None):
+def catboost(X, y, classifies, threads, validation=None):
     from catboost import CatBoostClassifier, CatBoostRegressor
 
     kind = CatBoostClassifier if classifies else CatBoostRegressor
-    model = kind(thread_count=1, verbose=0, allow_writing_files=False, cat_features=categorical(X))
+    model = kind(
+        thread_count=threads, verbose=0, allow_writing_files=False, cat_features=categorical(X)
+    )
     held = validation and (levels_as_text(validation[0]), validation[1])
     return predictor(model.fit(levels_as_text(X), y, eval_set=held), classifies, levels_as_text)
 
 
-def catboost_bag(X, y, classifies):
+def catboost_bag(X, y, classifies, threads):
     """Five fold models, each cut to its best round on its own fold."""
     members = [
-        catboost(X.iloc[fit], y[fit], classifies, (X.iloc[held], y[held]))
+        catboost(X.iloc[fit], y[fit], classifies, threads, (X.iloc[held], y[held]))
         for fit, held in KFold(5).split(X)
     ]
     return lambda X: np.mean([member(X) for member in members], axis=0)
 
 
-def chimeraboost(X, y, classifies):
+def chimeraboost(X, y, classifies, threads):
     from chimeraboost import ChimeraBoostClassifier, ChimeraBoostRegressor
 
     kind = ChimeraBoostClassifier if classifies else ChimeraBoostRegressor
-    model = kind(thread_count=1, random_state=0)
+    model = kind(thread_count=threads, random_state=0)
     return predictor(model.fit(X, y, cat_features=categorical(X) or None), classifies)
 
 
-def lightgbm_tuned(X, y, classifies):
+def lightgbm_tuned(X, y, classifies, threads):
     """30 Optuna trials, each stopped on a fifth of the rows. The best is refitted on all."""
     import lightgbm
     import optuna
 
     kind = lightgbm.LGBMClassifier if classifies else lightgbm.LGBMRegressor
-    make = partial(kind, n_jobs=1, verbose=-1, subsample_freq=1, random_state=0)
+    make = partial(kind, n_jobs=threads, verbose=-1, subsample_freq=1, random_state=0)
     X_fit, X_held, y_fit, y_held = train_test_split(X, y, test_size=0.2, random_state=0)
 
     def objective(trial):
@@ -121,7 +125,21 @@ def lightgbm_tuned(X, y, classifies):
     return predictor(model.fit(X, y), classifies)
 
 
-OURS = {effort: partial(auto, effort) for effort in ("quick", "standard", "thorough")}
+def with_candidates(**changes):
+    candidates = tuple(replace(each, **changes) for each in EFFORTS["standard"].candidates)
+    return patch.dict(EFFORTS, standard=replace(EFFORTS["standard"], candidates=candidates))
+
+
+ABLATIONS = {
+    "no_derived": with_candidates(derives=False),
+    "no_random": with_candidates(random_thresholds=False),
+    "no_refit": patch("fastboost._auto.race.NEARLY_ALL", 0),
+    "no_pacing": patch("fastboost._auto.candidates.PACE_CHANGES", (1, 1)),
+}
+OURS = {effort: partial(auto, effort) for effort in EFFORTS}
+OURS |= {
+    name: patched(lambda *args: auto("standard", *args)) for name, patched in ABLATIONS.items()
+}
 MODELS = {
     f.__name__: f for f in (catboost, catboost_bag, chimeraboost, lightgbm_tuned, hist)
 } | OURS
@@ -145,14 +163,15 @@ def load(path, split, whole=False):
     return X.iloc[train], y[train], X.iloc[test], y[test], classifies
 
 
-def measure(name, path, split, whole):
+def measure(name, path, split, whole, threads):
     X, y, X_test, y_test, classifies = load(path, split, whole)
     if name == "chimeraboost":  # so that compiling its kernels is not timed
-        chimeraboost(X[:2000], y[:2000], classifies)
-    with threadpool_limits(1):
-        start = time.process_time()
-        predict = MODELS[name](X, y, classifies)
-        seconds = time.process_time() - start
+        chimeraboost(X[:2000], y[:2000], classifies, threads)
+    clock = time.process_time if threads == 1 else time.perf_counter
+    with threadpool_limits(threads):
+        start = clock()
+        predict = MODELS[name](X, y, classifies, threads)
+        seconds = clock() - start
         found = {"loss": float(loss(y_test, predict(X_test))), "seconds": round(seconds, 3)}
         if hasattr(predict, "coverage"):
             found["coverage"] = round(float(predict.coverage(X_test, y_test)), 4)
@@ -174,9 +193,11 @@ def summarise(ratios):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", nargs="+", type=Path)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=["catboost", *OURS])
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=["catboost", *EFFORTS])
     parser.add_argument("--splits", nargs="+", type=int, default=[0])
     parser.add_argument("--whole", action="store_true", help="take more than 20,000 training rows")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--only-cached", action="store_true", help="fit nothing")
     parser.add_argument("--cache", type=Path, required=True, help="a JSONL file of results")
     parser.add_argument("--again", action="store_true", help="refit ours even if they are cached")
     parser.add_argument("--summary", type=Path, help="where to write each table's ratios, as CSV")
@@ -190,10 +211,13 @@ def main():
     for split in args.splits:
         for path in paths:
             for name in args.models:
-                key = name, path.stem + " (whole)" * args.whole, split
+                notes = " (whole)" * args.whole + f" ({args.threads} threads)" * (args.threads > 1)
+                key = name, path.stem + notes, split
+                if key not in known and args.only_cached:
+                    continue
                 if key not in known or (args.again and name in OURS):
                     known[key] = dict(zip(keys, key, strict=True))
-                    known[key] |= measure(name, path, split, args.whole)
+                    known[key] |= measure(name, path, split, args.whole, args.threads)
                     with args.cache.open("a") as file:
                         print(json.dumps(known[key]), file=file)
                 results.append(known[key])

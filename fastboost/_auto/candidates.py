@@ -1,6 +1,7 @@
 """The settings that race each other, and how many of them each effort can afford."""
 
 import math
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -42,7 +43,8 @@ class Candidate:
             monotone=None if monotone is None else _padded(monotone, n_columns),
         )
         subsample = 1.0 if by_gradient else min(self.subsample, share)
-        return replace(common, learning_rate=self.rate * pace, trees=trees, subsample=subsample)
+        plan = replace(common, learning_rate=self.rate * pace, trees=trees, subsample=subsample)
+        return replace(plan, objective=copy(plan.objective))  # in which a fit may keep notes
 
 
 def size_of(n_rows: int) -> float:

@@ -12,11 +12,10 @@ from .._data.derived import Cross, Derived, Linear, Product, Ratio
 from .._data.picking import spread_picks
 from .._data.rows import RowSet
 from .._data.schema import Schema
-from .._data.table import Table
 from .._data.wide_table import WideTable, can_widen
 from .._training.plan import Plan
 from .candidates import USUAL_ROWS, Candidate
-from .folds import Fold
+from .folds import Fold, own_table
 from .members import Deadline, can_train, first_gradients, fit_member
 from .ridge import Ridge, standardising
 
@@ -62,7 +61,7 @@ def derive(
     picks = spread_picks(n_rows, min(n_rows, USUAL_ROWS), np.random.default_rng(seed))
     trains = [np.flatnonzero(np.isin(picks, fold.train, kind="table")) for fold in folds]
     sample = rows.take(picks)
-    sample = replace(sample, table=Table(sample.X), members=None)
+    sample = replace(sample, table=own_table(sample), members=None)
     if not can_train(common, sample, trains[0]):
         return Derivation([], {})
 

@@ -60,6 +60,12 @@ def given_folds(rows: RowSet, splits: Iterable[tuple[np.ndarray, np.ndarray]]) -
             yield Fold(train, held)
 
 
+def own_table(rows: RowSet) -> Table:
+    """Of those rows alone, so that a derived column is computed for no others."""
+    table = rows.table
+    return Table(rows.X if table.mask is None else table.source[rows.chosen])
+
+
 def _parted(is_held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 

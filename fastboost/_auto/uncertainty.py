@@ -19,6 +19,7 @@ from .._objectives import make_objective
 from .._training.plan import Plan
 from .._trees.settings import TreeSettings
 from .deriving import categorical_columns
+from .folds import own_table
 from .members import Deadline, fit_member
 
 MAX_ROWS = 50_000  # that are ranked, or that the sizes of errors are fitted to
@@ -82,7 +83,7 @@ def calibrate_intervals(
     if len(errors) < MIN_SPREAD_ROWS or not typical:
         return Calibration.of(errors, weights)
     sizes = np.clip(sizes / typical, LEAST_SIZE, GREATEST_SIZE)
-    table = Table(rows.X)
+    table = own_table(rows)
     if can_widen(table):
         columns, categorical = _with_centres(table, centres, given), categorical_columns(given, [])
     else:

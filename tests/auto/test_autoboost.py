@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from auto_table import briefly, classifier, fitted, regressor, table
+from model_kinds import Squared
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics import log_loss, mean_squared_error, r2_score
@@ -106,6 +107,19 @@ def test_a_weight_of_zero_leaves_a_row_out():
     expected = briefly(regressor(), X[kept], Y[kept])
     assert_array_equal(model.predict_interval(X), expected.predict_interval(X))
     assert_array_equal(np.isnan(model.oof_prediction_), ~kept)
+
+
+def test_masked_cells_are_gaps():
+    gaps = X > 1.5
+    expected = briefly(regressor(), np.where(gaps, np.nan, X), Y).predict_interval(X)
+    assert_array_equal(
+        briefly(regressor(), np.ma.array(X, mask=gaps), Y).predict_interval(X), expected
+    )
+
+
+def test_a_users_loss():
+    model = briefly(regressor(Squared(), n_jobs=2), X, Y)
+    assert model.score(X, Y) > 0.9 and -model.oof_score_ < 0.1
 
 
 def test_class_weights_are_row_weights_but_leave_coverage_alone():
