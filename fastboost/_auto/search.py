@@ -14,8 +14,10 @@ from .._data.rows import RowSet
 from .._data.schema import Schema
 from .._data.streaming import QUIET_SECONDS, Batch
 from .._data.table import Table
-from .._model.ensemble import TreeEnsemble
+from .._model.ensemble import TreeEnsemble, starting_raw
+from .._model.links import Log
 from .._model.model import Model
+from .._objectives import Objective
 from .._training.plan import Plan
 from . import uncertainty
 from .blending import weighted_sum
@@ -65,6 +67,8 @@ class Search:
 
         members, shares = zip(*_weighted_members(chosen), strict=True)
         trees = merged(members, shares, given, derivation.formulas)
+        if isinstance(loss.link, Log):
+            trees = _balanced(trees, loss, rows)
         model = Model(rows.header, trees, loss.link, rows.labels)
         blended, held = weighted_sum(scores, weights), race.held(n_folds)
         oof_raw = _mean_by_row(blender.start + blended, held, rows)
@@ -139,6 +143,15 @@ def _weighted_members(chosen: dict[Runner, float]) -> Iterator[tuple[TreeEnsembl
             yield runner.refit.trees, weight * REFIT_SHARE
             weight *= 1 - REFIT_SHARE
         yield from ((member.trees, weight / len(runner.members)) for member in runner.members)
+
+
+def _balanced(trees: TreeEnsemble, loss: Objective, rows: RowSet) -> TreeEnsemble:
+    """With the best baseline for its trees. A mean of logarithms would leave the total too low."""
+    targets, n_threads = rows.targets, rows.targets.team.n_threads
+    raw = starting_raw(trees.baseline, targets.n_rows, targets.offset)
+    bins = trees.prepare(rows.table, n_threads, rows.chosen)
+    trees.add_stages(bins, range(trees.n_stages), raw, n_threads)
+    return replace(trees, baseline=trees.baseline + loss.baseline(replace(targets, offset=raw)))
 
 
 def _mean_by_row(raw: np.ndarray, held: np.ndarray, rows: RowSet) -> np.ndarray:

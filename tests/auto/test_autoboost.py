@@ -286,3 +286,11 @@ def test_times_large_integers_and_text(messy):
     X = X.assign(price=[f"${value:,.2f}" for value in 900 * np.exp(y / 9)])
     model = briefly(regressor(), X, y, weights)
     assert model.score(X, y) > 0.95 and np.diff(model.predict_interval(X)).min() > 0
+
+
+def test_expected_counts_add_up_to_the_observed_total():
+    rng = np.random.default_rng(0)
+    X, exposure = rng.normal(size=(3000, 4)), rng.uniform(0.1, 1, 3000)
+    y, offset = rng.poisson(exposure * np.exp(X[:, 0] - 2)), np.log(exposure)
+    model = fb.AutoBoostRegressor(loss="poisson", effort="quick", n_jobs=1, random_state=0)
+    assert model.fit(X, y, offset=offset).predict(X, offset=offset).sum() == pytest.approx(y.sum())
