@@ -372,12 +372,12 @@ HESSIAN_WEIGHT: float
 def harmless_odds(
     stats: ndarray,
     n_rows: int,
-    gains: ndarray,
-    n_splits: ndarray,
+    medians: ndarray,
+    totals: ndarray,
     n_levels: int,
     least_share: float,
     most_share: float,
-) -> ndarray: ...
+) -> tuple[ndarray, float]: ...
 def deal_chores(costs: ndarray, leasts: ndarray, n_workers: int, max_cuts: int) -> ndarray: ...
 
 class Grower:

@@ -20,9 +20,9 @@ from .._model.forest import Forest
 from .._model.stage import Stage
 from .layout import FeatureInfo, Layout, Load
 from .pruning import prune
-from .sampling import SampleSizer, sampling_odds
-from .screening import ColumnScreen
+from .sampling import sampling_odds
 from .settings import TreeSettings
+from .shortcuts import Search, Shortcuts
 
 POOL_BYTES = 1 << 29  # for the histograms of leaves that wait to be split
 
@@ -105,33 +105,17 @@ class TreeLearner:
             column_weights=settings.column_weights, leaf_width=self.leaf_width,
         )  # fmt: skip
         self.grower = make_grower(layout)
-        self.screen: ColumnScreen | None = None
-        self.sizer: SampleSizer | None = None
-        if settings.screens_columns(targets):
-            # The cache is no longer this fit's to use.
-            own = replace(binned, shared=np.zeros_like(binned.shared))
-            lay_out = partial(
-                Layout, own, info, interactions=settings.interactions, load=load,
-                n_threads=max_threads,
-            )  # fmt: skip
-            self.screen = ColumnScreen(
-                schema.columns, self.edges.n_bins, lambda used: make_grower(lay_out(usable & used))
-            )
-        if settings.sizes_samples(targets):
-            self.sizer = SampleSizer(
-                limits, targets, len(usable), int(schema.native_levels.max()), rule.gradient_unit,
-                settings.curvature,
-            )  # fmt: skip
-        if earlier is not None and self.screen is not None:
-            self._note_earlier(earlier.grown)
-
-    def _note_earlier(self, grown: Forest) -> None:
-        for start in range(0, len(grown), self.n_trees):
-            trees = grown[start : start + self.n_trees]
-            if self.screen is not None:
-                self.screen.note(trees)
-            if self.sizer is not None and start + self.n_trees == len(grown):
-                self.sizer.note(trees)
+        # A later layout does without the cache, which is no longer this fit's to use.
+        own = replace(binned, shared=np.zeros_like(binned.shared))
+        lay_out = partial(
+            Layout, own, info, interactions=settings.interactions, load=load, n_threads=max_threads
+        )
+        self.shortcuts = Shortcuts(
+            settings, limits, info, bins, targets, rule.gradient_unit,
+            lambda features: make_grower(lay_out(usable & features)),
+        )  # fmt: skip
+        if earlier is not None:
+            self.shortcuts.continue_from(earlier.grown, self.n_trees)
 
     def _least_bin_rows(self, edges: Edges, n_rows: int) -> np.ndarray:
         """For each feature. Bins of so many rows are too few to exceed its column's own limit."""
@@ -201,32 +185,24 @@ class TreeLearner:
     def fit(self, rule: RowStatistics, number: int, mask: np.ndarray | None, seed: int) -> Stage:
         share = self.settings.gradient_share
         odds = sampling_odds(rule.stats, rule.targets, share, seed) if share < 1 else None
-        # A row without a target has no statistics, so sampling by gradient never draws it.
-        known = rule.targets.known if odds is None and self.leaf_width == 1 else None
-        masks = mask if known is None else known if mask is None else known & mask
-        grower = (self.screen and self.screen.grower()) or self.grower
-        grow = partial(self._grow, grower, rule, number, mask, masks, seed)
-        if self.sizer is None or (odds := self.sizer.odds(rule.stats)) is None:
-            return grow(odds)
-        if (misled := self.sizer.misled((stage := grow(odds)).forest, odds)).any():
-            odds[misled] = 0
-            return grow(odds)
+        full = Search(self.grower, odds, self._choose_columns(seed))
+        search = self.shortcuts.shorten(full, rule.stats)
+        stage = self._grow(search, rule, number, mask, seed)
+        if (again := self.shortcuts.repeat(search, full, stage.forest)) is not None:
+            stage = self._grow(again, rule, number, mask, seed)
         return stage
 
     def _grow(
-        self,
-        grower: kernels.Grower,
-        rule: RowStatistics,
-        number: int,
-        mask: np.ndarray | None,
-        masks: np.ndarray | None,
-        seed: int,
-        odds: np.ndarray | None,
+        self, search: Search, rule: RowStatistics, number: int, mask: np.ndarray | None, seed: int
     ) -> Stage:
-        splits, sets, offsets, totals = grower.grow(
-            rule.stats, masks, odds, self._choose_columns(seed), seed, self.team.n_threads
+        # A row without a target has no statistics, so the user's sampling never draws it.
+        needs_known = self.settings.gradient_share == 1 and self.leaf_width == 1
+        known = rule.targets.known if needs_known else None
+        masks = mask if known is None else known if mask is None else known & mask
+        splits, sets, offsets, totals = search.grower.grow(
+            rule.stats, masks, search.odds, search.columns, seed, self.team.n_threads
         )
-        leaves = grower.row_leaves
+        leaves = search.grower.row_leaves
         if (width := self.leaf_width) > 1:
             splits, offsets = np.tile(splits, width), np.arange(width + 1) * len(splits)
             totals = np.vstack([totals[:, [0, 2 * k + 1, 2 * k + 2]] for k in range(width)])
@@ -244,9 +220,7 @@ class TreeLearner:
 
     def keep(self, stage: Stage) -> None:
         self.log.pending.append(trees := stage.trees)
-        for observer in self.screen, self.sizer:
-            if observer is not None:
-                observer.note(trees)
+        self.shortcuts.note(trees)
 
     def ensemble(
         self, baseline: np.ndarray, scales: np.ndarray, median_votes: np.ndarray | None

@@ -9,6 +9,7 @@ from .. import _kernels as kernels
 from .._data.picking import shard_picks
 from .._data.targets import Targets
 from .._model.forest import Forest
+from .layout import FeatureInfo
 
 PROBE_ROWS = 8192  # from which the odds are estimated
 SIZING_ROWS = 2048  # the same, where the odds need not meet a given share
@@ -53,10 +54,12 @@ class SampleSizer:
     """
 
     def __init__(
-        self, limits: dict[str, float], targets: Targets, n_features: int, most_levels: int,
-        gradient_unit: float, curvature: float,
+        self, limits: dict[str, float], targets: Targets, info: FeatureInfo, gradient_unit: float,
+        curvature: float,
     ) -> None:  # fmt: skip
-        self._targets, self._n_features, self._most_levels = targets, n_features, most_levels
+        self._targets, self._n_features = targets, len(info.n_bins)
+        self._most_levels = int(info.n_bins[info.categorical].max(initial=0))
+        self._min_rows = limits["min_leaf_rows"]
         self._leaf_rows = LEAF_ROOM * max(limits["min_leaf_rows"], LEAST_LEAF_ROWS)
         # A new tree's gains and covers are in the user's units, and a kept one's have a curvature.
         self._gain_unit, self._curvature = gradient_unit**2 * targets.weight_unit, curvature
@@ -64,44 +67,51 @@ class SampleSizer:
         self._min_cover = limits["min_weight"] * targets.weight_unit
         count = min(SIZING_ROWS, targets.total_rows)
         self._rows = shard_picks(targets.total_rows, count, targets.first_row, targets.n_rows, 0)
-        self._gains, self._n_splits, self._n_rows = np.empty(0), np.empty(0, np.int64), 0
+        self._medians = self._totals = np.empty(0)
+        self._n_rows, self._least_share, self._most_share = 0, 1.0, 0.0
 
     def note(self, trees: Forest) -> None:
-        self._gains = self._typical_gains(trees, LIMIT_ROOM, self._curvature)
-        self._n_splits = trees.n_splits
-        # A mask may have left it fewer rows, and a warm start may have followed more.
+        # A mask may have left the trees fewer rows, and a warm start may have followed more.
         self._n_rows = min(int(trees.counts.sum()) // len(trees), self._targets.total_rows)
+        n_leaves = int(trees.n_leaves.max())
+        self._least_share = max(LEAST_SHARE, n_leaves * self._leaf_rows / max(self._n_rows, 1))
+        self._most_share = _share_that_pays(self._n_features, n_leaves)
+        if self._least_share < self._most_share:
+            self._medians, self._totals = self._gains(trees, LIMIT_ROOM, self._curvature)
 
-    def odds(self, stats: np.ndarray) -> np.ndarray | None:
-        """For each tree, as in sampling.pxi; or None if all trees take all rows."""
-        if not self._gains.any():
-            return None
-        n_leaves, n_rows = int(self._n_splits.max()) + 1, self._n_rows
-        least = max(LEAST_SHARE, n_leaves * self._leaf_rows / n_rows)
-        if least >= (most := _share_that_pays(self._n_features, n_leaves)):
-            return None
-        probe = probe_statistics(stats, self._rows, self._targets)
-        odds = kernels.harmless_odds(
-            probe, n_rows, self._gains, self._n_splits, self._most_levels, least, most
-        )
-        return odds if odds[:, 0].any() else None
+    def odds(self, stats: np.ndarray) -> tuple[np.ndarray | None, float]:
+        """Each tree's odds, or None if all trees take all rows; and the mean share of the rows."""
+        if self._least_share >= self._most_share or not self._medians.any():
+            return None, 1.0
+        odds, share = kernels.harmless_odds(
+            probe_statistics(stats, self._rows, self._targets), self._n_rows, self._medians,
+            self._totals, self._most_levels, self._least_share, self._most_share,
+        )  # fmt: skip
+        return odds if share < 1 else None, share
 
     def misled(self, trees: Forest, odds: np.ndarray) -> np.ndarray:
         """Which of the trees, just grown with these odds, must be grown again on all rows."""
-        return (odds[:, 0] > 0) & (MOST_FALL * self._typical_gains(trees, 1, 1) < self._gains)
+        return (odds[:, 0] > 0) & (MOST_FALL * self._gains(trees, 1, 1)[0] < self._medians)
 
-    def _typical_gains(self, trees: Forest, room: float, curvature: float) -> np.ndarray:
-        """Each tree's median gain, or 0 if it is too near a limit, which a sample cannot judge."""
-        medians = np.zeros(len(trees))
+    def _gains(self, trees: Forest, room: float, curvature: float) -> np.ndarray:
+        """The trees' median gains, and their total ones.
+
+        Both are 0 for a tree that is too near a limit, since a sample cannot judge those.
+        """
+        found, least = np.zeros((2, len(trees))), self._min_cover * curvature
+        # The limit on covers is idle where the fewest rows that a leaf may have would meet it.
+        is_light = trees.covers < least * np.minimum(room, trees.counts / self._min_rows)
         for k in range(len(trees)):
             gains = np.sort(trees.splits["gain"][trees.splits_of(k)])
-            if (
-                0 < len(gains) < MOST_LEAVES
-                and gains[0] * curvature >= room * self._min_gain
-                and trees.covers[trees.leaves_of(k)].min() >= room * self._min_cover * curvature
-            ):
-                medians[k] = gains[len(gains) // 2] * curvature / self._gain_unit
-        return medians
+            fits = len(gains) and gains[0] * curvature >= room * self._min_gain
+            if fits and not is_light[trees.leaves_of(k)].any():
+                found[:, k] = gains[len(gains) // 2], gains.sum()
+        return found * curvature / self._gain_unit
+
+
+def passes_over_rows(n_leaves: int) -> float:
+    """About how often a tree adds a row to a histogram: at the root, and in each smaller child."""
+    return 1 + 0.4 * (n_leaves - 1).bit_length() * (n_leaves > 2)
 
 
 def _share_that_pays(n_features: int, n_leaves: int) -> float:
@@ -109,6 +119,8 @@ def _share_that_pays(n_features: int, n_leaves: int) -> float:
 
     It must not depend on the layout, which differs between teams and between shards.
     """
-    search = (min(n_features, 24) + 4) * (1 + 0.4 * n_leaves.bit_length())
+    if n_leaves > MOST_LEAVES:
+        return 0.0
+    search = (min(n_features, 24) + 4) * passes_over_rows(n_leaves)
     drawing_and_labelling = 8 + n_leaves / 10
     return (1 - drawing_and_labelling / search) / 1.5  # since scattered rows are slower to read

@@ -63,12 +63,14 @@ class TreeSettings:
         return n_outputs if self.vector_leaves else 1
 
     def screens_columns(self, targets: Targets) -> bool:
-        return self.searches_less and targets.total_rows >= SEARCH_LESS_ROWS
+        """Whether the fit skips columns by itself. A node's sample must be drawn from all."""
+        samples = self.node_column_share < 1 or self.level_column_share < 1
+        return self.searches_less and targets.total_rows >= SEARCH_LESS_ROWS and not samples
 
     def sizes_samples(self, targets: Targets) -> bool:
         """Whether the fit samples rows by itself. Smoothing needs each node's true count."""
         ruled_out = self.gradient_share < 1 or self.vector_leaves or self.path_smoothing
-        return self.screens_columns(targets) and not ruled_out
+        return self.searches_less and targets.total_rows >= SEARCH_LESS_ROWS and not ruled_out
 
     def limits(self, targets: Targets, gradient_unit: float) -> dict[str, float]:
         """For the grower, in the units of the statistics."""

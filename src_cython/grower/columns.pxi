@@ -3,9 +3,12 @@
 # Uses base/common, grower/growth.
 
 
+cdef inline bint restricts_by_node(const Fit* fit) noexcept nogil:
+    return fit.interactions.group_offsets != NULL or fit.limits.level_share < 1 or fit.limits.column_share < 1
+
+
 cdef inline bint restricts_columns(const GrowingTree* tree) noexcept nogil:
-    return (tree.column_mask != NULL or tree.fit.interactions.group_offsets != NULL
-            or tree.fit.limits.level_share < 1 or tree.fit.limits.column_share < 1)
+    return tree.column_mask != NULL or restricts_by_node(tree.fit)
 
 
 cdef inline int64_t split_column(const GrowingTree* tree, const Node* node) noexcept nogil:
@@ -70,6 +73,9 @@ cdef void allow_columns(
     """Sample the tree's columns for the node's depth, and then those that its path permits."""
     cdef const Fit* fit = tree.fit
     cdef int64_t i, n_in_tree = 0, n_permitted = 0
+    if not restricts_by_node(fit):
+        memcpy(allowed, tree.column_mask, fit.n_columns)
+        return
     for i in range(fit.n_columns):
         columns[n_in_tree] = i
         n_in_tree += tree.column_mask == NULL or tree.column_mask[i] != 0

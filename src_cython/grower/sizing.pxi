@@ -1,8 +1,8 @@
 # How small a tree's sample may be, judged on a probe of the rows.
 #
-# A row's chance is its size over a bar. Below the bar, it adds g^2 (bar / size - 1) to the variance
-# of a sum of gradients. The sum of that over the sum of the Hessians is the sample's noise: what a
-# split of no worth gains from the draw alone.
+# A row's chance is its size over a bar. In a leaf of value v, it moves a split's gain through
+# g + v h. Below the bar, it therefore adds a variance of about (g^2 + v^2 h^2) (bar / size - 1). The
+# sum of that over the sum of the Hessians is the sample's noise, in the units of a gain.
 #
 # Uses base/common, grower/sampling.
 
@@ -23,11 +23,11 @@ cdef struct Probe:
     double balance  # by which a Hessian is multiplied in a row's size
     double outlier
     double* sizes
-    double* slopes  # g^2 / size
+    double* slopes  # (g^2 + v^2 h^2) / size
 
 
-cdef bint measure_probe(Probe* probe, double hessian_weight) noexcept nogil:
-    """Set all that follows from the statistics. False if they are all zero, or not finite."""
+cdef bint measure_probe(Probe* probe, double hessian_weight, double gain) noexcept nogil:
+    """Set all that follows from the rows' statistics and gain. False if those are zero or not finite."""
     cdef const float* stats = probe.stats
     cdef double* sizes = probe.sizes
     cdef double* slopes = probe.slopes
@@ -38,12 +38,13 @@ cdef bint measure_probe(Probe* probe, double hessian_weight) noexcept nogil:
         gradients, squares, hessians = gradients + fabs(g), squares + g * g, hessians + stats[2 * i + 1]
     if not (0 < gradients < INFINITY and 0 < hessians < INFINITY):
         return False
-    cdef double balance = sqrt(hessian_weight) * gradients / (2 * hessians)  # as in `sampling_odds`
+    cdef double squared_value = gain / hessians, unit = gradients / (2 * hessians)  # as in `sampling_odds`
+    cdef double balance = sqrt(hessian_weight * unit * unit + squared_value)
     cdef double outlier = OUTLIER * sqrt(squares / n)
     for i in range(n):
-        g, h = stats[2 * i], balance * stats[2 * i + 1]
-        sizes[i] = certain if fabs(g) > outlier else sqrt(g * g + h * h) + 1e-300
-        slopes[i] = g * g / sizes[i]
+        g, h = stats[2 * i], stats[2 * i + 1]
+        sizes[i] = certain if fabs(g) > outlier else sqrt(g * g + (balance * h) * (balance * h)) + 1e-300
+        slopes[i] = (g * g + squared_value * h * h) / sizes[i]
     probe.gradients, probe.hessians, probe.balance, probe.outlier = gradients, hessians, balance, outlier
     return True
 
@@ -55,7 +56,7 @@ cdef double highest_bar(const Probe* probe, double noise, double least_share) no
     for i in range(probe.n):
         bar += probe.sizes[i] * (probe.sizes[i] < CERTAIN)
     bar /= probe.n * least_share
-    for _ in range(4):  # Newton's method, from above a convex function's root
+    for _ in range(8):  # Newton's method, from above a convex function's root
         slope = squares = 0
         for i in range(probe.n):
             x = probe.slopes[i] * (probe.sizes[i] < bar)
@@ -67,18 +68,18 @@ cdef double highest_bar(const Probe* probe, double noise, double least_share) no
 
 
 def harmless_odds(
-    stats, int64_t n_rows, gains, n_splits, int64_t n_levels, double least_share, double most_share
+    stats, int64_t n_rows, medians, totals, int64_t n_levels, double least_share, double most_share
 ):
-    """Each tree's odds, from the statistics of some of the n_rows rows.
+    """Each tree's odds, from the statistics of some of the n_rows rows; and the mean share they draw.
 
-    The tree is expected to have n_splits splits, of a typical gain. Sorting a column's n_levels
-    levels finds about as many times the noise. A tree that needs over most_share takes all rows.
+    The tree is expected to have these median and total gains. Sorting a column's n_levels levels
+    finds about as many times the noise. A tree that needs over most_share takes all rows.
     """
-    cdef int64_t i, tree, n_trees = len(gains), n = stats.shape[1]
+    cdef int64_t i, tree, n_trees = len(medians), n = stats.shape[1]
     cdef const float* pairs = floats(stats, 2 * n * n_trees)
-    cdef const double* gain = doubles(gains, n_trees)
-    cdef const int64_t* splits = int64s(n_splits, n_trees)
-    cdef double loss, margin, bar, drawn
+    cdef const double* median = doubles(medians, n_trees)
+    cdef const double* total = doubles(totals, n_trees)
+    cdef double loss, margin, bar, drawn, skipped = 0
     result, scratch = np.zeros((n_trees, 3), np.float32), empty(2 * n)
     cdef Odds* odds = <Odds*> floats(result, 3 * n_trees)
     cdef Probe probe
@@ -86,14 +87,15 @@ def harmless_odds(
     probe.slopes = probe.sizes + n
     for tree in range(n_trees):
         probe.stats = pairs + 2 * n * tree
-        if not (gain[tree] > 0 and measure_probe(&probe, HESSIAN_WEIGHT)):
+        if not (median[tree] > 0 and measure_probe(&probe, HESSIAN_WEIGHT, total[tree] * n / n_rows)):
             continue
         # (sum |g|)^2 / sum h stands for the loss, which a probe could not estimate under heavy tails.
         loss = probe.gradients * probe.gradients / probe.hessians * n_rows / n
-        margin = max(FULL_MARGIN * sqrt(gain[tree] * splits[tree] / loss), LEAST_MARGIN) + n_levels
-        bar, drawn = highest_bar(&probe, gain[tree] / margin, least_share), 0
+        margin = max(FULL_MARGIN * sqrt(total[tree] / loss), LEAST_MARGIN) + n_levels
+        bar, drawn = highest_bar(&probe, median[tree] / margin, least_share), 0
         for i in range(n):
             drawn += min(probe.sizes[i], bar)
         if drawn <= most_share * n * bar and 1e-37 < bar < 1e37 and 1e-37 < bar / probe.balance < 1e37:
             odds[tree] = Odds(1 / bar, probe.balance / bar, min(probe.outlier, 1e38))
-    return result
+            skipped += 1 - drawn / bar / n
+    return result, 1 - skipped / n_trees
