@@ -151,7 +151,8 @@ def main():
         if options.peers:  # against the fastest of them, and the most accurate
             faster, better = (results[n_ours:].min(axis=0) / results[:n_ours]).T
             ratios.append(faster)
-            cells += [", ".join(f"{ratio:.1f}x" for ratio in faster), f"{1 / better[0] - 1:+.1%}"]
+            cells.append(", ".join(f"{ratio:.1f}x" for ratio in faster))
+            cells.append(", ".join(f"{1 / ratio - 1:+.2%}" for ratio in better))
         print("|", " | ".join(cells), "|", flush=True)
         for library, (seconds, loss) in zip(libraries, results, strict=True):
             lines.append([case, library, f"{seconds:.4g}", f"{loss:.6g}"])

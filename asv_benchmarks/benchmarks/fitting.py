@@ -45,6 +45,7 @@ LOSSES = {
 }
 OPTIONS = {
     "early stopping": {"early_stopping": True},
+    "exact search": {"split_search": "exact"},
     "row sampling": {"subsample": 0.5},
     "gradient sampling": {"subsample": 0.2, "sampling": "gradient"},
     "columns for each tree": {"max_features_per_tree": 0.3},

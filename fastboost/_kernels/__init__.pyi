@@ -400,6 +400,7 @@ class Grower:
         stats: ndarray,
         row_mask: ndarray | None,
         odds: ndarray | None,
+        odds_seed: int,
         column_mask: ndarray | None,
         seed: int,
         n_threads: int,

@@ -199,8 +199,10 @@ class TreeLearner:
         needs_known = self.settings.gradient_share == 1 and self.leaf_width == 1
         known = rule.targets.known if needs_known else None
         masks = mask if known is None else known if mask is None else known & mask
+        # A fit that was asked for nothing random repeats itself, even without a random_state.
+        odds_seed = number if self.settings.gradient_share == 1 else seed
         splits, sets, offsets, totals = search.grower.grow(
-            rule.stats, masks, search.odds, search.columns, seed, self.team.n_threads
+            rule.stats, masks, search.odds, odds_seed, search.columns, seed, self.team.n_threads
         )
         leaves = search.grower.row_leaves
         if (width := self.leaf_width) > 1:

@@ -46,7 +46,7 @@ class ColumnScreen:
 
     @property
     def columns(self) -> np.ndarray | None:
-        """A mask of those that the next stage searches, or None for all. A change makes a new one."""
+        """A mask of those that the next stage searches, or None for all. It never changes."""
         return self._useful if self.left_in_run else None
 
     def note(self, trees: Forest) -> None:
@@ -100,7 +100,7 @@ class Repacker:
         stored = shards.sum(bins.columns["length"].astype(np.int64)) / shards.count(bins.n_rows)
         self._packing = np.minimum(SPARSE_ENTRY_COST * stored, 1)
         self._updates = np.minimum(self._packing, bits_of_features(n_bins) / 8)
-        self._screened: np.ndarray | None = None
+        self._screened = np.empty(0, bool)
         self._grower: kernels.Grower | None = None
         self._forgone = 0.0
 
@@ -111,7 +111,7 @@ class Repacker:
         if screened is not self._screened:
             self._screened, self._grower, self._forgone = screened, None, 0.0
         if self._grower is None:
-            kept, n_leaves = screened[self._columns], len(latest.counts) // len(latest)
+            kept, n_leaves = self._screened[self._columns], len(latest.counts) // len(latest)
             rows = self._n_rows * share * passes_over_rows(n_leaves)
             cells = CELL_COST * (n_leaves - 1) * self._n_bins[~kept].sum()
             saving = len(latest) * (rows * self._updates[~kept].sum() + cells)

@@ -17,7 +17,7 @@ from .settings import TreeSettings
 
 @dataclass
 class Search:
-    """Where a stage looks for splits. Each array has a row for each tree, and None skips nothing."""
+    """Where a stage looks for splits. Arrays have a row for each tree, and None skips nothing."""
 
     grower: kernels.Grower
     odds: np.ndarray | None  # with which rows are drawn, as in sampling.pxi
@@ -64,7 +64,9 @@ class Shortcuts:
         if grower := self._repacker.grower(self.screen, share, self._latest):
             return Search(grower, odds, full.columns)
         columns = np.tile(useful, (len(self._latest), 1))
-        return Search(full.grower, odds, columns if full.columns is None else columns & full.columns)
+        return Search(
+            full.grower, odds, columns if full.columns is None else columns & full.columns
+        )
 
     def repeat(self, search: Search, full: Search, trees: Forest) -> Search | None:
         """A longer search, if the trees show that a shortened one was misled."""

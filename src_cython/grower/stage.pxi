@@ -16,6 +16,7 @@ cdef struct StageData:
     int64_t mask_stride  # between two trees' masks of rows, or 0 if they share one
     const uint8_t* column_masks
     uint64_t seed
+    uint64_t odds_seed
     int64_t capacity
     Split* splits
     uint8_t* sets
@@ -37,7 +38,8 @@ cdef int64_t grow_output(
         tree.column_mask = stage.column_masks + output * fit.n_columns
     tree.stats = tree.quantiser.stats = stage.stats + 2 * output * fit.n_rows
     if stage.odds != NULL and stage.odds[output].gradient > 0:
-        tree.quantiser.sampler = Sampler(stage.odds + output, tree.seed, fit.limits.first_row)
+        tree.quantiser.sampler = Sampler(
+            stage.odds + output, mix(stage.odds_seed, output), fit.limits.first_row)
     tree.splits = stage.splits + output * stage.capacity
     tree.sets = stage.sets + output * stage.capacity * fit.set_bytes
     tree.row_leaves = stage.row_leaves + output * fit.n_rows
@@ -249,7 +251,7 @@ cdef class Grower:
             if results[tree] < 0:
                 break
 
-    def grow(self, stats, row_mask, odds, column_mask, uint64_t seed, int n_threads):
+    def grow(self, stats, row_mask, odds, uint64_t odds_seed, column_mask, uint64_t seed, int n_threads):
         """Grow a tree for each row of `stats`, on the rows and columns in the optional masks.
 
         `column_mask` has a row for each tree, and `row_mask` may. So has `odds`, with which a tree is
@@ -266,7 +268,7 @@ cdef class Grower:
         cdef StageData stage = StageData(
             floats(stats, 2 * n * n_trees * fit.layout.leaf_width), <Odds*> floats(odds, 3 * n_trees),
             bytes_of(row_mask, n + mask_stride * (n_trees - 1)), mask_stride,
-            bytes_of(column_mask, n_trees * fit.n_columns), seed, capacity,
+            bytes_of(column_mask, n_trees * fit.n_columns), seed, odds_seed, capacity,
             <Split*> data_of(self.splits, sizeof(Split), n_trees * capacity),
             bytes_of(self.sets, len(self.sets)), doubles(self.totals, self.totals.size),
             int32s(self.row_leaves, n * n_trees))
@@ -279,7 +281,7 @@ cdef class Grower:
             outcome = max(outcome, -offsets[tree + 1])
         if outcome == NO_ROOM:
             self.allocate(min(fit.limits.max_leaves, 4 * capacity))
-            return self.grow(stats, row_mask, odds, column_mask, seed, n_threads)
+            return self.grow(stats, row_mask, odds, odds_seed, column_mask, seed, n_threads)
         if outcome == NOT_FINITE:
             raise ValueError("The gradients of the loss are not finite. Try a lower learning_rate.")
         if outcome == SHARDS_FAILED:
