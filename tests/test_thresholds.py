@@ -33,6 +33,7 @@ These change only the speed, so the result must be exact on both sides:
 | 4,095 features; up to 256 rows, by the trees' sizes | Walking the trees, or replaying them |
 | 1.2 rows in a child for each bin of a feature | Its histogram is built, or found by subtraction |
 | 16,384 rows in a set | Its two classes are sorted at once, for an AUC |
+| 2^16 cells or 2,048 rows of a CSR matrix | It is predicted by row, or transposed |
 | 32 and 8,192 rows of a frame | It is read by cells, by blocks of columns, or by columns |
 | 256 combinations of values; 20,480 rows | Columns share a byte; that is tried on a sample |
 | 1/3 of a column stored; 16,384 cells; 4,096 rows | Sparse tiles, their number, their blocks |

@@ -58,8 +58,17 @@ def from_lightgbm(
     booster = source.booster_ if hasattr(type(source), "booster_") else source
     live = hasattr(booster, "model_to_string")
     document = lightgbm.parse(booster.model_to_string() if live else _contents(source, "tree"))
+    return from_lightgbm_document(document, use_levels, pandas_columns, source)
+
+
+def from_lightgbm_document(
+    document: lightgbm.Document,
+    use_levels: bool = True,
+    pandas_columns: Iterable[int | str] | None = None,
+    source: object = None,
+) -> HistGradientBoosting:
     if not use_levels:
-        document.pandas_categorical = None
+        document = replace(document, pandas_categorical=None)
     listed, names = None, document.feature_names
     if pandas_columns is not None:
         given = [x.replace(" ", "_") if isinstance(x, str) else x for x in pandas_columns]

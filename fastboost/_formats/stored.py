@@ -27,7 +27,7 @@ _INFINITE_KEY = 0x7FF0000000000000
 
 
 def require(holds: Any, problem: str) -> None:
-    if not np.all(holds):
+    if holds is not True and not np.asarray(holds).all():
         raise ValueError(problem)
 
 

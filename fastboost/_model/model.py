@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from .. import _kernels as kernels
@@ -19,6 +20,7 @@ from .ensemble import Ensemble, TreeEnsemble
 from .links import Arithmetic, Link, Logit
 from .shap import expected_raw, raw_interactions, raw_shap_values
 
+CSR_TYPES = sparse.csr_array, sparse.csr_matrix
 VALUES_AT_ONCE = 1 << 16  # in the temporaries that rescale SHAP values
 
 
@@ -114,6 +116,8 @@ class Model:
         """A short cut to `raw` for an X that needs no checks, or else None."""
         if type(X) is np.ndarray and (predictor := self._array_predictor) is not None:
             return predictor.predict_array(X, self._threads, n_jobs)
+        if type(X) in CSR_TYPES and (predictor := self._array_predictor) is not None:
+            return predictor.predict_sparse(X, np.nan if self.header.sparse_gaps else 0.0)
         return None
 
     def raw(self, X: UserTable, offset: object = None, n_jobs: int | None = None) -> np.ndarray:

@@ -1,6 +1,6 @@
 """SHAP values for a sum of trees. `shap.pxi` and `background.pxi` derive the methods."""
 
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -31,10 +31,10 @@ def raw_shap_values(
     values = np.zeros((table.n_rows, model.schema.n_columns, len(model.baseline)))
     if len(model.forest.splits) == 0:
         return values
-    (forest, nodes, columns), bins = _games(model), model.prepare(table, n_threads)
+    games, bins = _Games.of(model), model.prepare(table, n_threads)
+    forest, nodes, columns = games.forest, games.nodes, games.columns
     if background is None:
-        walks = _plan_walks(forest, nodes["n_players"])
-        kernels.tree_shap(bins, forest, nodes, *walks, columns, values, n_threads)
+        kernels.tree_shap(bins, forest, nodes, *games.walks, columns, values, n_threads)
     else:
         others = model.prepare(background, n_threads)
         kernels.background_shap(bins, others, forest, nodes, columns, values, n_threads)
@@ -47,19 +47,33 @@ def raw_interactions(model: TreeEnsemble, table: Table, n_threads: int) -> np.nd
     values = np.zeros((table.n_rows, schema.n_columns, schema.n_columns, len(model.baseline)))
     if len(model.forest.splits) == 0:
         return values
-    (forest, nodes, columns), bins = _games(model), model.prepare(table, n_threads)
-    walks, pairs = _plan_walks(forest, nodes["n_players"]), _pairs(forest, nodes, len(columns))
-    kernels.tree_shap(bins, forest, nodes, *walks, columns, values, n_threads, pairs)
+    games, bins = _Games.of(model), model.prepare(table, n_threads)
+    forest, nodes, columns = games.forest, games.nodes, games.columns
+    pairs = _pairs(forest, nodes, len(columns))
+    kernels.tree_shap(bins, forest, nodes, *games.walks, columns, values, n_threads, pairs)
     return schema.credited(schema.credited(values, axis=1), axis=2)
 
 
-def _games(model: TreeEnsemble) -> tuple[Forest, np.ndarray, np.ndarray]:
-    """The forest on bins, its kernels.SHAP_NODE records, and each player's column."""
-    # The players are the user's columns, however many features a column makes.
-    split_columns = model.schema.columns[model.forest.splits["feature"]]
-    columns, players = np.unique(split_columns, return_inverse=True)
-    forest = model._binned[0]
-    return forest, kernels.shap_nodes(forest, _positive_counts(forest), players), columns
+class _Games:
+    """What the kernels need to know of an ensemble, whatever the rows."""
+
+    def __init__(self, model: TreeEnsemble) -> None:
+        # The players are the user's columns, however many features a column makes.
+        split_columns = model.schema.columns[model.forest.splits["feature"]]
+        self.columns, players = np.unique(split_columns, return_inverse=True)  # of each player
+        self.forest = model._binned[0]
+        self.nodes = kernels.shap_nodes(self.forest, _positive_counts(self.forest), players)
+
+    @classmethod
+    def of(cls, model: TreeEnsemble) -> "_Games":
+        """Kept as long as the ensemble, since it takes longer than explaining a row does."""
+        if "_games" not in vars(model):
+            vars(model)["_games"] = cls(model)
+        return vars(model)["_games"]
+
+    @cached_property
+    def walks(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return _plan_walks(self.forest, self.nodes["n_players"])
 
 
 def _pairs(forest: Forest, nodes: np.ndarray, n_players: int) -> np.ndarray:

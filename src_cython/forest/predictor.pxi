@@ -9,6 +9,7 @@ cdef enum:
     WALK_SLOTS = 8192  # of the rows that walk together, which lie on the stack
     REPLAY_STEPS = 24  # replaying a split on up to 64 rows takes about as long as so many steps
     SPAN_BYTES = 1 << 19
+    SPREAD_CELLS = 1 << 16  # so many of a sparse table's are written out sooner than it is transposed
 
 
 cdef int64_t column_type(const Py_buffer* view) noexcept:
@@ -27,7 +28,7 @@ cdef class Predictor:
     """A forest on bins, with the edges of its features. Any number of threads may call it at once.
 
     If every feature is a plain column of numbers, `columns` and `kinds` give each one's position
-    among n_columns, and its KeyKind.
+    among n_columns, in rising order, and its KeyKind.
     """
 
     cdef object owners
@@ -97,13 +98,23 @@ cdef class Predictor:
         with nogil:
             self.walk(columns, view, type, n, raw)
 
+    cdef object baselines(self, int64_t n, double** raw):
+        """New scores for n rows, and their address."""
+        cdef int64_t i, k
+        result = empty((self.n_outputs, n))
+        raw[0] = doubles(result, self.n_outputs * n)
+        for k in range(self.n_outputs):
+            for i in range(n):
+                raw[0][k * n + i] = self.baseline[k]
+        return result
+
     def predict_array(self, X, thread_count, n_jobs):
         """The raw scores of a plain array of the right shape; None for any other array.
 
         `thread_count` is only called, with the number of rows and n_jobs, if there are many.
         """
         cdef Py_buffer view
-        cdef int64_t i, j, n, type
+        cdef int64_t j, n, type
         cdef double* raw
         cdef Column* columns
         if self.columns == NULL:
@@ -117,11 +128,7 @@ cdef class Predictor:
             if view.ndim != 2 or view.shape[0] == 0 or view.shape[1] != self.n_columns or type < 0:
                 return None
             n = view.shape[0]
-            result = empty((self.n_outputs, n))
-            raw = doubles(result, self.n_outputs * n)
-            for j in range(self.n_outputs):
-                for i in range(n):
-                    raw[j * n + i] = self.baseline[j]
+            result = self.baselines(n, &raw)
             if n <= self.most_walkers:
                 self.add_by_walking(NULL, &view, type, n, raw)
                 return result
@@ -133,6 +140,43 @@ cdef class Predictor:
             return result
         finally:
             PyBuffer_Release(&view)
+
+    def predict_sparse(self, X, double absent):
+        """The raw scores of a few rows in CSR form; None if they are many, or in any way irregular."""
+        cdef int64_t i, j, at, n = X.shape[0], width = self.n_features, size = len(X.data)
+        if (self.columns == NULL or X.shape != (n, self.n_columns) or X.dtype.kind not in "biuf"
+                or not 0 < n * width <= SPREAD_CELLS or size > SPREAD_CELLS or n > SPAN
+                or len(X.indptr) != n + 1 or len(X.indices) != size):
+            return None
+        arrays = (np.ascontiguousarray(X.indptr, np.int64), np.ascontiguousarray(X.indices, np.int64),
+                  np.ascontiguousarray(X.data, float), empty(n * width), empty(width, np.int64))
+        cdef const int64_t* starts = int64s(arrays[0], n + 1)
+        cdef const int64_t* indices = int64s(arrays[1], size)
+        cdef const double* stored = doubles(arrays[2], size)
+        cdef double* cells = doubles(arrays[3], n * width)
+        cdef int64_t* last_rows = int64s(arrays[4], width)  # that stored each feature
+        records = empty(width, COLUMN)
+        cdef Column* columns = <Column*> data_of(records, sizeof(Column), width)
+        for j in range(width):
+            if self.kinds[j] != FLOAT_KEY:
+                return None
+            columns[j], last_rows[j] = Column(<char*> (cells + j * n), 8, 1, FLOAT_KEY, NULL, NULL), -1
+        for i in range(n * width):
+            cells[i] = absent
+        for i in range(n):
+            if starts[0] or not starts[i] <= starts[i + 1] <= size:
+                return None
+            for at in range(starts[i], starts[i + 1]):
+                if not 0 <= indices[at] < self.n_columns:
+                    return None
+                j = bin_of(self.columns, width, indices[at])
+                if j < width and self.columns[j] == indices[at]:
+                    if last_rows[j] == i:
+                        return None
+                    cells[j * n + i], last_rows[j] = stored[at], i
+        result = self.baselines(n, &cells)
+        self.add(records, result, 1)
+        return result
 
     cpdef add(self, records, raw, int n_threads):
         """Add the forest to `raw`, given a COLUMN record for each feature."""

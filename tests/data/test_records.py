@@ -3,6 +3,7 @@
 import datetime
 import pickle
 from contextlib import contextmanager
+from dataclasses import replace
 from decimal import Decimal
 from functools import cache
 from types import MappingProxyType
@@ -17,6 +18,7 @@ from every_estimator import ESTIMATORS, build
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression
@@ -237,3 +239,46 @@ def test_a_key_may_have_the_spaces_that_a_lightgbm_file_lost(tmp_path):
     assert_array_equal(imported.predict(X.to_dict("records")), imported.predict(X))
     with pytest.raises(ValueError, match="'net pay'"):
         imported.predict({"net pay": 1, "net_pay": 2})
+
+
+@cache
+def fitted_to_sparse_rows(gaps):
+    X = np.random.default_rng(0).integers(-2, 3, (300, 6)) * [1, 0, 1, 1, 0, 1.0]
+    X[::5, 0] = np.nan
+    model = fb.HistGradientBoostingRegressor(max_iter=9).fit(
+        X, np.sin(np.nan_to_num(X, nan=9)).sum(1)
+    )
+    return replace(model._model, header=replace(model._model.header, sparse_gaps=gaps))
+
+
+ENTRIES = st.lists(
+    st.tuples(st.integers(0, 5), st.sampled_from([0, 1, -2, 0.1, np.nan, np.inf])), max_size=4
+)
+
+
+@quick
+@given(
+    st.lists(ENTRIES, min_size=1, max_size=3),
+    st.sampled_from(["f4", "f8", "i1", "?"]),
+    st.booleans(),
+)
+@pytest.mark.filterwarnings("ignore")
+def test_a_few_sparse_rows(rows, dtype, gaps):
+    columns, values = np.array([entry for row in rows for entry in row]).reshape(-1, 2).T
+    starts = np.cumsum([0, *map(len, rows)])
+    X = sparse.csr_array((values.astype(dtype), columns.astype("i4"), starts), (len(rows), 6))
+    model = fitted_to_sparse_rows(gaps)
+    used = [[j for j, _ in row if j not in (1, 4)] for row in rows]
+    if all(len(set(row)) == len(row) for row in used):
+        assert_array_equal(model.quick_raw(X, 1), model.raw(X))
+    else:
+        assert model.quick_raw(X, 1) is None  # repeated entries must be summed first
+
+
+@pytest.mark.parametrize(
+    ("part", "value"), [("indices", 6), ("indices", -1), ("indptr", 99), ("indptr", -1)]
+)
+def test_damaged_sparse_rows_take_the_way_that_refuses_them(part, value):
+    X = sparse.csr_array(np.ones((2, 6)))
+    getattr(X, part)[1] = value
+    assert fitted_to_sparse_rows(False).quick_raw(X, 1) is None

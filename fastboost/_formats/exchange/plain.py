@@ -1,6 +1,7 @@
 """Trees as other libraries see them: over the user's columns, with a code for each level."""
 
 import heapq
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -121,11 +122,15 @@ class PlainTree:
 
     def totals(self, of_leaves: np.ndarray) -> np.ndarray:
         """For each split, the sum over the leaves below it."""
-        below, sums = of_leaves.astype(float), np.zeros((self.n_splits, *of_leaves.shape[1:]))
-        for split, leaf in reversed(list(enumerate(self.cut_leaves.tolist()))):
-            below[leaf] += below[split + 1]
-            sums[split] = below[leaf]
-        return sums
+        shape, steps = of_leaves.shape[1:], list(enumerate(self.cut_leaves.tolist()))[::-1]
+        sums = np.zeros((self.n_splits, math.prod(shape)))
+        for k, below in enumerate(of_leaves.reshape(len(of_leaves), -1).T.astype(float).tolist()):
+            column = []
+            for split, leaf in steps:
+                below[leaf] += below[split + 1]
+                column.append(below[leaf])
+            sums[:, k] = column[::-1]
+        return sums.reshape(self.n_splits, *shape)
 
     def inner_values(self) -> np.ndarray:
         """For each split, the mean of the leaves below it, weighted by their covers."""

@@ -1,7 +1,6 @@
 """LightGBM's model text as a document, and back. Reading checks every index and size."""
 
 import json
-import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -29,7 +28,9 @@ def is_model_text(start: bytes) -> bool:
 def parse(text: str | bytes) -> Document:
     with refusing_damage("this LightGBM model"):
         text = text if isinstance(text, str) else bytes(text).decode("utf-8-sig")
-        lines = [line for part in re.split("[\r\n]", text) if (line := part.strip(" \t"))]
+        lines = [
+            line for part in text.replace("\r", "\n").split("\n") if (line := part.strip(" \t"))
+        ]
         require(lines[:1] == ["tree"], "it does not start with the line 'tree'")
         require("end of trees" in lines, "it ends before the line 'end of trees'")
         end = lines.index("end of trees")
@@ -62,7 +63,7 @@ def _numbers(fields: dict[str, str], name: str, kind: type, size: int) -> np.nda
     words = _text(fields, name).split()
     require(len(words) == size, f"{name} has {len(words)} entries, not {size}")
     try:
-        return np.array(words, np.int64 if kind is int else float)
+        return np.fromiter(map(kind, words), np.int64 if kind is int else float, size)
     except (ValueError, OverflowError):
         raise ValueError(f"{name} holds something other than {kind.__name__}s") from None
 
@@ -127,8 +128,8 @@ def _read_tree(fields: dict[str, str], n_columns: int) -> Tree:
     require((columns >= 0) & (columns < n_columns), "a split's column is absent")
     require((kinds >= 0) & (kinds < MISSING_BITS), "a decision_type is unknown")
     require(~np.isnan(tree.threshold), "a threshold is not a number")
-    sets = tree.threshold[kinds & CATEGORICAL > 0]
-    is_own = np.isin(sets, np.arange(n_sets)).all() and len(np.unique(sets)) == len(sets)
+    sets = tree.threshold[kinds & CATEGORICAL > 0].tolist()
+    is_own = len(set(sets).intersection(range(n_sets))) == len(sets)
     require(is_own, "a split has no set of its own")
     return tree
 

@@ -188,7 +188,7 @@ def _tree(tree: PlainTree, rate: float, plain: PlainModel) -> dict[str, Any]:
         nodes: np.ndarray = np.zeros((n_nodes, *np.shape(of_leaves)[1:]), dtype)
         with np.errstate(over="ignore"):
             nodes[splits], nodes[leaves] = of_splits, of_leaves
-        return np.nan_to_num(nodes.ravel())
+        return nodes.ravel() if np.isfinite(nodes).all() else np.nan_to_num(nodes.ravel())
 
     # A set may not be empty, so one that parts off only the nulls lists a code without a level.
     sets = {

@@ -10,7 +10,7 @@ from scipy import sparse
 from ..._data.column import as_levels
 from ..._data.table import UserTable, holds_records
 from ..._estimators.hist_gradient_boosting import HistGradientBoosting
-from ..._estimators.importing import from_lightgbm
+from ..._estimators.importing import from_lightgbm_document
 from ..._formats import lightgbm as text_format
 from ..._formats.files import check_version
 from ..._formats.lightgbm.objectives import purpose_of
@@ -58,14 +58,11 @@ class Fitted:
     @classmethod
     def from_text(cls, text: str | bytes) -> "Fitted":
         document = text_format.parse(text)
-        data, lists = (
-            text if isinstance(text, bytes) else text.encode(),
-            document.pandas_categorical,
-        )
+        lists = document.pandas_categorical
         try:
-            estimator = from_lightgbm(data)
+            estimator = from_lightgbm_document(document)
         except ValueError:  # perhaps only because the text leaves open whose levels it lists
-            estimator = from_lightgbm(data, use_levels=False)
+            estimator = from_lightgbm_document(document, use_levels=False)
         model, schema = estimator._fitted(), estimator._fitted().trees.schema
         if schema.declared:
             columns = Columns(dict(zip(sorted(schema.declared), lists or (), strict=True)))

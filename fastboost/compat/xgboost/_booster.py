@@ -15,7 +15,7 @@ from ..._formats import archive
 from ..._formats import xgboost as xgb_format
 from ..._formats.files import check_version, refusing_damage
 from ..._formats.model_fields import FORMAT, VERSION
-from ..._model.model import Model
+from ..._model.model import CSR_TYPES, Model
 from .._codes import decoded
 from .._reading import read_offset
 from . import _dumps as dumps
@@ -206,7 +206,7 @@ class Booster(Learner):
         base_margin: Any,
         n_jobs: int | None = None,
     ) -> np.ndarray:
-        if type(X) is not np.ndarray or base_margin is not None:
+        if type(X) not in (np.ndarray, *CSR_TYPES) or base_margin is not None:
             X = self._fitted.model.header.table(as_frame(X), may_be_empty=True)
             base_margin = read_offset(base_margin, X.n_rows, "C")
             if validate and X.names not in (None, self._feature_names):

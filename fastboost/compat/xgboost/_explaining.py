@@ -49,10 +49,7 @@ def contributions(
     model: Model, table: Table, pairs: bool, approximate: bool, n_jobs: int | None
 ) -> np.ndarray:
     """With shape (rows, outputs, columns + 1), and that again for `pairs`. The bias is last."""
-    forest = model.trees.forest
-    if not np.isnan(forest.covers).any():
-        forest = replace(forest, counts=forest.covers)
-    model = replace(model, ensemble=replace(model.trees, source=forest), link=Identity())
+    model = replace(model, ensemble=_by_covers(model.trees), link=Identity())
     n = table.n_columns
     values = np.zeros((table.n_rows, model.n_outputs, *[n + 1] * (1 + pairs)))
     diagonal = np.einsum("...ii->...i", values) if pairs else values
@@ -64,6 +61,16 @@ def contributions(
         values[..., :n] = np.moveaxis(model.shap_values(table, n_jobs), -1, 1)
     diagonal[..., n] = model.expected_value()
     return values
+
+
+def _by_covers(trees: TreeEnsemble) -> TreeEnsemble:
+    """With covers in place of counts. It is kept, since preparing to explain takes time."""
+    if np.isnan(trees.forest.covers).any():
+        return trees
+    if "_by_covers" not in vars(trees):
+        forest = replace(trees.forest, counts=trees.forest.covers)
+        vars(trees)["_by_covers"] = replace(trees, source=forest)
+    return vars(trees)["_by_covers"]
 
 
 def _changes_along_paths(model: Model, table: Table, n_jobs: int | None) -> np.ndarray:
