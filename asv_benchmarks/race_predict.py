@@ -1,6 +1,7 @@
 """Race prediction and SHAP against other libraries, from raw input.
 
     python asv_benchmarks/race_predict.py [--peers ...] [CASE ...]
+    python asv_benchmarks/race_predict.py --request FILE.parquet
 
 oneDAL (scikit-learn-intelex) and pylignum predict with a model that LightGBM trained.
 """
@@ -9,10 +10,12 @@ import argparse
 import tempfile
 import timeit
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from benchmarks.tables import categorical, dense
-from race import in_own_process, make_model
+from race import in_own_process, load, make_model
+from sklearn.model_selection import train_test_split
 
 TRAIN_ROWS = 30_000
 BACKGROUND_ROWS = 100
@@ -67,13 +70,27 @@ def run(library, case, options):
     trainer = "lightgbm" if library in ("onedal", "pylignum") else library
     model = make_model(trainer, True, trees=trees, leaves=leaves, threads=options.threads)
     model.fit(X[:TRAIN_ROWS], y[:TRAIN_ROWS])
-    predict, seconds = predictor(library, model, options, X[-BACKGROUND_ROWS:]), []
-    for n in options.rows:
-        call = partial(predict, X[:n])
-        first = timeit.timeit(call, number=1)
-        calls = int(np.clip(0.03 / timeit.timeit(call, number=1), 1, None)) if first < 1 else 0
-        seconds.append(min(timeit.repeat(call, number=calls, repeat=3)) / calls if calls else first)
-    return np.array(seconds)
+    predict = predictor(library, model, options, X[-BACKGROUND_ROWS:])
+    return np.array([best_time(partial(predict, X[:n])) for n in options.rows])
+
+
+def best_time(call):
+    first = timeit.timeit(call, number=1)
+    calls = int(np.clip(0.03 / timeit.timeit(call, number=1), 1, None)) if first < 1 else 0
+    return min(timeit.repeat(call, number=calls, repeat=3)) / calls if calls else first
+
+
+def serve(library, options):
+    """The mean time for a new row: as a dict for us, and already coded as numbers for LightGBM."""
+    X, y = load(options.request.stem, options.request.parent)
+    X, new, y, _ = train_test_split(X, y, train_size=TRAIN_ROWS, test_size=200, random_state=0)
+    model = make_model(library, True, threads=options.threads).fit(X, y)
+    if library == "fastboost":
+        predict, rows = model.predict_proba, new.to_dict("records")
+    else:
+        codes = {name: new[name].cat.codes for name in new.select_dtypes("category")}
+        predict, rows = model.booster_.predict, list(new.assign(**codes).to_numpy(float)[:, None])
+    return best_time(lambda: list(map(predict, rows))) / len(rows)
 
 
 def main():
@@ -81,13 +98,18 @@ def main():
     parser.add_argument("cases", nargs="*", help=f"of {list(CASES)}")
     peers = ["lightgbm", "xgboost", "hessboost", "onedal", "pylignum"]
     parser.add_argument("--peers", nargs="*", default=peers[:2], choices=peers)
-    parser.add_argument("--rows", nargs="*", type=int, default=[1, 10, 1000, 1_000_000])
+    parser.add_argument("--rows", nargs="*", type=int, default=[1, 10, 100, 1000, 1_000_000])
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument(
         "--shap", nargs="?", const="values", choices=["values", "interactions", "background"],
         help="against xgboost, which needs the shap package for a background",
     )  # fmt: skip
+    parser.add_argument("--request", type=Path, help="a table with classes in its `target` column")
     options = parser.parse_args()
+    if options.request:
+        for library in "fastboost", "lightgbm":
+            print(f"{library}: {1e6 * in_own_process(serve, library, options):.1f} microseconds")
+        return
     libraries = ["fastboost", *(["xgboost"] if options.shap else options.peers)]
     print(
         "Microseconds a call.\n\n| Model | Rows |",

@@ -45,6 +45,8 @@ def memory_bytes(field):
 
 def fit_in_memory(library, options):
     model, (X, y) = classifier(library, options), whole(options.rows)
+    if options.validate and library == "fastboost":
+        model.set_params(early_stopping=True)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = memory_bytes("VmRSS")
     seconds = timed(model.fit, X, y)
@@ -128,6 +130,7 @@ def main():
     parser.add_argument("--libraries", nargs="*", default=["fastboost", "lightgbm"])
     for name, default in {"rows": 4_000_000, "trees": 100, "leaves": 31, "threads": 2}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--validate", action="store_true", help="for memory: hold out some rows")
     options = parser.parse_args()
     if options.what == "traffic":
         return count_traffic(options)
