@@ -9,6 +9,7 @@ Memory is read from /proc, so the first two need Linux.
 """
 
 import argparse
+import importlib
 import re
 import tempfile
 from pathlib import Path
@@ -76,6 +77,10 @@ def fit_from_parquet(folder, options):
     )
 
 
+def load(module):
+    importlib.import_module(module)
+
+
 def fit_on_dask(library, options):
     import dask
     import dask.array as da
@@ -93,10 +98,14 @@ def fit_on_dask(library, options):
         import xgboost.dask
 
         model = xgboost.dask.DaskXGBClassifier(**model.get_params())
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+    cluster = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
+    with Client(**cluster, dashboard_address=None) as client:
         X, y = dask.persist(X, y)
         wait([X, y])
-        return f"{timed(model.fit, X, y):.1f} s"
+        client.run(load, type(model).__module__)  # a local fit is not charged for imports either
+        seconds = timed(model.fit, X, y)
+    local = timed(classifier(library, options).fit, *whole(options.rows))
+    return f"{seconds:.1f} s on Dask and {local:.1f} s locally, a ratio of {seconds / local:.2f}"
 
 
 def count_traffic(options):

@@ -15,7 +15,7 @@ def open_mailbox(token: str, dask_worker: Any) -> None:
     """Run on every worker of a fit before any of them sends."""
     boxes = dask_worker.extensions.setdefault("fastboost", {})
 
-    def deliver(token: str, step: int, sender: int, data: bytes) -> None:
+    def deliver(token: str, step: int, sender: int, data: np.ndarray) -> None:
         if token in boxes:
             boxes[token].put(((step, sender), data))
 
@@ -40,7 +40,7 @@ class WorkerShards(Shards):
         self.rank, self.size = addresses.index(worker.address), len(addresses)
         self._worker, self._token, self._addresses = worker, token, addresses
         self._box = worker.extensions["fastboost"][token]
-        self._early: dict[tuple[int, int], bytes] = {}
+        self._early: dict[tuple[int, int], np.ndarray] = {}
         self._loop = worker.loop.asyncio_loop
         self._outboxes: dict[int, asyncio.Queue[dict[str, Any] | None]] = {}
         self._step = 0
@@ -57,11 +57,15 @@ class WorkerShards(Shards):
             self._box.put(Abandoned(f"Lost the worker at {address}: {error}"))
 
     def _send(self, peer: int, values: np.ndarray) -> None:
+        from distributed.protocol import to_serialize
+
         if peer not in self._outboxes:
             self._outboxes[peer] = asyncio.Queue()
             stream = self._stream(self._addresses[peer], self._outboxes[peer])
             asyncio.run_coroutine_threadsafe(stream, self._loop)
-        message = {"op": HANDLER, "reply": False, "token": self._token, "data": values.tobytes()}
+        # Dask writes an array without copying it again, but perhaps after the caller has changed it.
+        data = to_serialize(values.flatten().view(np.uint8))
+        message = {"op": HANDLER, "reply": False, "token": self._token, "data": data}
         message.update(step=self._step, sender=self.rank)
         self._loop.call_soon_threadsafe(self._outboxes[peer].put_nowait, message)
 
@@ -71,6 +75,7 @@ class WorkerShards(Shards):
             self._loop.call_soon_threadsafe(outbox.put_nowait, None)
 
     def _receive(self, peer: int, like: np.ndarray) -> np.ndarray:
+        """An array that is the caller's own."""
         while (self._step, peer) not in self._early:
             if isinstance(message := self._box.get(), Exception):
                 raise message
@@ -78,19 +83,24 @@ class WorkerShards(Shards):
         data = self._early.pop((self._step, peer))
         if len(data) != like.nbytes:
             raise ValueError("The partitions differ in their columns or in the shape of y.")
-        return np.frombuffer(data, like.dtype).reshape(like.shape)
+        return np.require(data.view(like.dtype), requirements="AW").reshape(like.shape)
+
+    def _add_from(self, peer: int, values: np.ndarray) -> np.ndarray:
+        # New memory costs more than the sum, since Dask has its workers return what they free.
+        received = self._receive(peer, values)
+        return np.add(values, received, out=received)
 
     def sum(self, values: np.ndarray) -> np.ndarray:
         self._step += 1
         rank, paired = self.rank, 1 << (self.size.bit_length() - 1)
         if rank >= paired:  # those beyond a power of two go through a partner
             self._send(rank - paired, values)
-            return self._receive(rank - paired, values).copy()
+            return self._receive(rank - paired, values)
         if rank + paired < self.size:
-            values = values + self._receive(rank + paired, values)
+            values = self._add_from(rank + paired, values)
         for bit in range(paired.bit_length() - 1):
             self._send(rank ^ 1 << bit, values)
-            values = values + self._receive(rank ^ 1 << bit, values)
+            values = self._add_from(rank ^ 1 << bit, values)
         if rank + paired < self.size:
             self._send(rank + paired, values)
         return values

@@ -47,10 +47,9 @@ class Shards:
         """All shards' int64 values, joined along the last axis."""
         if self.alone:
             return values
-        n = values.shape[-1]
-        start = self.offset(n)
-        joined = np.zeros((*values.shape[:-1], self.count(n)), np.int64)
-        joined[..., start : start + n] = values
+        ends = np.cumsum(self.each(n := values.shape[-1]))
+        joined = np.zeros((*values.shape[:-1], ends[-1]), np.int64)
+        joined[..., ends[self.rank] - n : ends[self.rank]] = values
         return self.sum(joined)
 
     def gather_objects(self, value: Any) -> list[Any]:

@@ -143,7 +143,7 @@ def bin_segments(keys, offsets, features, edges, out, int n_threads):
     findings = np.zeros(n_columns, np.uint8)
     cdef uint8_t* found = bytes_of(findings, n_columns)
     for j in prange(n_columns, nogil=True, num_threads=team_for(size, n_threads),
-                    schedule="dynamic", chunksize=64):
+                    schedule="dynamic", chunksize=4):
         found[j] = bin_keys(&binner, j, key + offset[j], offset[j + 1] - offset[j],
                             bins + offset[j] * binner.code_size)
     return findings

@@ -15,7 +15,7 @@ def segment_keys(values, starts, int64_t absent_key, int n_threads):
     result = empty(start[n] + n, np.int64)
     cdef int64_t* keys = int64s(result, start[n] + n)
     for j in prange(n, nogil=True, num_threads=team_for(start[n], n_threads), schedule="dynamic",
-                    chunksize=16):
+                    chunksize=4):
         keys[start[j] + j] = absent_key
         for block in range(blocks_in(start[j + 1] - start[j], BLOCK)):
             at = start[j] + block * BLOCK

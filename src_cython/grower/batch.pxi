@@ -10,7 +10,7 @@
 cdef enum:
     # What a batch costs besides its nodes' work, in updates of a cell.
     BATCH_COST = 40_000  # for each worker after the first, in waiting and in merging
-    EXCHANGE_COST = 2_500_000  # about a millisecond
+    EXCHANGE_COST = 1_200_000  # about half a millisecond
     NODES_PER_WORKER = 4  # are enough to even out a batch; more would only crowd the caches
     MAX_BATCH = 128
 

@@ -162,6 +162,7 @@ cdef struct Workspace:
 # What a worker learns of its rows' statistics. Each pair is for the gradients, then the Hessians.
 cdef struct Sizes:
     ExactSum[3] sums  # the third is of the squares of the gradients, or of the classes' weights
+    int64_t n_rows  # follows the sums, and is summed over shards with them
     double[2] largest
     double least_hessian
 

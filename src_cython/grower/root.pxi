@@ -149,10 +149,8 @@ cdef inline int narrowing_of(const GrowingTree* tree) noexcept nogil:
 cdef int try_narrow_scales(GrowingTree* tree, const Sizes* sizes) noexcept nogil:
     """Use narrow cells if they suit the rows. They change the rounding, so all shards must agree."""
     cdef Quantiser* q = &tree.quantiser
-    cdef int64_t rows = local_rows(tree, tree.memory.nodes)
+    cdef int64_t rows = sizes.n_rows
     cdef int64_t[2] misfits  # shards with a row that does not fit, and gradients that would be lost
-    if sum_words(tree, &rows, 1) != GROWN:
-        return SHARDS_FAILED
     q.gradient_scale = ldexp(1, NARROW_ROW_BITS - exponent_of(value_of(&sizes.sums[0]) / max(rows, 1)))
     q.hessian_scale = ldexp(1, NARROW_ROW_BITS - exponent_of(value_of(&sizes.sums[1]) / max(rows, 1)))
     cdef double largest = max(sizes.largest[0] * q.gradient_scale, sizes.largest[1] * q.hessian_scale)
@@ -175,7 +173,8 @@ cdef int choose_scales(GrowingTree* tree) noexcept nogil:
     run_task(tree, measure_task, NULL, tree.fit.n_rows)
     for worker in range(1, tree.team.size):
         merge_sizes(sizes, &tree.team.workers[worker].sizes)
-    if sum_words(tree, sizes.sums, 3 * SUM_WORDS) != GROWN:
+    sizes.n_rows = local_rows(tree, tree.memory.nodes)
+    if sum_words(tree, sizes.sums, 3 * SUM_WORDS + 1) != GROWN:
         return SHARDS_FAILED
     for i in range(2):
         tree.bounds[i] = value_of(sizes.sums + i)

@@ -6,10 +6,10 @@
 cdef class ShardLink:
     """The other shards, and the error that ended an exchange with them."""
 
-    cdef object shards, error
+    cdef object shards, error, buffer
 
     def __cinit__(self, shards):
-        self.shards = shards
+        self.shards, self.buffer = shards, np.empty(0)
 
 
 cdef int exchange(
@@ -20,7 +20,9 @@ cdef int exchange(
     cdef int64_t i, size = 1 if words != NULL else histogram_size(&tree.fit.layout)
     cdef double* packed
     try:
-        message = np.empty(n * size, np.int64 if words != NULL else np.float64)
+        if len(link.buffer) < n * size:
+            link.buffer = np.empty(n * size)
+        message = link.buffer[:n * size].view(np.int64 if words != NULL else np.float64)
         packed = doubles(message, n * size)
         for i in range(n):
             memcpy(packed + i * size,
