@@ -19,7 +19,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from race import load, make_model
+from race import OURS, load, make_model
 
 
 def replace_openmp(folder):
@@ -57,7 +57,7 @@ def report(openmp, case, options):
     X, y = X.iloc[order] if hasattr(X, "iloc") else X[order], y[order]
     print(case)
     for workers in 1, *options.workers:
-        model = make_model("fastboost", y.dtype.kind != "f", threads=workers, **settings)
+        model = make_model(options.library, y.dtype.kind != "f", threads=workers, **settings)
         runs = [measure(openmp, model, X, y) for _ in range(options.repeats)]
         regions, serial, slowest = np.min(runs, axis=0)
         seconds = serial + slowest + regions * 1e-6 * options.barrier * np.log2(workers)
@@ -74,6 +74,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="+", help="as in race.py")
     parser.add_argument("--folder", type=Path)
+    parser.add_argument("--library", default="fastboost-exact", choices=OURS)
     parser.add_argument("--workers", type=int, nargs="+", default=[2, 16])
     parser.add_argument("--repeats", type=int, default=2, help="of which the quickest counts")
     parser.add_argument(

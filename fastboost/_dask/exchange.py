@@ -63,7 +63,7 @@ class WorkerShards(Shards):
             self._outboxes[peer] = asyncio.Queue()
             stream = self._stream(self._addresses[peer], self._outboxes[peer])
             asyncio.run_coroutine_threadsafe(stream, self._loop)
-        # Dask writes an array without copying it again, but perhaps after the caller has changed it.
+        # One copy is needed, since Dask may write it after the caller has changed the values.
         data = to_serialize(values.flatten().view(np.uint8))
         message = {"op": HANDLER, "reply": False, "token": self._token, "data": data}
         message.update(step=self._step, sender=self.rank)
