@@ -297,6 +297,10 @@ class TreeEnsemble(Ensemble):
         if votes is not None:
             sizes = np.diff(self.forest.split_offsets[:: self.trees_per_stage])
             gains = self.forest.gains_by_tree() * np.repeat(np.abs(votes), sizes)
-        columns = self.schema.columns[self.forest.splits["feature"]]
-        totals = self.schema.credited(np.bincount(columns, gains, self.schema.n_columns) * 1.0)
+        totals = self.schema.credited(self.sum_by_column(gains))
         return totals / (totals.sum() or 1)
+
+    def sum_by_column(self, of_splits: np.ndarray | None = None) -> np.ndarray:
+        """For each column, the sum of a value of each of its splits, or else their number."""
+        columns = self.schema.columns[self.forest.splits["feature"]]
+        return np.bincount(columns, of_splits, self.schema.n_columns).astype(float)

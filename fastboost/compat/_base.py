@@ -25,7 +25,7 @@ from .._model.model import Model
 PICKLED = "fastboost wrapper"  # the key of the versioned fields in an older pickle's state
 
 
-class _LibraryArithmetic(Arithmetic):
+class LibraryArithmetic(Arithmetic):
     """With the C library's logistic function, as LightGBM and XGBoost have."""
 
     def sigmoid(self, x: np.ndarray) -> np.ndarray:
@@ -72,6 +72,16 @@ class Facade(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_Booster" in vars(self)
+
+    def _check_width(self, found: int, expected: int) -> None:
+        if found != expected:
+            raise ValueError(
+                f"X has {found} features, but {type(self).__name__} is expecting {expected} "
+                "features as input."
+            )
 
     def _fitted(self) -> Model:
         raise NotImplementedError
@@ -120,7 +130,7 @@ def _parameter_names(cls: type) -> list[str]:
     return sorted(names)
 
 
-def _continued_labels(model: Model, found: Labels, name: str) -> Labels:
+def continued_labels(model: Model, found: Labels, name: str) -> Labels:
     """The model's classes, followed by any new ones for which `num_class` left an output."""
     assert model.labels is not None
     known = model.labels.classes.tolist()

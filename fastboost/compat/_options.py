@@ -28,6 +28,12 @@ def as_number(value: Any) -> Any:
     return value
 
 
+def as_seed(value: Any) -> Any:
+    """A number drawn from a generator. Anything else stays as it is."""
+    is_generator = isinstance(value, np.random.RandomState | np.random.Generator)
+    return int.from_bytes(value.bytes(4)) if is_generator else value
+
+
 def _is_same(value: Any, default: Any) -> bool:
     """Whether a value is some spelling of the default."""
     if isinstance(value, str):
@@ -105,11 +111,8 @@ class Options:
         """One seed from all of these. Both libraries repeat their results without any."""
         numbers = []
         for name in names:
-            value = self.get(name, 0)
-            if isinstance(value, np.random.RandomState | np.random.Generator):
-                numbers.append(int.from_bytes(value.bytes(4)))
-            else:
-                numbers.append(self.integer(name, 0, -math.inf) % 2**32)
+            self._values[name] = as_seed(self.get(name, 0))
+            numbers.append(self.integer(name, 0, -math.inf) % 2**32)
         return _mixed(*numbers)
 
     def refuse_rest(

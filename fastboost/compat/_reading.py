@@ -1,20 +1,18 @@
 """The arguments of `fit` that describe one set of rows."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._data.dataset import Dataset
 from .._data.frames import column_names
 from .._data.labels import Labels
 from .._data.rows import read_labels
-from .._data.table import Table, UserTable, indexable, refuse_dask
+from .._data.table import Table, UserTable, refuse_dask
 from .._data.targets import as_values, read_numbers
 from .._data.times import named_columns, read_bounds, right_censored
 from .._parallel.shards import Shards
-from .._sklearn import take_rows
 
 
 @dataclass(eq=False)
@@ -35,26 +33,8 @@ class Data:
         assert self.group is not None
         return np.repeat(np.arange(len(self.group)), self.group)
 
-    @property
-    def nonzero_weights(self) -> np.ndarray | None:
-        """Those of the rows that a loss sees."""
-        return None if self.weights is None else self.weights[self.weights > 0]
-
     def mean(self) -> np.ndarray:
         return np.average(self.y, -1, self.weights)
-
-    def take(self, rows: np.ndarray) -> Self:
-        """Some of the rows. In a table of queries they must ascend."""
-        X = self.X
-        return replace(
-            self,
-            X=X[rows] if isinstance(X, Dataset) else take_rows(indexable(Table(X)), rows),
-            y=self.y[..., rows],
-            weights=None if self.weights is None else self.weights[rows],
-            offset=None if self.offset is None else self.offset[rows],
-            group=None if self.group is None else np.unique(self.qid[rows], return_counts=True)[1],
-            bounds=None if self.bounds is None else self.bounds[:, rows],
-        )
 
 
 @dataclass
@@ -124,10 +104,10 @@ def read_times(y: Any, name: str, n_rows: int) -> np.ndarray:
     return right_censored(np.abs(times), times > 0)
 
 
-def read_offset(offset: Any, n_rows: int, order: Any) -> np.ndarray | None:
-    """Both libraries also take the scores of several outputs flattened, each in its own order."""
+def read_offset(offset: Any, n_rows: int) -> np.ndarray | None:
+    """XGBoost also takes the scores of several outputs flattened, row by row."""
     if offset is None:
         return None
     offset = as_values(offset, "offset")
     flat = offset.ndim == 1 and offset.size and offset.size % n_rows == 0
-    return offset.reshape((n_rows, -1), order=order) if flat else offset
+    return offset.reshape(n_rows, -1) if flat else offset

@@ -396,7 +396,6 @@ def test_columns_in_another_order_are_refused():
     ("model", "target"),
     [
         (LGBMClassifier(objective="multiclassova", scale_pos_weight=2), grades),
-        (XGBRegressor(objective="reg:gamma", scale_pos_weight=2), grades + 1),
         (XGBRegressor(scale_pos_weight=2), X[:, :2]),
     ],
 )

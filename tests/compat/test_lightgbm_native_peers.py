@@ -202,3 +202,22 @@ def test_a_continued_model_s_text_has_the_codes_of_the_latest_frame():
     assert loaded.pandas_categorical == [list("uzybxq")]
     for rows in frame, later, codes:
         assert_allclose(loaded.predict(rows), booster.predict(rows))
+
+
+def test_a_binned_dataset_outlives_changes_to_its_table():
+    frame, codes, target = with_levels(list("zux"))
+    for rows, options in (frame, {}), (codes, {"categorical_feature": [4]}):
+        given = rows.copy()
+        dataset = ours.Dataset(given, target, **options)
+        expected = ours.train(SMALL, dataset, 3).predict(rows)
+        given["k" if rows is frame else slice(None)] = -1
+        assert_array_equal(ours.train(SMALL, dataset, 3).predict(rows), expected)
+
+
+@pytest.mark.parametrize("width", [5, 7])
+def test_a_frame_of_another_width_without_the_shape_check(width):
+    frame, _, target = with_levels(list("zux"))
+    frame = frame.assign(flag=X[:, 3] > 0)
+    rows = frame.assign(more=1).iloc[:, :width]
+    boosters = both(data=frame, label=target + 2 * frame["flag"])
+    assert_allclose(*(x.predict(rows, predict_disable_shape_check=True) for x in boosters), 1e-5)

@@ -45,7 +45,7 @@ def test_a_round_that_is_undone_is_grown_again_alike(data):
 
 
 def test_rows_have_the_same_scores_whenever_they_are_first_watched(data):
-    early, late, never = (data.take(np.arange(100)) for _ in range(3))
+    early, late, never = (Data(data.X[:100], data.y[:100]) for _ in range(3))
     run = run_on(data)
     run.watch(early, "early")
     run.step()
@@ -95,7 +95,7 @@ def test_sparse_gaps_are_those_of_the_dense_table(n_rows, bins_first, missing, s
 
 def test_folds_of_binned_rows_score_as_their_raw_rows_do(data):
     whole = binned(data, recipe(), Reader(2, None, np.nan))
-    train, valid = whole.take(np.arange(600)), whole.take(np.arange(600, 900))
+    train, valid = (Data(whole.X[rows], data.y[rows]) for rows in np.split(np.arange(900), [600]))
     run = run_on(train, min_samples_bin=3)
     run.watch(valid, "valid")
     run.step()

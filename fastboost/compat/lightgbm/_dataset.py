@@ -17,11 +17,11 @@ from .._fitting import Recipe
 from .._goals import Goal
 from .._reading import Data, Reader, names_of, shape_of
 from .._run import binned
-from ._columns import Columns, declared, positions
+from ._columns import Columns, declared, is_pandas, positions
 from ._fields import Fields
 from ._log import LightGBMError, lightgbm_errors
 from ._names import DATASET_NAMES, Params, main_name, options_of, updated
-from ._params import binning
+from ._params import binning, n_jobs
 from ._sources import Source, is_path, read_source, save, side_by_side
 
 
@@ -68,6 +68,7 @@ class Dataset(Fields):
         self._rows: np.ndarray | None = None  # a subset's, among those of `_whole`
         self._parent: Dataset | None = None  # a subset's whole table
         self._names: list[Any] | None = None  # if the user gave any
+        self._found: dict[str, Columns] = {}  # for each of the settings that it was read under
         self._bins: tuple[object, UserTable] = None, None  # what they depend on, and the bins
 
     @property
@@ -109,7 +110,9 @@ class Dataset(Fields):
         names = source.names or names_of(source.X) or (reference._names if reference else None)
         if not (self.feature_name is None or _is_auto(self.feature_name)):
             names = _checked_names(self.feature_name, shape[1])
-        self._X, self._names = source.X, names
+        self._X, self._names, self._found = source.X, names, {}
+        if is_pandas(self._X):  # whose columns the user may replace or drop
+            self._X = self._X.copy(deep=False)
         if source.categorical is not None and _is_auto(self.categorical_feature):
             self.categorical_feature = source.categorical
         if reference is not None and not self._for_one_fit:
@@ -163,7 +166,10 @@ class Dataset(Fields):
 
     def _columns(self) -> Columns:
         fills_gaps = not options_of(self.params or {}).flag("use_missing", True)
-        columns = Columns.of(self._whole._X, self._categorical(), fills_gaps)
+        whole, settings = self._whole, (self._categorical(), fills_gaps)
+        # Read once, so that the bins stay in use if the user overwrites the rows.
+        if (columns := whole._found.get(str(settings))) is None:
+            columns = whole._found[str(settings)] = Columns.of(whole._X, *settings)
         if self._continued.unplaced:
             return replace(columns, levels={}, unplaced=self._continued.unplaced)
         if names_of(self._whole._X) is None:  # an array has the codes of the model's levels
@@ -190,15 +196,11 @@ class Dataset(Fields):
         key = params, settings, self._categorical(), self._columns(), str(reader.missing), earlier
         if whole._bins[0] != key:
             X, categorical = self._declared()
-            own = {"categorical_features": categorical, "n_jobs": self._n_jobs}
+            own = {"categorical_features": categorical, "n_jobs": n_jobs(options)}
             weights = read_weights(whole._values.get("weight"), "weight", whole.num_data())
             recipe = Recipe(Goal(), 0, 0, params | own, settings)
             whole._bins = key, binned(Data(X, np.empty(0), weights), recipe, reader, earlier).X
         return whole._bins[1]
-
-    @property
-    def _n_jobs(self) -> int | None:
-        return options_of(self.params or {}).integer("num_threads", 0, -math.inf) or None
 
     def _take_params(self, params: Params) -> None:
         """Those of training override the Dataset's own."""
@@ -318,7 +320,7 @@ class Dataset(Fields):
         self._X = side_by_side(self._table(), other._table())
         self.data = self._X if keeps_data else None
         self.reference = self.used_indices = self._parent = self._rows = None
-        self._shape, self._bins = (n_rows, len(names)), (None, None)
+        self._shape, self._bins, self._found = (n_rows, len(names)), (None, None), {}
         self._names, self.feature_name = names, list(names)
         return self.set_categorical_feature(own + [n_own + j for j in added] or "auto")
 

@@ -1,7 +1,6 @@
 """The half of LightGBM's Booster that needs no training rows: predicting, saving and describing."""
 
 import json
-import math
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
@@ -20,6 +19,7 @@ from ..._model.forest import Forest
 from ..._parallel.threads import thread_count
 from .._files import FilePath
 from . import _dumps as dumps
+from . import _params as parameters
 from ._columns import positions
 from ._dataset import Dataset
 from ._log import LightGBMError, lightgbm_errors, warn
@@ -110,7 +110,7 @@ class FittedBooster:
             data = data.to_numpy()[None]
         any_width = options.flag("predict_disable_shape_check", False)
         X = fitted.checked(data, any_width, validate_features)
-        n_jobs = options.integer("num_threads", 0, -math.inf) or fitted.estimator.n_jobs
+        n_jobs = parameters.n_jobs(options) or fitted.estimator.n_jobs
         if pred_contrib:
             return fitted.contributions(X, rounds, n_jobs)
         if pred_leaf:
@@ -126,7 +126,7 @@ class FittedBooster:
         if fitted.source is not None:
             return replace(fitted.source, trees=fitted.source_trees(rounds))
         lines = as_lines(updated(self.params, {"metric": metric_names(options)}))
-        if (n_jobs := options.integer("num_threads", 0, -math.inf)) < 0:
+        if (n_jobs := parameters.n_jobs(options)) and n_jobs < 0:
             lines["num_threads"] = str(thread_count(n_jobs))
         if fitted.objective is not None:
             lines["objective"] = fitted.objective.split()[0]

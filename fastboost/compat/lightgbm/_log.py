@@ -1,9 +1,10 @@
 """LightGBM's errors, and the logger that its messages go to."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
+
+from .._errors import raising_as
 
 
 class LightGBMError(ValueError):
@@ -14,17 +15,7 @@ class LGBMDeprecationWarning(FutureWarning):
     """For programs that filter it. Nothing here is deprecated."""
 
 
-@contextmanager
-def lightgbm_errors() -> Iterator[None]:
-    """Raise what fastboost refuses as the error that LightGBM's users catch."""
-    try:
-        yield
-    except ValueError as error:
-        if type(error) is not ValueError:
-            raise
-        raise LightGBMError(str(error)).with_traceback(error.__traceback__) from None
-
-
+lightgbm_errors = partial(raising_as, LightGBMError)
 _outlets: dict[str, Callable[[str], object]] = {
     "info": print,
     "warning": partial(warnings.warn, stacklevel=3),

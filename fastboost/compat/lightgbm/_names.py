@@ -106,9 +106,7 @@ def _register(table: str) -> list[str]:
 
 
 _WORDS = "gbdt", "regression", "serial", "cpu", "bagging", "basic", "train"
-_BOOSTER_NAMES, DATASET_NAMES, OTHER_NAMES = map(
-    _register, (_OF_BOOSTERS, _OF_DATASETS, _NOT_OF_TRAINING)
-)
+_BOOSTER_NAMES, DATASET_NAMES, _ = map(_register, (_OF_BOOSTERS, _OF_DATASETS, _NOT_OF_TRAINING))
 
 
 def main_name(name: str) -> str:

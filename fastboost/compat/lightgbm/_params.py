@@ -26,6 +26,10 @@ LACKING = """
 INERT = DEFAULTS.keys() - LACKING
 
 
+def n_jobs(options: Options) -> int | None:
+    return options.integer("num_threads", 0, -math.inf) or None
+
+
 def binning(options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
     """The estimator's parameters and the trees' settings that a Dataset's bins depend on."""
     params = {"max_bins": max(_column_bins(options) or [options.integer("max_bin", 255, 2, 65535)])}
@@ -70,7 +74,7 @@ def make_recipe(options: Options, objective: Goal, n_columns: int, categorical: 
         "monotonic_cst": None if monotone is None else [int(x) for x in listed(monotone)] or None,
         "interaction_cst": (groups := _interactions(options, n_columns)),
         "categorical_features": categorical,
-        "n_jobs": options.integer("num_threads", 0, -math.inf) or None,
+        "n_jobs": n_jobs(options),
         "random_state": options.seed(*seeds),
     }
     settings |= {

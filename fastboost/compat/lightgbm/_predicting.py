@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
@@ -17,7 +18,7 @@ from ..._formats.lightgbm.objectives import purpose_of
 from ..._formats.model_fields import FORMAT, VERSION, read_link, store_link
 from ..._model.links import Link, Logit, Softmax
 from ..._model.model import Model, by_row
-from .._base import _LibraryArithmetic
+from .._base import LibraryArithmetic
 from .._fitting import ESTIMATORS
 from .._options import Options
 from .._reading import names_of, shape_of
@@ -143,11 +144,9 @@ class Fitted:
         if kind not in ("split", "gain"):
             raise LightGBMError(f"importance_type={kind!r} is not 'split' or 'gain'.")
         trees = self.part(rounds).trees
-        splits, n_columns = trees.forest.splits, trees.schema.n_columns
-        columns = trees.schema.columns[splits["feature"]]
         if kind == "split":
-            return np.bincount(columns, minlength=n_columns).astype(np.int32)
-        return np.bincount(columns, splits["gain"], n_columns).astype(float)
+            return trees.sum_by_column().astype(np.int32)
+        return trees.sum_by_column(trees.forest.splits["gain"])
 
     def checked(self, X: UserTable, any_width: bool, validate_features: bool) -> UserTable:
         """The table as the model must see it."""
@@ -160,8 +159,7 @@ class Fitted:
                     f"The number of features in data ({width}) is not the same as it was in "
                     f"training data ({expected}). predict_disable_shape_check=True allows that."
                 )
-            X = sparse.csr_matrix(X, copy=True)
-            X.resize(X.shape[0], expected)  # which LightGBM too fills with zeros
+            X = _resized(X, expected)
         if validate_features and (names := names_of(X)) is not None:
             for j, found in enumerate(lightgbm_names(names, 0)):
                 if found != (name := self.feature_names[j]):
@@ -174,7 +172,7 @@ class Fitted:
         return self._finished(model.raw(X, None, n_jobs) if scores is None else scores, raw)
 
     def _finished(self, scores: np.ndarray, raw: bool) -> np.ndarray:
-        return by_row(scores if raw else self.link.response(scores, _LibraryArithmetic()))
+        return by_row(scores if raw else self.link.response(scores, LibraryArithmetic()))
 
     def can_stop_early(self, rounds: range) -> bool:
         """LightGBM does so only where the order or the class matters, and not the value."""
@@ -246,3 +244,14 @@ class Fitted:
             for parts, value in zip(zip(*blocks, strict=True), expected, strict=True)
         ]
         return matrices[0] if len(matrices) == 1 else matrices
+
+
+def _resized(X: UserTable, n_columns: int) -> UserTable:
+    """LightGBM leaves out further columns, and fills those that are lacking with zeros."""
+    if names_of(X) is None:
+        X = sparse.csr_matrix(X, copy=True)
+        X.resize(X.shape[0], n_columns)
+        return X
+    frame = nw.from_native(X, eager_only=True)[:, :n_columns]
+    lacking = range(len(frame.columns), n_columns)
+    return frame.with_columns(nw.lit(0.0).alias(f"Column_{j}") for j in lacking).to_native()

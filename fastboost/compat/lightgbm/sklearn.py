@@ -15,7 +15,8 @@ from ..._data.table import UserTable, holds_records
 from ..._estimators.hist_gradient_boosting import HistGradientBoosting
 from ..._model.links import Link
 from ..._model.model import Model
-from .._base import Facade, _continued_labels, class_columns
+from .._base import Facade, class_columns, continued_labels
+from .._options import as_seed
 from .._reading import Reader, shape_of
 from ._arguments import adapted, dataset_of, eval_sets, for_classes
 from ._booster import Booster, as_fitted
@@ -114,8 +115,7 @@ class LGBMModel(Facade):
         objective = self._preferring_keyword(params, "objective", params["objective"]) or default
         for name in "importance_type", "class_weight", "n_estimators":
             del params[name]
-        if isinstance(state := params["random_state"], np.random.RandomState | np.random.Generator):
-            params["random_state"] = int.from_bytes(state.bytes(4))
+        params["random_state"] = as_seed(params["random_state"])
         own = {"objective": adapted(objective) if callable(objective) else objective}
         if n_classes > 2:
             own["num_class"] = n_classes
@@ -144,7 +144,7 @@ class LGBMModel(Facade):
             )
             # LightGBM's text has only the numbers of the classes.
             if model.labels and reader.labels and earlier._fitted.source is None:
-                reader.labels = _continued_labels(model, reader.labels, "init_model")
+                reader.labels = continued_labels(model, reader.labels, "init_model")
         train_set = dataset_of(reader, {**given, "class_weight": self.class_weight}, "")
         train_set.set_feature_name(given["feature_name"])
         train_set.set_categorical_feature(given["categorical_feature"])
@@ -175,9 +175,6 @@ class LGBMModel(Facade):
             self.feature_names_in_ = np.array(names)
         if classes is not None:
             self.classes_, self.n_classes_ = classes, len(classes)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_Booster" in vars(self)
 
     def _fitted(self) -> Model:
         classes = vars(self).get("classes_")
@@ -258,11 +255,8 @@ class LGBMModel(Facade):
         """Each row's prediction, raw score, leaves or SHAP values, from some of the rounds."""
         if "_Booster" not in vars(self):
             check_is_fitted(self)
-        if not holds_records(X) and (width := shape_of(X)[1]) != self.n_features_in_:
-            raise ValueError(
-                f"X has {width} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
+        if not holds_records(X):
+            self._check_width(shape_of(X)[1], self.n_features_in_)
         own = {k: v for k, v in self._extras.items() if main_name(k) in OF_PREDICTING}
         if self.n_jobs is not None and not spellings(own, "num_threads"):
             own["num_threads"] = self.n_jobs

@@ -17,6 +17,7 @@ from ..._formats.files import check_version, refusing_damage
 from ..._formats.model_fields import FORMAT, VERSION
 from ..._model.model import CSR_TYPES, Model
 from .._codes import decoded
+from .._files import FilePath
 from .._reading import read_offset
 from . import _dumps as dumps
 from . import _saving as saving
@@ -30,7 +31,6 @@ from ._rows import margins_of
 from ._saving import Contents
 from ._tables import as_frame, spelled_names
 
-FilePath = str | os.PathLike[str]
 PICKLED = "fastboost booster"  # the key of the versioned fields in a pickle's state
 
 
@@ -208,7 +208,7 @@ class Booster(Learner):
     ) -> np.ndarray:
         if type(X) not in (np.ndarray, *CSR_TYPES) or base_margin is not None:
             X = self._fitted.model.header.table(as_frame(X), may_be_empty=True)
-            base_margin = read_offset(base_margin, X.n_rows, "C")
+            base_margin = read_offset(base_margin, X.n_rows)
             if validate and X.names not in (None, self._feature_names):
                 self._check_names(spelled_names(X))
         rounds, missing = self._rounds(iteration_range), math.nan if missing is None else missing

@@ -2,10 +2,11 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import wraps
+from collections.abc import Callable
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
+
+from .._errors import raising_as
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -14,15 +15,7 @@ class XGBoostError(ValueError):
     """A parameter, a matrix or a model that cannot be used."""
 
 
-@contextmanager
-def as_xgboost_errors() -> Iterator[None]:
-    """Subclasses of ValueError, such as a user's own, pass as they are."""
-    try:
-        yield
-    except ValueError as error:
-        if type(error) is not ValueError:
-            raise
-        raise XGBoostError(*error.args).with_traceback(error.__traceback__) from error.__cause__
+as_xgboost_errors = partial(raising_as, XGBoostError)
 
 
 def keywords_by_position(function: Function) -> Function:

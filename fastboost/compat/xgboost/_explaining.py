@@ -18,15 +18,13 @@ def importances(trees: TreeEnsemble, kind: str) -> np.ndarray:
     """One for each column."""
     if kind not in IMPORTANCES:
         raise ValueError(f"importance_type={kind!r} is not one of {IMPORTANCES}.")
-    forest, n_columns = trees.forest, trees.schema.n_columns
-    columns = trees.schema.columns[forest.splits["feature"]]
-    counts = np.bincount(columns, minlength=n_columns)
+    forest, counts = trees.forest, trees.sum_by_column()
     if kind == "weight":
         return counts
     if "cover" in kind and np.isnan(forest.covers).any():
         raise ValueError("This model's file has no Hessians, which the cover is the sum of.")
     values = forest.splits["gain"] if "gain" in kind else _node_sums(forest, forest.covers)
-    totals = np.bincount(columns, values[: len(columns)], n_columns)
+    totals = trees.sum_by_column(values[: len(forest.splits)])
     return totals if kind.startswith("total") else totals / np.maximum(counts, 1)
 
 

@@ -14,7 +14,7 @@ from ..._estimators.hist_gradient_boosting import HistGradientBoosting
 from ..._model.links import Link, RisingSteps
 from ..._model.model import by_row
 from ..._parallel.threads import Team, thread_count
-from .._base import _LibraryArithmetic
+from .._base import LibraryArithmetic
 from .._codes import decoded
 from .._fitting import Recipe
 from .._options import Options
@@ -328,7 +328,7 @@ class Learner:
         return raw.argmax(axis=0).astype(float) if picks_class else by_row(self._response(raw))
 
     def _response(self, raw: np.ndarray) -> np.ndarray:
-        return self._how_to_predict()[0].response(raw, _LibraryArithmetic())
+        return self._how_to_predict()[0].response(raw, LibraryArithmetic())
 
     def _truth(self, matrix: DMatrix, n_outputs: int) -> Truth:
         version, truth = self._truths.get(matrix, (None, None))

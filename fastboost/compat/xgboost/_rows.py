@@ -26,7 +26,7 @@ def table_of(matrix: DMatrix, n_columns: int) -> Table:
 
 
 def margins_of(matrix: DMatrix) -> np.ndarray | None:
-    return read_offset(matrix._fields.get("base_margin"), matrix.num_row(), "C")
+    return read_offset(matrix._fields.get("base_margin"), matrix.num_row())
 
 
 def has_targets(matrix: DMatrix) -> bool:

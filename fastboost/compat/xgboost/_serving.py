@@ -39,9 +39,6 @@ class FittedModel(Facade):
         self._Booster = booster
         self.__dict__.pop("evals_result_", None)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_Booster" in vars(self)
-
     def get_booster(self) -> Booster:
         """The fitted `Booster`, which has all rounds."""
         check_is_fitted(self)
@@ -120,11 +117,7 @@ class FittedModel(Facade):
             has_text = any(isinstance(x, str) for each in levels.values() for x in each)
             return decoded(X, levels) if has_text else X
         table = booster._fitted.model.header.table(X) if holds_records(X) else self._features(X)
-        if table.n_columns != n_columns:
-            raise ValueError(
-                f"X has {table.n_columns} features, but {type(self).__name__} is expecting "
-                f"{n_columns} features as input."
-            )
+        self._check_width(table.n_columns, n_columns)
         # The same names in another order are a mistake even where names are not checked.
         differ = names is not None and table.names not in (None, names)
         if differ and (check_names or set(names or ()) == set(spelled_names(table) or ())):
@@ -198,9 +191,6 @@ class FittedModel(Facade):
         if named is not None:
             self.objective = named
         self._adopt(booster)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return dict(vars(self))
 
     def _keep(
         self,

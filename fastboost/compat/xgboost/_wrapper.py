@@ -13,8 +13,8 @@ from sklearn.base import is_classifier
 from ..._data.table import Table, UserTable
 from ..._data.targets import read_weights
 from ..._data.times import as_records
-from .._base import Facade, _continued_labels
-from .._options import Options
+from .._base import Facade, continued_labels
+from .._options import Options, as_seed
 from .._reading import Reader, read_times
 from ._booster import Booster
 from ._conventions import keywords_by_position
@@ -188,7 +188,7 @@ class XGBModel(FittedModel):
                 model_file=earlier.estimator_ if isinstance(earlier, Facade) else earlier
             )
             if (fitted := earlier._fitted.model).labels and reader.labels:
-                reader.labels = _continued_labels(fitted, reader.labels, "xgb_model")
+                reader.labels = continued_labels(fitted, reader.labels, "xgb_model")
         params = self._task_params(reader)
         reader.reads_times = reader.labels is None and params.get("objective") in SURVIVAL
         types = own.get("feature_types")
@@ -264,8 +264,8 @@ def _for_booster(params: dict[str, Any]) -> dict[str, Any]:
     kept = {k: v for k, v in params.items() if k not in OWN_PARAMETERS and not callable(v)}
     if isinstance(kept.get("eval_metric"), list | tuple):
         kept["eval_metric"] = [x for x in _listed(kept["eval_metric"]) if not callable(x)]
-    if isinstance(state := kept.get("random_state"), np.random.RandomState | np.random.Generator):
-        kept["random_state"] = int.from_bytes(state.bytes(4))
+    if "random_state" in kept:
+        kept["random_state"] = as_seed(kept["random_state"])
     return kept
 
 
