@@ -81,7 +81,7 @@ class Header:
         if self.coded and nw.dependencies.is_pandas_dataframe(table.source):
             table = _with_codes(table, self.coded)
         if not (math.isnan(self.missing) or table.marker == self.missing):
-            table = _with_marked_gaps(table, self.missing, list(self.unmarked))
+            table = _with_marked_gaps(table, self)
         if self.sparse_gaps and table.sparse is not None and not (table.sparse_gaps or table.names):
             if table.is_binned:
                 raise ValueError("This model reads absent entries as missing, as no Dataset does.")
@@ -118,12 +118,15 @@ def _with_codes(table: Table, columns: tuple[int, ...]) -> Table:
     return Table(frame)
 
 
-def _with_marked_gaps(table: Table, marker: float, unmarked: list[int]) -> Table:
+def _with_marked_gaps(table: Table, header: Header) -> Table:
     """With the marker read as a missing value. The user's table is not changed."""
+    marker, unmarked = header.missing, list(header.unmarked)
     if table.is_binned:
         raise ValueError(f"This model reads {marker:g} as missing, as no Dataset does.")
     if (stored := table.sparse) is None:
-        marked = Table(_masked(table.source, marker, unmarked))
+        # To XGBoost, False and True are 0 and 1, and so either may be the marker.
+        marks_booleans = header.sparse_gaps and marker in (0, 1)
+        marked = Table(_masked(table.source, marker, unmarked, marks_booleans))
     else:
         marked, values = copy(table), np.where(stored.data == marker, np.nan, stored.data)
         marked.sparse = sparse.csc_array((values, stored.indices, stored.indptr), stored.shape)
@@ -148,9 +151,11 @@ def _with_whole_columns(
     return sparse.hstack([matrix, whole], format="csc")[:, order]
 
 
-def _masked(X: UserTable, value: float, unmarked: list[int]) -> UserTable:
+def _masked(X: UserTable, value: float, unmarked: list[int], marks_booleans: bool) -> UserTable:
     if nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
+        if marks_booleans:
+            frame = frame.with_columns(nw.selectors.boolean().cast(nw.Float32))
         dtypes = enumerate(frame.schema.dtypes())
         numeric = [nw.nth(j) for j, dtype in dtypes if dtype.is_numeric() and j not in unmarked]
         return frame.with_columns(nw.when(c != value).then(c) for c in numeric).to_native()

@@ -210,3 +210,15 @@ def test_cv_has_the_same_columns_and_an_even_mean_of_the_classes_aucpr():
 def test_scale_pos_weight_under_the_gamma_loss():
     params = SMALL | {"objective": "reg:gamma", "scale_pos_weight": 3, "base_score": 2}
     assert_agree(lambda xgb: xgb.train(params, xgb.DMatrix(X, CLASSES + 1), 3).inplace_predict(X))
+
+
+@pytest.mark.parametrize("missing", [0, 1])
+@pytest.mark.parametrize("dtype", [bool, "boolean"])
+def test_a_boolean_may_be_the_marker_of_gaps(missing, dtype):
+    frame = pd.DataFrame({"a": WHOLE[:, 1], "flag": pd.array(WHOLE[:, 0] > 3, dtype)})
+    for trains, serves in (ours, theirs), (theirs, ours):
+        booster = trains.train(SMALL, trains.DMatrix(frame, y, missing=missing), 3)
+        loaded = serves.Booster(model_file=booster.save_raw())
+        assert_allclose(
+            *(x.inplace_predict(frame, missing=missing) for x in (booster, loaded)), atol=1e-5
+        )
