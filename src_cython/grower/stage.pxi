@@ -158,8 +158,10 @@ cdef class Grower:
 
     cdef void* reserve(self, int64_t count, int64_t item_size) except NULL:
         # A spare cache line keeps threads' memory apart.
-        self.arrays.append(aligned_zeros(count * item_size + CACHE_LINE, np.uint8))
-        return data_of(self.arrays[-1], 1, count * item_size + CACHE_LINE)
+        cdef int64_t size = count * item_size + 64 + CACHE_LINE
+        self.arrays.append(np.zeros(size, np.uint8))
+        cdef uint8_t* start = bytes_of(self.arrays[-1], size)
+        return start + (-<int64_t> start & 63)
 
     cdef allocate(self, int64_t capacity):
         """Make all memory anew, for trees of up to `capacity` leaves."""

@@ -282,3 +282,17 @@ def test_damaged_sparse_rows_take_the_way_that_refuses_them(part, value):
     X = sparse.csr_array(np.ones((2, 6)))
     getattr(X, part)[1] = value
     assert fitted_to_sparse_rows(False).quick_raw(X, 1) is None
+
+
+@pytest.mark.parametrize(
+    "dtype", [*NUMBER_TYPES, *OTHER_TYPES[:-2], "M8[ns]", "m8[ns]", "datetime64[ns, UTC]"]
+)
+def test_a_short_frame_of_one_type(dtype):
+    X = pd.DataFrame({"x": np.arange(99) % 2})
+    model = fb.HistGradientBoostingRegressor(max_iter=1).fit(X, X["x"])
+    frame = X[:2].astype(dtype)
+    if dtype[:2] in ("M8", "m8", "da"):
+        with pytest.raises(ValueError, match="now holds times"):
+            model.predict(frame)
+    else:
+        assert_array_equal(model.predict(frame), model.predict(X)[:2])
