@@ -373,8 +373,7 @@ HESSIAN_WEIGHT: float
 def harmless_odds(
     stats: ndarray,
     n_rows: int,
-    medians: ndarray,
-    totals: ndarray,
+    outlooks: ndarray,
     n_levels: int,
     least_share: float,
     most_share: float,

@@ -67,7 +67,7 @@ class SampleSizer:
         self._min_cover = limits["min_weight"] * targets.weight_unit
         count = min(SIZING_ROWS, targets.total_rows)
         self._rows = shard_picks(targets.total_rows, count, targets.first_row, targets.n_rows, 0)
-        self._medians = self._totals = np.empty(0)
+        self._outlooks = np.empty((0, 3))
         self._n_rows, self._least_share, self._most_share = 0, 1.0, 0.0
 
     def note(self, trees: Forest) -> None:
@@ -77,36 +77,37 @@ class SampleSizer:
         self._least_share = max(LEAST_SHARE, n_leaves * self._leaf_rows / max(self._n_rows, 1))
         self._most_share = _share_that_pays(self._n_features, n_leaves)
         if self._least_share < self._most_share:
-            self._medians, self._totals = self._gains(trees, LIMIT_ROOM, self._curvature)
+            self._outlooks = self._outlooks_of(trees, LIMIT_ROOM, self._curvature)
 
     def odds(self, stats: np.ndarray) -> tuple[np.ndarray | None, float]:
         """Each tree's odds, or None if all trees take all rows; and the mean share of the rows."""
-        if self._least_share >= self._most_share or not self._medians.any():
+        if self._least_share >= self._most_share or not self._outlooks.any():
             return None, 1.0
         odds, share = kernels.harmless_odds(
-            probe_statistics(stats, self._rows, self._targets), self._n_rows, self._medians,
-            self._totals, self._most_levels, self._least_share, self._most_share,
+            probe_statistics(stats, self._rows, self._targets), self._n_rows, self._outlooks,
+            self._most_levels, self._least_share, self._most_share,
         )  # fmt: skip
         return odds if share < 1 else None, share
 
     def misled(self, trees: Forest, odds: np.ndarray) -> np.ndarray:
         """Which of the trees, just grown with these odds, must be grown again on all rows."""
-        return (odds[:, 0] > 0) & (MOST_FALL * self._gains(trees, 1, 1)[0] < self._medians)
+        medians = self._outlooks_of(trees, 1, 1)[:, 0]
+        return (odds[:, 0] > 0) & (MOST_FALL * medians < self._outlooks[:, 0])
 
-    def _gains(self, trees: Forest, room: float, curvature: float) -> np.ndarray:
-        """The trees' median gains, and their total ones.
-
-        Both are 0 for a tree that is too near a limit, since a sample cannot judge those.
-        """
-        found, least = np.zeros((2, len(trees))), self._min_cover * curvature
+    def _outlooks_of(self, trees: Forest, room: float, curvature: float) -> np.ndarray:
+        """As in sizing.pxi. It is 0 for a tree near a limit, since a sample cannot judge those."""
+        outlooks, unit = np.zeros((len(trees), 3)), self._gain_unit / curvature
         # The limit on covers is idle where the fewest rows that a leaf may have would meet it.
-        is_light = trees.covers < least * np.minimum(room, trees.counts / self._min_rows)
+        least_covers = self._min_cover * curvature * np.minimum(room, trees.counts / self._min_rows)
+        is_light = trees.covers < least_covers
         for k in range(len(trees)):
-            gains = np.sort(trees.splits["gain"][trees.splits_of(k)])
+            gains, leaves = np.sort(trees.splits["gain"][trees.splits_of(k)]), trees.leaves_of(k)
             fits = len(gains) and gains[0] * curvature >= room * self._min_gain
-            if fits and not is_light[trees.leaves_of(k)].any():
-                found[:, k] = gains[len(gains) // 2], gains.sum()
-        return found * curvature / self._gain_unit
+            if fits and not is_light[leaves].any():
+                small_leaf = np.sort(trees.counts[leaves])[len(gains) // 4]
+                leaf_share = LIMIT_ROOM * self._min_rows / max(small_leaf, 1)
+                outlooks[k] = gains[len(gains) // 2] / unit, gains.sum() / unit, leaf_share
+        return outlooks
 
 
 def passes_over_rows(n_leaves: int) -> float:

@@ -10,9 +10,11 @@ HESSIAN_WEIGHT = 0.1  # of its square in that of a row's size, once it is balanc
 cdef double OUTLIER = 3  # times the root mean square of the gradients
 cdef double CERTAIN = 1e300  # the size of an outlier
 
-# A typical split must gain so many times the noise, if the tree explains all that is left of the
-# loss. A tree that explains a share r has less to lose, and needs only sqrt(r) times as much.
-cdef double FULL_MARGIN = 2800
+# A typical split must gain MARGIN sqrt(r) (1 + STEEPNESS r) times the noise, where r is the share of
+# the loss that the tree explains. The faster the loss falls, the more a slightly worse tree costs.
+cdef double MARGIN = 2600
+cdef double STEEPNESS = 3
+cdef double WHOLE_STAKE = 0.03  # the r from which a sample must have room for the small leaves in full
 cdef double LEAST_MARGIN = 50  # so that noise, whose best split gains about 15 times it, never wins
 
 cdef struct Probe:
@@ -67,32 +69,39 @@ cdef double highest_bar(const Probe* probe, double noise, double least_share) no
     return bar
 
 
-def harmless_odds(
-    stats, int64_t n_rows, medians, totals, int64_t n_levels, double least_share, double most_share
-):
+# What the latest tree of an output leads one to expect of the next.
+cdef struct Outlook:
+    double median_gain  # 0 if it should take all rows
+    double total_gain
+    double leaf_share  # of the rows, with which its small leaves would have enough
+
+
+def harmless_odds(stats, int64_t n_rows, outlooks, int64_t n_levels, double least_share, double most_share):
     """Each tree's odds, from the statistics of some of the n_rows rows; and the mean share they draw.
 
-    The tree is expected to have these median and total gains. Sorting a column's n_levels levels
-    finds about as many times the noise. A tree that needs over most_share takes all rows.
+    Sorting a column's n_levels levels finds about as many times the noise. A tree that needs over
+    most_share takes all rows.
     """
-    cdef int64_t i, tree, n_trees = len(medians), n = stats.shape[1]
+    cdef int64_t i, tree, n_trees = len(outlooks), n = stats.shape[1]
     cdef const float* pairs = floats(stats, 2 * n * n_trees)
-    cdef const double* median = doubles(medians, n_trees)
-    cdef const double* total = doubles(totals, n_trees)
-    cdef double loss, margin, bar, drawn, skipped = 0
+    cdef const Outlook* outlook = <const Outlook*> doubles(outlooks, 3 * n_trees)
+    cdef double gain, explained, margin, least, bar, drawn, skipped = 0
     result, scratch = np.zeros((n_trees, 3), np.float32), empty(2 * n)
     cdef Odds* odds = <Odds*> floats(result, 3 * n_trees)
     cdef Probe probe
     probe.n, probe.sizes = n, doubles(scratch, 2 * n)
     probe.slopes = probe.sizes + n
     for tree in range(n_trees):
-        probe.stats = pairs + 2 * n * tree
-        if not (median[tree] > 0 and measure_probe(&probe, HESSIAN_WEIGHT, total[tree] * n / n_rows)):
+        probe.stats, gain = pairs + 2 * n * tree, outlook[tree].total_gain * n / n_rows
+        if not (outlook[tree].median_gain > 0 and measure_probe(&probe, HESSIAN_WEIGHT, gain)):
             continue
         # (sum |g|)^2 / sum h stands for the loss, which a probe could not estimate under heavy tails.
-        loss = probe.gradients * probe.gradients / probe.hessians * n_rows / n
-        margin = max(FULL_MARGIN * sqrt(total[tree] / loss), LEAST_MARGIN) + n_levels
-        bar, drawn = highest_bar(&probe, median[tree] / margin, least_share), 0
+        explained = gain / (probe.gradients * probe.gradients / probe.hessians)
+        least = max(least_share, outlook[tree].leaf_share * min(explained / WHOLE_STAKE, 1.))
+        if least > most_share:
+            continue
+        margin = max(MARGIN * sqrt(explained) * (1 + STEEPNESS * explained), LEAST_MARGIN) + n_levels
+        bar, drawn = highest_bar(&probe, outlook[tree].median_gain / margin, least), 0
         for i in range(n):
             drawn += min(probe.sizes[i], bar)
         if drawn <= most_share * n * bar and 1e-37 < bar < 1e37 and 1e-37 < bar / probe.balance < 1e37:

@@ -23,7 +23,7 @@ N = 100_000
 rng = np.random.default_rng(0)
 WIDE = rng.standard_normal((N + 30_000, 36), np.float32)
 SIGNAL = WIDE[:, 3] + np.sin(2 * WIDE[:, 5]) + WIDE[:, 1] * (WIDE[:, 2] > 0)
-TARGET = SIGNAL + rng.normal(size=len(WIDE)) / 2
+TARGET = SIGNAL + rng.normal(size=len(WIDE))
 X, y, X_test, y_test = WIDE[:N], TARGET[:N], WIDE[N:], TARGET[N:]
 
 
@@ -92,7 +92,10 @@ def test_it_skips_rows_and_columns_at_about_the_same_loss(loss, searches):
 
 @pytest.mark.parametrize("n", [49_999, 50_000])
 def test_small_tables_are_searched_in_full(n, searches):
-    auto, exact = (regressor(split_search=name).fit(X[:n], y[:n]) for name in ("auto", "exact"))
+    auto, exact = (
+        regressor(max_leaf_nodes=3, split_search=name).fit(X[:n], y[:n])
+        for name in ("auto", "exact")
+    )
     assert np.array_equal(auto.predict(X_test), exact.predict(X_test)) == (n < 50_000)
     assert auto.score(X_test, y_test) == pytest.approx(exact.score(X_test, y_test), abs=0.003)
 
@@ -104,7 +107,7 @@ def test_the_classic_estimators_search_in_full(searches):
 
 @pytest.mark.parametrize("subsample", [1.0, 0.7])
 def test_leaves_and_counts_come_from_all_rows(subsample, searches):
-    model = regressor(max_iter=3, max_leaf_nodes=4, subsample=subsample).fit(X[:, :12], y)
+    model = regressor(max_iter=3, max_leaf_nodes=3, subsample=subsample).fit(X[:, :12], y)
     assert searches[-1].sampled
     mask = np.empty(N, bool)
     kernels.sample_rows(mask, subsample, kernels.derive_seed(model._history.seed, 4), 0, 1)
@@ -156,7 +159,7 @@ def test_a_warm_start_continues_the_same_fit(plain, tmp_path):
 @pytest.mark.parametrize("unit", [2.0**-40, 2.0**40])
 def test_units_of_targets_and_weights_do_not_matter(unit, searches):
     w = 1 + np.arange(N) % 3.0
-    fits = (regressor(max_iter=6).fit(X[:, :8], u * y, w / u) for u in (1, unit))
+    fits = (regressor(max_iter=6, max_leaf_nodes=3).fit(X[:, :8], u * y, w / u) for u in (1, unit))
     first, second = (model.predict(X_test[:, :8]) for model in fits)
     assert_allclose(second, unit * first)
     assert searches.count_of("sampled") > 0
@@ -171,7 +174,7 @@ def test_units_of_targets_and_weights_do_not_matter(unit, searches):
     ],
 )
 def test_limits_hold_on_all_rows(name, limit, measure, searches):
-    model = regressor(max_iter=40, **{name: limit}).fit(X[:, :12], y)
+    model = regressor(max_iter=40, max_leaf_nodes=5, **{name: limit}).fit(X[:, :12], y)
     assert measure(forest_of(model)).min() >= limit
     assert searches.count_of("sampled") > 0
 
@@ -180,10 +183,10 @@ def test_limits_hold_on_all_rows(name, limit, measure, searches):
 def test_a_rule_about_a_rare_tail_is_learned(rows, jump, searches):
     table = np.random.default_rng(1).standard_normal((400_000, 5), np.float32)
     tail = table[:, 0] >= np.sort(table[:, 0])[-rows]
-    target = table[:, 1] + table[:, 2] + table[:, 4] / 2 + jump * tail
+    target = table[:, 1] + table[:, 2] + table[:, 4] + jump * tail
     learned = {}
     for name in "exact", "auto":
-        model = regressor(max_iter=50, max_leaf_nodes=16, split_search=name).fit(
+        model = regressor(max_iter=50, max_leaf_nodes=12, split_search=name).fit(
             table[:, :4], target
         )
         learned[name] = (model.predict(table[tail, :4]) - (target[tail] - jump)).mean()
@@ -217,6 +220,12 @@ def test_it_takes_all_rows_where_a_sample_would_mislead(case, searches):
     assert len(searches) == 6 and searches.count_of("sampled") == 0
 
 
+def test_it_takes_all_rows_where_a_rare_class_needs_small_leaves(searches):
+    is_rare = np.random.default_rng(0).random(N) < np.exp(1.5 * SIGNAL[:N] - 9)
+    classifier(max_iter=40).fit(X[:, :8], is_rare)
+    assert sum(seen.sampled for seen in searches[20:]) < 8
+
+
 def test_it_searches_all_columns_where_each_tree_needs_new_ones(searches):
     regressor(learning_rate=1, max_leaf_nodes=4, max_iter=10).fit(X, (X > 0).sum(axis=1))
     assert searches.count_of("screened") == 0
@@ -243,7 +252,7 @@ def test_a_tree_that_gains_far_less_than_the_last_is_grown_on_all_rows(searches)
     ],
 )
 def test_compat(kind, params, skips, searches):
-    getattr(compat, kind)(n_estimators=3, max_depth=3, n_jobs=1, **params).fit(X[:, :12], y)
+    getattr(compat, kind)(n_estimators=4, max_depth=2, n_jobs=1, **params).fit(X[:, :12], y)
     assert (searches.count_of("sampled") > 0) == skips
 
 
@@ -264,13 +273,14 @@ def test_the_odds_against_their_definition(seed, log_gain, n_levels, freedom):
     balance = np.sqrt(0.1 * (g.sum() / (2 * h.sum())) ** 2 + squared_value)
     sizes = np.where(g > outlier, np.inf, np.hypot(g, balance * h))
     explained = 40 * gain / (g.sum() ** 2 / h.sum() * n_rows / n)
-    noise = gain / (max(2800 * explained**0.5, 50) + n_levels)
+    noise = gain / (max(2600 * explained**0.5 * (1 + 3 * explained), 50) + n_levels)
 
     def excess(bar):
         return (g**2 + squared_value * h**2) @ np.maximum(bar / sizes - 1, 0) / h.sum() - noise
 
-    bar = min(optimize.brentq(excess, 0, 1e9), sizes[g <= outlier].sum() / (0.02 * n))
-    arguments = stats[None], n_rows, np.array([gain]), np.array([40 * gain]), n_levels, 0.02
+    least = max(0.02, 0.3 * min(explained / 0.03, 1))
+    bar = min(optimize.brentq(excess, 0, 1e9), sizes[g <= outlier].sum() / (least * n))
+    arguments = stats[None], n_rows, np.array([[gain, 40 * gain, 0.3]]), n_levels, 0.02
     odds, share = kernels.harmless_odds(*arguments, 1.0)
     assert share == pytest.approx(np.minimum(sizes / bar, 1).mean(), rel=0.05)
     assert_allclose(odds[0], [1 / bar, balance / bar, outlier], 0.15)
