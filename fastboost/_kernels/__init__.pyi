@@ -370,6 +370,9 @@ class Order(IntEnum):
 
 HESSIAN_WEIGHT: float
 
+def outlooks_of(
+    forest: Any, gain_unit: float, min_gain: float, min_cover: float, min_rows: float, room: float
+) -> tuple[ndarray, int, float]: ...
 def harmless_odds(
     stats: ndarray,
     n_rows: int,

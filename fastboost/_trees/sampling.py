@@ -71,17 +71,15 @@ class SampleSizer:
         self._n_rows, self._least_share, self._most_share = 0, 1.0, 0.0
 
     def note(self, trees: Forest) -> None:
+        self._outlooks, n_leaves, n_rows = self._outlooks_of(trees, LIMIT_ROOM, self._curvature)
         # A mask may have left the trees fewer rows, and a warm start may have followed more.
-        self._n_rows = min(int(trees.counts.sum()) // len(trees), self._targets.total_rows)
-        n_leaves = int(trees.n_leaves.max())
-        self._least_share = max(LEAST_SHARE, n_leaves * self._leaf_rows / max(self._n_rows, 1))
+        self._n_rows = int(min(n_rows, self._targets.total_rows)) if n_rows >= 1 else 1
+        self._least_share = max(LEAST_SHARE, n_leaves * self._leaf_rows / self._n_rows)
         self._most_share = _share_that_pays(self._n_features, n_leaves)
-        if self._least_share < self._most_share:
-            self._outlooks = self._outlooks_of(trees, LIMIT_ROOM, self._curvature)
 
     def odds(self, stats: np.ndarray) -> tuple[np.ndarray | None, float]:
         """Each tree's odds, or None if all trees take all rows; and the mean share of the rows."""
-        if self._least_share >= self._most_share or not self._outlooks.any():
+        if self._least_share >= self._most_share:
             return None, 1.0
         odds, share = kernels.harmless_odds(
             probe_statistics(stats, self._rows, self._targets), self._n_rows, self._outlooks,
@@ -91,23 +89,16 @@ class SampleSizer:
 
     def misled(self, trees: Forest, odds: np.ndarray) -> np.ndarray:
         """Which of the trees, just grown with these odds, must be grown again on all rows."""
-        medians = self._outlooks_of(trees, 1, 1)[:, 0]
+        medians = self._outlooks_of(trees, 1, 1)[0][:, 0]
         return (odds[:, 0] > 0) & (MOST_FALL * medians < self._outlooks[:, 0])
 
-    def _outlooks_of(self, trees: Forest, room: float, curvature: float) -> np.ndarray:
-        """As in sizing.pxi. It is 0 for a tree near a limit, since a sample cannot judge those."""
-        outlooks, unit = np.zeros((len(trees), 3)), self._gain_unit / curvature
-        # The limit on covers is idle where the fewest rows that a leaf may have would meet it.
-        least_covers = self._min_cover * curvature * np.minimum(room, trees.counts / self._min_rows)
-        is_light = trees.covers < least_covers
-        for k in range(len(trees)):
-            gains, leaves = np.sort(trees.splits["gain"][trees.splits_of(k)]), trees.leaves_of(k)
-            fits = len(gains) and gains[0] * curvature >= room * self._min_gain
-            if fits and not is_light[leaves].any():
-                small_leaf = np.sort(trees.counts[leaves])[len(gains) // 4]
-                leaf_share = LIMIT_ROOM * self._min_rows / max(small_leaf, 1)
-                outlooks[k] = gains[len(gains) // 2] / unit, gains.sum() / unit, leaf_share
-        return outlooks
+    def _outlooks_of(
+        self, trees: Forest, room: float, curvature: float
+    ) -> tuple[np.ndarray, int, float]:
+        return kernels.outlooks_of(
+            trees, self._gain_unit / curvature, self._min_gain / curvature,
+            self._min_cover * curvature, self._min_rows, room,
+        )  # fmt: skip
 
 
 def passes_over_rows(n_leaves: int) -> float:

@@ -4,7 +4,9 @@
 # g + v h. Below the bar, it therefore adds a variance of about (g^2 + v^2 h^2) (bar / size - 1). The
 # sum of that over the sum of the Hessians is the sample's noise, in the units of a gain.
 #
-# Uses base/common, grower/sampling.
+# Uses base/common, forest/predict, grower/sampling.
+
+from libc.stdlib cimport qsort
 
 HESSIAN_WEIGHT = 0.1  # of its square in that of a row's size, once it is balanced with the gradient
 cdef double OUTLIER = 3  # times the root mean square of the gradients
@@ -74,6 +76,44 @@ cdef struct Outlook:
     double median_gain  # 0 if it should take all rows
     double total_gain
     double leaf_share  # of the rows, with which its small leaves would have enough
+
+
+cdef int compare_doubles(const void* a, const void* b) noexcept nogil:
+    cdef double x = (<const double*> a)[0], y = (<const double*> b)[0]
+    return (x > y) - (x < y)
+
+
+def outlooks_of(forest, double gain_unit, double min_gain, double min_cover, double min_rows, double room):
+    """Each tree's Outlook, the most leaves of any, and the mean of their rows.
+
+    A sample cannot judge limits, so a tree that is within a factor of `room` of one has no outlook.
+    """
+    cdef Trees trees = trees_of(forest)
+    cdef int64_t i, n, tree, most_leaves = 0, n_leaves = trees.leaf_offsets[trees.count]
+    cdef const double* counts = doubles(forest.counts, n_leaves)
+    cdef const double* covers = doubles(forest.covers, n_leaves)
+    result, scratch = np.zeros((trees.count, 3)), empty(2 * n_leaves)
+    cdef Outlook* outlooks = <Outlook*> doubles(result, 3 * trees.count)
+    cdef double* gains = doubles(scratch, 2 * n_leaves)
+    cdef double* sizes = gains + n_leaves
+    cdef double total, rows = 0
+    cdef bint is_light
+    for tree in range(trees.count):
+        n, total, is_light = trees.split_offsets[tree + 1] - trees.split_offsets[tree], 0, False
+        for i in range(n):
+            gains[i] = trees.splits[trees.split_offsets[tree] + i].gain
+            total += gains[i]
+        for i in range(n + 1):
+            sizes[i], rows = counts[i], rows + counts[i]
+            # The limit on covers is idle where the fewest rows that a leaf may have would meet it.
+            is_light |= covers[i] < min_cover * min(room, counts[i] / min_rows)
+        counts, covers, most_leaves = counts + n + 1, covers + n + 1, max(most_leaves, n + 1)
+        qsort(gains, n, 8, compare_doubles)
+        qsort(sizes, n + 1, 8, compare_doubles)
+        if n and gains[0] >= room * min_gain and not is_light:
+            outlooks[tree] = Outlook(
+                gains[n // 2] / gain_unit, total / gain_unit, room * min_rows / max(sizes[n // 4], 1.))
+    return result, most_leaves, rows / trees.count
 
 
 def harmless_odds(stats, int64_t n_rows, outlooks, int64_t n_levels, double least_share, double most_share):

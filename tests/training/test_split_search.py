@@ -263,6 +263,22 @@ def test_bad_values_are_refused():
         compat.XGBRegressor(tree_method="exact", split_search="auto").fit(X[:50], y[:50])
 
 
+@pytest.mark.parametrize("min_gain, min_cover", [(0, 0), (30, 0), (0, 25)])
+def test_outlooks_against_their_definition(min_gain, min_cover):
+    model = regressor(min_samples_leaf=10).fit(X[:2000, :6], y[:2000])
+    forest, expected = forest_of(model), []
+    for tree in (forest[k : k + 1] for k in range(len(forest))):
+        gains, small_leaf = tree.splits["gain"], np.sort(tree.counts)[1]
+        is_clear = gains.min() >= 2 * min_gain and tree.covers.min() >= 2 * min_cover
+        expected.append(
+            is_clear * np.array([np.median(gains) / 4, gains.sum() / 4, 20 / small_leaf])
+        )
+    outlooks, n_leaves, n_rows = kernels.outlooks_of(forest, 4, min_gain, min_cover, 10, 2)
+    assert_allclose(outlooks, expected)
+    assert (n_leaves, n_rows) == (8, 2000)
+    assert outlooks.any() and outlooks.all() == (min_gain == min_cover == 0)
+
+
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.integers(0, 99), st.floats(1, 4), st.integers(0, 3000), st.sampled_from([2, 30]))
 def test_the_odds_against_their_definition(seed, log_gain, n_levels, freedom):
