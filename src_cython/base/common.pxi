@@ -157,9 +157,13 @@ cdef inline void prefetch_bytes(const void* start, int64_t size) noexcept nogil:
         prefetch(<const char*> start + i)
 
 
+cdef inline int64_t region_cost(int n_threads) noexcept nogil:
+    return REGION_COST + THREAD_COST * n_threads
+
+
 cdef inline int team_for(int64_t work, int n_threads) noexcept nogil:
     # It takes all threads or just one, because libgomp restarts threads when a team's size changes.
-    return n_threads if work >= REGION_COST + THREAD_COST * n_threads else 1
+    return n_threads if work >= region_cost(n_threads) else 1
 
 
 cdef inline int64_t share(int64_t n, int64_t part, int64_t parts) noexcept nogil:

@@ -173,7 +173,7 @@ cdef void deal_strips(GrowingTree* tree, bint may_scan) noexcept nogil:
     cdef int64_t i, n_workers = threads_at_work(tree.team)
     cdef double cost, total = list_strips(tree)
     # A strip that would keep the others waiting leaves its scan for all to share.
-    cdef double longest = 1.25 * total / n_workers + REGION_COST if may_scan else 0
+    cdef double longest = 1.25 * total / n_workers + region_cost(n_workers) if may_scan else 0
     for i in range(tree.n_strips):
         strip, chore = memory.strips + i, schedule.chores + i
         cost = scan_cost(tree, strip.tile)
