@@ -111,8 +111,9 @@ def use(model, kind, X):
         with contextlib.suppress(ValueError):
             predictions(model, rows)
     with contextlib.suppress(ValueError):
-        model.apply(X), list(model.staged_predict(X)), model.feature_importances_
-        str(np.ravel(model.estimators_)[-1])
+        model.apply(X), model.feature_importances_
+        if hasattr(model, "staged_predict"):  # a blend has no stages
+            list(model.staged_predict(X)), str(np.ravel(model.estimators_)[-1])
         if hasattr(model, "shap_values") and kind != "adaboost_median":
             model.shap_values(X[:3])
     if hasattr(model, "warm_start"):

@@ -214,8 +214,8 @@ def test_an_interrupted_refit_stops_at_once_and_keeps_the_earlier_model(kind):
 def test_running_out_of_memory_raises_and_leaves_no_model():
     run(
         """
-        import resource
-        _, most = resource.getrlimit(resource.RLIMIT_AS)
+        import contextlib, resource
+        ballast, (_, most) = [], resource.getrlimit(resource.RLIMIT_AS)
         for kind in ESTIMATORS:
             expected = scores(fit(kind, X, y, stages=2, n_jobs=2), X)
             model, spare = build(kind, 2, n_jobs=2), 0
@@ -223,6 +223,11 @@ def test_running_out_of_memory_raises_and_leaves_no_model():
                 spare += 2**19 + spare // 4
                 with open("/proc/self/statm") as sizes:
                     used = int(sizes.read().split()[0]) * resource.getpagesize()
+                # Some builds of Python leave enough free room in the heap for a whole fit.
+                resource.setrlimit(resource.RLIMIT_AS, (used, most))
+                with contextlib.suppress(MemoryError):
+                    while True:
+                        ballast.append(bytearray(60_000))
                 resource.setrlimit(resource.RLIMIT_AS, (used + spare, most))
                 try:
                     model.fit(X, y)

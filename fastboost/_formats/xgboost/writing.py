@@ -212,7 +212,7 @@ def _tree(tree: PlainTree, rate: float, plain: PlainModel) -> dict[str, Any]:
         "default_left": by_node(np.uint8, tree.missing_left),
         "left_children": by_node(np.int32, lefts, -1),
         "loss_changes": by_node(np.float32, tree.gains),
-        "parents": np.append(2**31 - 1 if width == 1 else -1, splits.repeat(2)).astype(np.int32),
+        "parents": np.append([2**31 - 1 if width == 1 else -1], splits.repeat(2)).astype(np.int32),
         "right_children": by_node(np.int32, lefts + 1, -1 if width == 1 else np.argsort(in_order)),
         "split_conditions": by_node(np.float32, limits, tree.values[:, 0] if width == 1 else 0),
         "split_indices": by_node(np.int32, tree.columns),
