@@ -16,6 +16,7 @@ cdef double CERTAIN = 1e300  # the size of an outlier
 # the loss that the tree explains. The faster the loss falls, the more a slightly worse tree costs.
 cdef double MARGIN = 2600
 cdef double STEEPNESS = 3
+cdef double LEVEL_MARGIN = 2  # for each level, since sorting them finds about as many times the noise
 cdef double WHOLE_STAKE = 0.03  # the r from which a sample must have room for the small leaves in full
 cdef double LEAST_MARGIN = 50  # so that noise, whose best split gains about 15 times it, never wins
 
@@ -119,8 +120,7 @@ def outlooks_of(forest, double gain_unit, double min_gain, double min_cover, dou
 def harmless_odds(stats, int64_t n_rows, outlooks, int64_t n_levels, double least_share, double most_share):
     """Each tree's odds, from the statistics of some of the n_rows rows; and the mean share they draw.
 
-    Sorting a column's n_levels levels finds about as many times the noise. A tree that needs over
-    most_share takes all rows.
+    No column has over n_levels levels. A tree that needs over most_share takes all rows.
     """
     cdef int64_t i, tree, n_trees = len(outlooks), n = stats.shape[1]
     cdef const float* pairs = floats(stats, 2 * n * n_trees)
@@ -140,7 +140,8 @@ def harmless_odds(stats, int64_t n_rows, outlooks, int64_t n_levels, double leas
         least = max(least_share, outlook[tree].leaf_share * min(explained / WHOLE_STAKE, 1.))
         if least > most_share:
             continue
-        margin = max(MARGIN * sqrt(explained) * (1 + STEEPNESS * explained), LEAST_MARGIN) + n_levels
+        margin = max(MARGIN * sqrt(explained) * (1 + STEEPNESS * explained), LEAST_MARGIN)
+        margin += LEVEL_MARGIN * n_levels
         bar, drawn = highest_bar(&probe, outlook[tree].median_gain / margin, least), 0
         for i in range(n):
             drawn += min(probe.sizes[i], bar)

@@ -289,7 +289,7 @@ def test_the_odds_against_their_definition(seed, log_gain, n_levels, freedom):
     balance = np.sqrt(0.1 * (g.sum() / (2 * h.sum())) ** 2 + squared_value)
     sizes = np.where(g > outlier, np.inf, np.hypot(g, balance * h))
     explained = 40 * gain / (g.sum() ** 2 / h.sum() * n_rows / n)
-    noise = gain / (max(2600 * explained**0.5 * (1 + 3 * explained), 50) + n_levels)
+    noise = gain / (max(2600 * explained**0.5 * (1 + 3 * explained), 50) + 2 * n_levels)
 
     def excess(bar):
         return (g**2 + squared_value * h**2) @ np.maximum(bar / sizes - 1, 0) / h.sum() - noise
