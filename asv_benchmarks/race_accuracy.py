@@ -114,7 +114,7 @@ def lightgbm_tuned(X, y, classifies, threads):
             reg_lambda=trial.suggest_float("reg_lambda", 1e-3, 30, log=True),
         )
         stopping = lightgbm.early_stopping(50, verbose=False)
-        model.fit(X_fit, y_fit, eval_set=[(X_held, y_held)], callbacks=[stopping])
+        model.fit(X_fit, y_fit, eval_X=X_held, eval_y=y_held, callbacks=[stopping])
         trial.set_user_attr("rounds", model.best_iteration_)
         return loss(y_held, predictor(model, classifies)(X_held))
 
