@@ -33,14 +33,14 @@ for axes, shared in zip(grid[0], panels, strict=True):
     axes.plot(*means.loc[OURS].T.to_numpy(), "o-", color="#0b6e99", label="AutoBoost")
     axes.scatter(*means.drop(OURS).T.to_numpy(), color="#6b7079")
     for model, point in means.iterrows():
-        rise = -11 if model in OURS else 6
+        rise = -11 if model in [*OURS, "catboost_bag", "lightgbm_tuned"] else 6
         axes.annotate(
             PEERS.get(model, model), point, (0, rise), textcoords="offset points", ha="center"
         )
     axes.set(xscale="log", xlabel="Time, as a multiple of CatBoost's")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_major_formatter("{x:+g}%")
-    axes.margins(0.2, 0.12)
+    axes.margins(0.3, 0.12)
     axes.set_title(
         f"Held-out loss against CatBoost's defaults, {len(shared)} tables", loc="left", size=9
     )
