@@ -13,8 +13,28 @@ from .. import _kernels as kernels
 from .quotas import cgroup_quota
 from .shards import Shards
 
+
+class _Fork:
+    """A forked child must not wait for its parent's OpenMP threads, which it does not have.
+
+    GCC's runtime can end them first. LLVM's would start new ones in the child, but importing
+    scikit-learn turns that off. So there, a child keeps to one thread.
+    """
+
+    has_released = False
+    has_lost_threads = False
+
+    @classmethod
+    def before(cls) -> None:
+        cls.has_released = kernels.release_threads()
+
+    @classmethod
+    def in_child(cls) -> None:
+        cls.has_lost_threads = not cls.has_released
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=kernels.release_threads)
+    os.register_at_fork(before=_Fork.before, after_in_child=_Fork.in_child)
 
 
 @cache
@@ -30,7 +50,7 @@ def available_cores() -> int:
 
 def thread_count(n_jobs: int | None, work: float = math.inf) -> int:
     """The threads for `n_jobs`. Unless it is a positive number, small work gets fewer."""
-    if work < 1000:
+    if work < 1000 or _Fork.has_lost_threads:
         return 1
     cores = available_cores()
     if n_jobs is not None and n_jobs > 0:

@@ -43,9 +43,9 @@ cdef extern from "base/intrinsics.h" nogil:
 
 cdef extern from *:
     """
-    /* libgomp's threads do not survive a fork, and the child would wait for them for ever. */
+    /* OpenMP's threads do not survive a fork, and the child would wait for them for ever. */
     #if defined(_LIBGOMP_OMP_LOCK_DEFINED) && __GNUC__ >= 9
-    #define fb_release_threads() omp_pause_resource_all(omp_pause_soft)
+    #define fb_release_threads() (omp_pause_resource_all(omp_pause_soft), 1)
     #else
     #define fb_release_threads() 0
     #endif
@@ -134,8 +134,8 @@ def max_threads():
 
 
 def release_threads():
-    """End this thread's OpenMP workers. The next parallel region starts new ones."""
-    release_pool()
+    """End this thread's OpenMP workers until the next parallel region. False if that cannot be."""
+    return bool(release_pool())
 
 
 def map_threads(function, list items, int n_threads):

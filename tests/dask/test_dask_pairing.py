@@ -111,9 +111,17 @@ class TestOnTwoWorkers:
 
     def test_arrays_that_were_shuffled_apart_are_refused(self, folder):
         on_disk = dd.from_pandas(frame, 4).shuffle("key", shuffle_method="disk")
-        for parts in on_disk, dd.read_parquet(folder).set_index("key"):
-            with pytest.raises(ValueError, match="X and y were shuffled or merged apart"):
-                exact_model().fit(parts[[*COLUMNS, "w", "offset"]].values, parts["y"].values)
+        fit = lambda parts: exact_model().fit(parts[wide].values, parts["y"].values)  # noqa: E731
+        wide, message = [*COLUMNS, "w", "offset"], "X and y were shuffled or merged apart"
+        with pytest.raises(ValueError, match=message):
+            fit(on_disk)
+        # Dask samples the new partitions' bounds for each array, and now and then they agree.
+        try:
+            model = fit(dd.read_parquet(folder).set_index("key"))
+        except ValueError as error:
+            assert message in str(error)
+        else:
+            assert np.abs(model.predict(frame[wide].to_numpy()) - truth).max() < 0.01
 
     def test_separate_sources_are_paired_by_position(self):
         X = dd.from_pandas(frame[COLUMNS], chunksize=700)
