@@ -77,17 +77,22 @@ class Team:
         self.shards = shards or Shards()
         self._before_trial: tuple[int, float] | None = None
         self._patience, self._windows_to_wait, self._falling = 12, 0, False
-        self.start_window()
+        self._stages = 0  # in the present window
 
-    def start_window(self) -> None:
-        self._stages, self._wall, self._cpu = 0, time.perf_counter(), time.process_time()
+    def start_stage(self) -> None:
+        self._started = time.perf_counter()
+        if not self._stages:
+            self._wall, self._cpu, self._in_stages = self._started, time.process_time(), 0.0
 
     def end_stage(self) -> None:
+        # What runs between its stages, such as the other folds of a cv, is not this team's time.
+        now = time.perf_counter()
         self._stages += 1
-        wall = time.perf_counter() - self._wall
-        if self.max_threads > 1 and wall >= self.WINDOW_SECONDS:
-            self.adapt(wall / self._stages, (time.process_time() - self._cpu) / wall)
-            self.start_window()
+        self._in_stages += now - self._started
+        if self.max_threads > 1 and self._in_stages >= self.WINDOW_SECONDS:
+            cores_used = (time.process_time() - self._cpu) / (now - self._wall)
+            self.adapt(self._in_stages / self._stages, cores_used)
+            self._stages = 0
 
     def adapt(self, stage_seconds: float, cores_used: float) -> None:
         """Choose the thread count for the next window, from the one just measured."""

@@ -115,7 +115,6 @@ class Trainer:
             history.restart_stopping()
         self._start(is_new)
         rows.targets.first_gradients = None
-        self.team.start_window()
 
     def step(self) -> bool:
         """Add one stage. False if the algorithm can add none."""
@@ -124,6 +123,7 @@ class Trainer:
             return False
         rule.open_stage(self.n_stages)
         for number in range(self.n_stages * n_parallel, (self.n_stages + 1) * n_parallel):
+            self.team.start_stage()
             if (stage := self._fit_learners(number)) is None:
                 return False
             rule.advance(stage)

@@ -6,6 +6,7 @@ import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
@@ -241,6 +242,20 @@ def test_running_out_of_memory_raises_and_leaves_no_model():
         MALLOC_MMAP_THRESHOLD_="65536",
         MALLOC_ARENA_MAX="1",
     )
+
+
+def test_the_time_between_a_teams_stages_does_not_count(monkeypatch):
+    """Here a long serial start makes it try one thread, and other work then dwarfs its stages."""
+    clock = SimpleNamespace(perf_counter=lambda: now, process_time=lambda: now)
+    monkeypatch.setattr("fastboost._parallel.threads.time", clock)
+    now, team, counts = 0.0, Team(2), []
+    for stage in range(400):
+        now += 0.05 if stage else 5
+        team.start_stage()
+        now += 0.01 / team.n_threads
+        team.end_stage()
+        counts.append(team.n_threads)
+    assert np.mean(counts) > 1.9
 
 
 def simulate(team, free_cores, windows=400):
