@@ -20,7 +20,7 @@ figure, axes = plt.subplots(figsize=(7.5, 0.19 * len(ratios) + 0.8), layout="con
 bars = axes.barh(at, least - 1, 0.6, left=1, color="#0b6e99", label="The fastest peer")
 axes.bar_label(bars, [f"{ratio:.1f}x" for ratio in least], label_type="center", color="white")
 for peer, marker in MARKERS.items():
-    axes.scatter(ratios[peer], at, 14, "#6b7079", marker, label=peer)
+    axes.scatter(ratios[peer], at, 14, "#6b7079", marker=marker, label=peer)
 axes.set(xscale="log", xlim=(1, 1.1 * ratios.max(axis=None)), ylim=(-0.7, len(ratios) - 0.3))
 axes.set_xticks(ticks := [1, 2, 3, 5, 10, 20], [f"{tick}x" for tick in ticks])
 axes.set_yticks(at, ratios.index)
