@@ -105,7 +105,7 @@ def test_flaml(learner, task):
     search.fit(
         WITH_LEVELS, target, task=task, estimator_list=[learner], max_iter=12, time_budget=300
     )
-    assert type(search.model.estimator).__module__.startswith("fastboost")
+    assert isinstance(search.model.estimator, lgb.LGBMModel | xgb.XGBModel)
     assert search.score(WITH_LEVELS, target) > 0.3
 
 
