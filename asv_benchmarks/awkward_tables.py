@@ -109,11 +109,20 @@ def rarely(rng, signal, share):
     return noisy > np.quantile(noisy[:-TEST_ROWS], 1 - share)
 
 
-ROBUST = ("absolute", "huber", "quantile_low", "quantile_high")
-ANY_SIGN = ("squared", *ROBUST)
-NOT_NEGATIVE = (*ANY_SIGN, "poisson", "tweedie")
-POSITIVE = (*NOT_NEGATIVE, "gamma")
-TWO_CLASSES, MORE_CLASSES = ("log_loss",), ("multiclass",)
+def censored(rng, signal):
+    """Times, of which about half are cut short and negated. Test rows keep their true times."""
+    times = 100 * amounts(rng, signal)
+    last_seen = rng.uniform(0, 200, len(signal))
+    last_seen[-TEST_ROWS:] = np.inf
+    return np.where(times < last_seen, times, -last_seen)
+
+
+ROBUST = ("absolute", "huber", "quantile_low", "quantile_high", "pseudo_huber", "fair")
+ANY_SIGN = ("squared", *ROBUST, "expectile")
+NOT_NEGATIVE = (*ANY_SIGN, "poisson", "tweedie", "squared_log")
+POSITIVE = (*NOT_NEGATIVE, "gamma", "percentage")
+TWO_CLASSES, MORE_CLASSES = ("log_loss", "hinge"), ("multiclass", "one_against_all")
+SURVIVAL = ("cox", "aft")
 
 # How each target is drawn, and the losses that make sense for it.
 TARGETS = {
@@ -137,6 +146,8 @@ TARGETS = {
         MORE_CLASSES,
     ),
     "many_classes": (graded(*np.linspace(-1.5, 1.5, 9), noise=0.15), MORE_CLASSES),
+    "shares": (lambda rng, signal: rng.binomial(9, expit(3 * signal - 3)) / 9, ("cross_entropy",)),
+    "censored": (censored, SURVIVAL),
 }
 
 # Weights are independent of the rows, so test rows need none, and their score is less noisy.

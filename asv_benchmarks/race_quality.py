@@ -3,10 +3,11 @@
     python asv_benchmarks/race_quality.py --cache peers.jsonl
     python asv_benchmarks/race_quality.py --cache peers.jsonl --only '^hist/.*/poisson/' --all
 
-A cell is named FAMILY/TARGET/LOSS/COLUMNS/WEIGHTS/ROWS. Each family's cells cover every pair of
-the other factors' values that makes sense. A peer with over twice a constant's loss has failed,
-and is left out of the peers' median. A cell that is behind that median is drawn 5 times in all,
-and then 25 if it is still behind. The middle result counts. The exit status is 1 if any is behind.
+A cell is named FAMILY/TARGET/LOSS/COLUMNS/WEIGHTS/ROWS, and /OPTION where the family has options.
+Each family's cells cover every pair of the other factors' values that makes sense. A peer with over
+twice a constant's loss has failed, and is left out of the peers' median. A cell that is behind that
+median is drawn 5 times in all, and then 25 if it is still behind. The middle result counts. The
+exit status is 1 if any is behind.
 """
 
 import argparse
@@ -18,15 +19,16 @@ import warnings
 import zlib
 from collections import Counter
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from awkward_tables import ANY_SIGN, COLUMNS, TARGETS, WEIGHTS, generate
-from quality_models import CLASS_LOSSES, FITS, NAMES, QUANTILES, TWEEDIE_POWER, huber_delta
+from awkward_tables import COLUMNS, SURVIVAL, TARGETS, WEIGHTS, generate
+from quality_metrics import metric
+from quality_models import FITS, QUANTILES, USUAL_LOSSES, losses_of
+from quality_options import options_of
 from race import in_own_process
-from scipy.special import huber
-from sklearn import metrics
 from threadpoolctl import threadpool_limits
 
 OURS, PEERS = "fastboost", ["scikit-learn", "lightgbm", "xgboost"]
@@ -35,15 +37,26 @@ MARGIN = 0.1
 DRAWS = 5, 25  # small tables vary so much that the middle of five is often 10% off
 FAILED = 2  # times the loss of a constant
 BLOCKS = 5  # of test rows, whose median loss is the score, so that a few wild rows decide nothing
+PLAIN_LOSSES = "squared", "log_loss", "multiclass"
 
 # Each family's losses and sizes. Early stopping starts above 10,000 rows, and the other nine
 # tenths of the largest size are enough for narrow cells, which start at 50,000.
 FAMILIES = {
-    "hist": (NAMES, (1000, 9000, 12_000, 48_000, 60_000)),
-    "gradient": (ANY_SIGN + CLASS_LOSSES, (1000, 4000)),
-    "adaboost": (("squared", *CLASS_LOSSES), (1000, 9000)),
-    "lgbm": (NAMES, (1000, 9000, 52_000)),
-    "xgb": (NAMES, (1000, 9000, 52_000)),
+    "hist": (USUAL_LOSSES, (1000, 9000, 12_000, 48_000, 60_000)),
+    "gradient": (("absolute", "huber", *QUANTILES, *PLAIN_LOSSES), (1000, 4000)),
+    "adaboost": (PLAIN_LOSSES, (1000, 9000)),
+    "lgbm": (USUAL_LOSSES, (1000, 9000, 52_000)),
+    "xgb": (USUAL_LOSSES, (1000, 9000, 52_000)),
+    "options": (losses_of("fastboost"), (1000, 5000)),
+    "auto": (set(losses_of("fastboost")) - set(SURVIVAL), (1000, 5000)),
+    "lgbm_train": (losses_of("lightgbm"), (1000, 5000)),
+    "xgb_train": (losses_of("xgboost"), (1000, 5000)),
+}
+FAMILY_OPTIONS = {
+    "options": options_of("fastboost"),
+    "auto": ["quick", "standard"],
+    "lgbm_train": options_of("lightgbm"),
+    "xgb_train": options_of("xgboost"),
 }
 
 
@@ -54,20 +67,27 @@ class Cell(NamedTuple):
     columns: str
     weights: str
     rows: int
+    option: str | None = None
+
+    @property
+    def factors(self):
+        return [factor for factor in self[1:] if factor is not None]
 
     def __str__(self):
-        return "/".join(map(str, self))
+        return "/".join(map(str, [self.family, *self.factors]))
 
 
 def covering_design(family):
     """Cells picked one at a time, each for the most pairs of values that no earlier cell has."""
     losses, sizes = FAMILIES[family]
-    # The wrappers' default penalties outweigh tiny weights, so both sides would fit a constant.
-    weightings = [kind for kind in WEIGHTS if kind != "tiny" or family not in ("lgbm", "xgb")]
+    # The default penalties of compat outweigh tiny weights, so both sides would fit a constant.
+    is_compat = family.startswith(("lgbm", "xgb"))
+    weightings = [kind for kind in WEIGHTS if kind != "tiny" or not is_compat]
+    options = FAMILY_OPTIONS.get(family, [None])
     cells = [
-        Cell(family, target, loss, columns, weights, rows)
+        Cell(family, target, loss, *others)
         for target, (_, suitable) in TARGETS.items()
-        for loss, columns, weights, rows in itertools.product(suitable, COLUMNS, weightings, sizes)
+        for loss, *others in itertools.product(suitable, COLUMNS, weightings, sizes, options)
         if loss in losses
     ]
     cells = [cells[i] for i in np.random.default_rng(0).permutation(len(cells))]
@@ -75,7 +95,7 @@ def covering_design(family):
     pairs = np.array(
         [
             [numbers.setdefault(pair, len(numbers)) for pair in itertools.combinations(factors, 2)]
-            for factors in (enumerate(cell[1:]) for cell in cells)
+            for factors in (enumerate(cell.factors) for cell in cells)
         ]
     )
     uncovered, chosen = np.ones(len(numbers), bool), []
@@ -95,6 +115,7 @@ def plain_cells():
         Cell("hist", target, loss, "plain", "none", 60_000)
         for target, (_, suitable) in TARGETS.items()
         for loss in suitable
+        if loss in USUAL_LOSSES
     ]
     return cells + [
         Cell(family, target, loss, "tail_rules", "none", 30_000)
@@ -108,45 +129,25 @@ def all_cells():
     return sorted(cells, key=lambda cell: (list(FAMILIES).index(cell.family), cell))
 
 
-def class_log_loss(y, probabilities):
-    if probabilities.ndim == 1:
-        probabilities = np.column_stack([1 - probabilities, probabilities])
-    # The floor is the same for all, though some libraries predict in single precision.
-    return -np.log(np.maximum(probabilities[np.arange(len(y)), y], 1e-7)).mean()
-
-
-def error_rate(y, probabilities):
-    return np.mean(probabilities.argmax(axis=1) != y)
-
-
-def metric(cell, table):
-    """The loss that is fitted, as a function that is 0 for a perfect prediction."""
-    if cell.loss in CLASS_LOSSES:
-        # AdaBoost's probabilities are not meant to be calibrated.
-        return error_rate if cell.family == "adaboost" else class_log_loss
-    if cell.loss in QUANTILES:
-        return partial(metrics.mean_pinball_loss, alpha=QUANTILES[cell.loss])
-    if cell.loss == "huber":
-        return lambda y, predicted: huber(huber_delta(table.y), y - predicted).mean()
-    if cell.loss == "absolute":
-        return metrics.mean_absolute_error
-    powers = {"squared": 0, "poisson": 1, "tweedie": TWEEDIE_POWER, "gamma": 2}
-    return partial(metrics.mean_tweedie_deviance, power=powers[cell.loss])
+def refusals(library):
+    own = [import_module(library).basic.LightGBMError] if library == "lightgbm" else []
+    return NotImplementedError, ValueError, *own
 
 
 def held_out_loss(library, cell, draw):
-    """NaN if a peer lacks the loss, refuses the table or diverges. Infinite if fastboost does."""
+    """NaN if a peer lacks the cell, refuses the table or diverges. Infinite if fastboost does."""
     seed = [zlib.crc32(str(cell).encode()), draw]
     table = generate(cell.target, cell.columns, cell.weights, cell.rows, seed)
     try:
-        predicted = FITS[cell.family][library](cell.loss, table).astype(float)
+        option = [cell.option] if cell.option else []
+        predicted = FITS[cell.family][library](cell.loss, table, *option).astype(float)
         blocks = zip(np.split(table.y_test, BLOCKS), np.split(predicted, BLOCKS), strict=True)
-        loss = np.median(list(itertools.starmap(metric(cell, table), blocks)))
+        loss = np.median(list(itertools.starmap(metric(cell.family, cell.loss, table), blocks)))
         return float(np.asarray_chkfinite(loss))
-    except ValueError as error:
+    except refusals(library) as error:
         if library != OURS:
             return np.nan
-        print(f"{cell}: {error}", file=sys.stderr)
+        print(f"{cell}: {error!r}", file=sys.stderr)
         return np.inf
 
 
