@@ -28,6 +28,8 @@ KINDS = {
         "pruned": ("number", {"gamma": 3000, "max_depth": 4, "tree_method": "exact"}),
         "codes": ("positive", {"objective": "reg:tweedie", "tree_method": "hist"}),
         "frame": ("number", {}),
+        "log1p": ("positive", {"objective": "reg:squaredlog1perror"}),
+        "normal": ("number", {"objective": "reg:normal"}),
         "vectors": ("numbers", {"multi_strategy": "multi_output_tree"}),
         "quantiles": ("number", {"objective": "reg:quantileerror", "quantile_alpha": [0.5, 0.501]}),
         "expectiles": (

@@ -135,6 +135,18 @@ class Log(Link):
 
 
 @dataclass(frozen=True)
+class Log1p(Link):
+    name = "log1p"
+    gives_odds = False
+
+    def response(self, raw: Tensor, ops: Arithmetic = NUMPY) -> Tensor:
+        return ops.exp(raw) - 1
+
+    def to_raw(self, predictions: np.ndarray) -> np.ndarray:
+        return kernels.log_of(predictions + 1)
+
+
+@dataclass(frozen=True)
 class Softplus(Link):
     name = "softplus"
     gives_odds = False

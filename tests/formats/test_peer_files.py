@@ -36,11 +36,26 @@ def test_the_links_of_imported_models_export_to_onnx():
     for model in (
         fastboost.from_lightgbm(squared.replace("=regression", "=regression sqrt")),
         fastboost.load(peer_files.FOLDER / "xgboost-3.4.1-expectiles.json"),
+        fastboost.load(peer_files.FOLDER / "xgboost-3.5.0-log1p.json"),
     ):
         graph = fastboost.to_onnx(model, dtype=np.float64).SerializeToString()
         assert_allclose(
             runtime.InferenceSession(graph).run(None, {"X": rows})[0], model.predict(rows)
         )
+
+
+@pytest.mark.parametrize("kind", ["log1p", "normal"])
+def test_an_objective_that_we_lack_is_exported_but_not_trained(kind, tmp_path):
+    model = fastboost.load(peer_files.FOLDER / f"xgboost-3.5.0-{kind}.json")
+    rows, expected = peer_files.unseen_rows(kind), peer_files.KINDS["xgboost"][kind][1]
+    fastboost.to_xgboost(model, tmp_path / "model.json")
+    document = json.loads((tmp_path / "model.json").read_text())
+    assert document["learner"]["objective"]["name"] == expected["objective"]
+    model.save(tmp_path / "model")
+    for again in fastboost.from_xgboost(json.dumps(document)), fastboost.load(tmp_path / "model"):
+        assert_allclose(again.predict(rows), model.predict(rows), rtol=1e-6)
+    with pytest.raises(ValueError, match=expected["objective"]):
+        model.set_params(warm_start=True, max_iter=3).fit(rows, model.predict(rows))
 
 
 def random_tree(rng, n_splits):

@@ -10,6 +10,7 @@ from ... import _kernels as kernels
 from ..._model.links import (
     Link,
     Log,
+    Log1p,
     Logit,
     RisingSteps,
     Softmax,
@@ -18,6 +19,7 @@ from ..._model.links import (
     Step,
 )
 from ..._model.survival import FailureTime, ProportionalHazards
+from ..archive import NotSaved
 from ..exchange.errors import CannotExport
 from ..exchange.purpose import Purpose
 from ..stored import Fields, require
@@ -29,7 +31,8 @@ _PURPOSES = {
     "reg:squarederror": Purpose("squared_error"),
     "reg:linear": Purpose("squared_error"),
     "reg:squaredlogerror": Purpose("squared_log_error"),
-    "reg:squaredlog1perror": Purpose("squared_log_error"),
+    "reg:squaredlog1perror": Purpose(NotSaved("XGBoost's reg:squaredlog1perror"), Log1p()),
+    "reg:normal": Purpose(NotSaved("XGBoost's reg:normal")),
     "reg:pseudohubererror": Purpose("pseudo_huber"),
     "reg:absoluteerror": Purpose("absolute_error"),
     "reg:quantileerror": Purpose("quantile"),
@@ -129,11 +132,14 @@ def to_margins(base_scores: np.ndarray, link: Link) -> np.ndarray:
     if isinstance(link, Log):
         require(base_scores > 0, "base_score is not above 0")
         return link.to_raw(base_scores)
+    if isinstance(link, Log1p):
+        require(base_scores > -1, "base_score is not above -1")
+        return link.to_raw(base_scores)
     return base_scores
 
 
 def to_base_scores(margins: np.ndarray, link: Link) -> np.ndarray:
-    responds = isinstance(link, Logit | Log | RisingSteps)
+    responds = isinstance(link, Logit | Log | Log1p | RisingSteps)
     return link.response(margins[:, None])[:, 0] if responds else margins
 
 
