@@ -4,16 +4,19 @@ import math
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from .column import as_levels
+from .column import Column, as_levels
 from .dataset import Dataset
 from .records import Records
 from .table import Table, UserTable, holds_records
 from .targets import read_offsets
+
+TINY = float(np.float32(1e-35))  # LightGBM reads any value of at most this size as zero
 
 
 def as_table(X: UserTable, may_be_empty: bool = False) -> Table:
@@ -52,6 +55,17 @@ class Header:
     def takes_plain_arrays(self) -> bool:
         """Whether an array of numbers needs no check of names, and nothing read out of it."""
         return self.names is None and math.isnan(self.missing) and self.offset_column is None
+
+    @property
+    def marks_tiny_values(self) -> bool:
+        """Whether the marker is LightGBM's zero. Only XGBoost's models have `sparse_gaps`."""
+        return self.missing == 0 and not self.sparse_gaps
+
+    def is_marker(self, values: Any, may_be_tiny: bool = True) -> Any:
+        """For an array, or for an expression of narwhals."""
+        if may_be_tiny and self.marks_tiny_values:
+            return (values >= -TINY) & (values <= TINY)
+        return values == self.missing
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -124,11 +138,9 @@ def _with_marked_gaps(table: Table, header: Header) -> Table:
     if table.is_binned:
         raise ValueError(f"This model reads {marker:g} as missing, as no Dataset does.")
     if (stored := table.sparse) is None:
-        # To XGBoost, False and True are 0 and 1, and so either may be the marker.
-        marks_booleans = header.sparse_gaps and marker in (0, 1)
-        marked = Table(_masked(table.source, marker, unmarked, marks_booleans))
+        marked = Table((_masked_frame if table.matrix is None else _masked_matrix)(table, header))
     else:
-        marked, values = copy(table), np.where(stored.data == marker, np.nan, stored.data)
+        marked, values = copy(table), np.where(header.is_marker(stored.data), np.nan, stored.data)
         marked.sparse = sparse.csc_array((values, stored.indices, stored.indptr), stored.shape)
         if unmarked:
             marked.sparse = _with_whole_columns(marked.sparse, stored, unmarked)
@@ -151,18 +163,47 @@ def _with_whole_columns(
     return sparse.hstack([matrix, whole], format="csc")[:, order]
 
 
-def _masked(X: UserTable, value: float, unmarked: list[int], marks_booleans: bool) -> UserTable:
-    if nw.dependencies.is_into_dataframe(X):
-        frame = nw.from_native(X, eager_only=True)
-        if marks_booleans:
-            frame = frame.with_columns(nw.selectors.boolean().cast(nw.Float32))
-        dtypes = enumerate(frame.schema.dtypes())
-        numeric = [nw.nth(j) for j, dtype in dtypes if dtype.is_numeric() and j not in unmarked]
-        return frame.with_columns(nw.when(c != value).then(c) for c in numeric).to_native()
-    X = np.asanyarray(X)
-    is_marker = value == X
-    is_marker[:, unmarked] = False
-    return np.ma.masked_where(is_marker, X, copy=np.ma.isMaskedArray(X))
+def _masked_matrix(table: Table, header: Header) -> np.ndarray:
+    assert table.matrix is not None
+    if table.is_plain:
+        is_marker = header.is_marker(table.matrix)
+    else:
+        columns = map(table.column, range(table.n_columns))
+        is_marker = np.column_stack([_marked_rows(column, header, True) for column in columns])
+    is_marker[:, list(header.unmarked)] = False
+    return np.ma.MaskedArray(
+        table.matrix, is_marker if table.mask is None else is_marker | table.mask
+    )
+
+
+def _masked_frame(table: Table, header: Header) -> UserTable:
+    # To XGBoost, False and True are 0 and 1, and so either may be the marker.
+    marks_booleans = header.sparse_gaps and header.missing in (0, 1)
+    X, marked = table.source, set(range(table.n_columns)) - set(header.unmarked)
+    if nw.dependencies.is_pandas_dataframe(X):
+        X = X.copy(deep=False)
+        # narwhals does not know that sparse columns, and those of objects, may hold numbers.
+        for j, dtype in enumerate(X.dtypes):
+            if j in marked and hasattr(dtype, "fill_value"):
+                X.isetitem(j, X.iloc[:, j].sparse.to_dense())
+            elif j in marked and dtype == np.dtype(object):
+                rows = _marked_rows(table.column(j), header, marks_booleans)
+                X.isetitem(j, X.iloc[:, j].mask(rows))
+    frame = nw.from_native(X, eager_only=True)
+    if marks_booleans:
+        frame = frame.with_columns(nw.selectors.boolean().cast(nw.Float32))
+    return frame.with_columns(
+        nw.when(~header.is_marker(nw.nth(j), dtype.is_float())).then(nw.nth(j))
+        for j, dtype in enumerate(frame.schema.dtypes())
+        if j in marked and dtype.is_numeric()
+    ).to_native()
+
+
+def _marked_rows(column: Column, header: Header, marks_booleans: bool) -> np.ndarray:
+    kinds = "biuf" if marks_booleans else "iuf"
+    if column.levels is not None or column.values.dtype.kind not in kinds:
+        return np.zeros(len(column.values), bool)
+    return header.is_marker(column.values)
 
 
 def _label(name: object) -> str:

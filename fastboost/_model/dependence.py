@@ -27,7 +27,8 @@ def read_grid(header: Header, values: ArrayLike, name: object) -> Column:
     cells = np.array(values, object) if isinstance(values, list | tuple) else np.asarray(values)
     if cells.ndim != 1 or len(cells) == 0:
         raise ValueError(f"The grid of column {name!r} must be a list of one or more values.")
-    return Header(1, missing=header.missing).read(cells[:, None]).column(0)
+    alone = Header(1, missing=header.missing, sparse_gaps=header.sparse_gaps)
+    return alone.read(cells[:, None]).column(0)
 
 
 def take_cells(column: Column, rows: np.ndarray) -> Column:

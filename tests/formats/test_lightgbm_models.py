@@ -98,9 +98,10 @@ def test_explanations_and_leaves_are_lightgbms():
     assert_allclose(model.feature_importances_, gains / gains.sum(), atol=1e-5)
 
 
-def test_values_at_the_thresholds_and_near_zero_go_the_same_way():
+@pytest.mark.parametrize("zero_as_missing", [False, True])
+def test_values_at_the_thresholds_and_near_zero_go_the_same_way(zero_as_missing):
     X, y = array()
-    booster = train(X, y, num_leaves=40, min_data_in_leaf=3)
+    booster = train(X, y, num_leaves=40, min_data_in_leaf=3, zero_as_missing=zero_as_missing)
     limits = booster.trees_to_dataframe()["threshold"].dropna().to_numpy(float)
     limits = np.r_[limits, 0, 1e-36, -1e-36, np.inf, -np.inf]
     values = np.r_[limits, np.nextafter(limits, np.inf), np.nextafter(limits, -np.inf)]

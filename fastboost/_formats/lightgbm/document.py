@@ -8,7 +8,6 @@ import numpy as np
 # The bits of a split's decision_type. Two more tell what counts as missing.
 CATEGORICAL, DEFAULT_LEFT = 1, 2
 MISSING_BITS, ZERO_IS_MISSING, NAN_IS_MISSING = 12, 4, 8
-TINY = float(np.float32(1e-35))  # LightGBM reads any value of at most this size as zero
 
 
 @dataclass(eq=False)

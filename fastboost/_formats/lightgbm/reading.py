@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._data.header import Header
+from ..._data.header import TINY, Header
 from ..._model.model import Model
 from ..._model.reweighting import Reweighting
 from ..exchange.assembling import assemble, codes_in_sets, with_mean_in_baseline
@@ -18,7 +18,6 @@ from .document import (
     DEFAULT_LEFT,
     MISSING_BITS,
     NAN_IS_MISSING,
-    TINY,
     ZERO_IS_MISSING,
     Document,
     Tree,

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..._data.features import segment_offsets
+from ..._data.header import TINY
 from ..._model.links import Logit
 from ..._model.model import Model
 from ..exchange.errors import CannotExport, exporting
@@ -18,7 +19,6 @@ from .document import (
     CATEGORICAL,
     DEFAULT_LEFT,
     NAN_IS_MISSING,
-    TINY,
     ZERO_IS_MISSING,
     Document,
     Tree,

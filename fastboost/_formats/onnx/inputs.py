@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._data.column import Column
+from ..._data.header import TINY, Header
 from ..._data.schema import Schema
 from .graph import ML, Graph, Value
 from .text import spelled_values
@@ -15,7 +16,7 @@ class Inputs:
     """It declares "X", "text" and "times". Derived columns read it as their `Sources`."""
 
     def __init__(
-        self, graph: Graph, schema: Schema, names: list[Any], dtype: np.dtype, missing: float
+        self, graph: Graph, schema: Schema, names: list[Any], dtype: np.dtype, header: Header
     ) -> None:
         self._graph, self._schema = graph, schema
         self.is_text = is_text = np.zeros(schema.n_columns, bool)
@@ -33,14 +34,24 @@ class Inputs:
         self.numbers: str | None = None  # "X" as float64, with NaN in its gaps
         if numeric := graph.metadata.get("X"):
             self.numbers = graph.cast(graph.input("X", dtype, len(numeric)), float)
-            if not np.isnan(missing):
-                is_marker = graph.add("Equal", self.numbers, float(dtype.type(missing)))
-                self.numbers = graph.add("Where", is_marker, np.nan, self.numbers)
+            if not np.isnan(header.missing):
+                self.numbers = self._without_marker(self.numbers, header, dtype)
         for name, kind in ("text", object), ("times", np.int64):
             if name in graph.metadata:
                 graph.input(name, kind, len(graph.metadata[name]))
         # A column's nodes are added once, however many features read them.
         self.number, self.slot_numbers = cache(self._number), cache(self._slot_numbers)
+
+    def _without_marker(self, numbers: str, header: Header, dtype: np.dtype) -> str:
+        graph = self._graph
+        if header.marks_tiny_values:
+            is_marker = graph.add("LessOrEqual", graph.add("Abs", numbers), TINY)
+        else:
+            is_marker = graph.add("Equal", numbers, float(dtype.type(header.missing)))
+        if header.unmarked:
+            is_marked = ~np.isin(np.flatnonzero(self.in_numbers), header.unmarked)
+            is_marker = graph.add("And", is_marker, is_marked)
+        return graph.add("Where", is_marker, np.nan, numbers)
 
     def _vector(self, operator: str, *inputs: object) -> Value:
         return Value(self._graph, self._graph.add(operator, *inputs), 1)

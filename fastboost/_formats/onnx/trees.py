@@ -27,7 +27,7 @@ def raw_scores(graph: Graph, model: TreeEnsemble, header: Header, dtype: np.dtyp
     names: list[Any] = header.names or list(range(header.n_columns))
     for column in _given_columns(schema, used):
         _refuse_lossy(schema, column, names[column], dtype)
-    features, positions = _features(graph, schema, used, names, dtype, header.missing)
+    features, positions = _features(graph, schema, used, names, dtype, header)
     if model.median_votes is None:
         sums = _trees(graph, forest, schema, features, positions, len(model.baseline))
         if header.offset_column is not None:
@@ -81,10 +81,10 @@ def _features(
     used: np.ndarray,
     names: list[Any],
     dtype: np.dtype,
-    missing: float,
+    header: Header,
 ) -> tuple[str, np.ndarray]:
     """A matrix of the numeric columns and then the other features, and each one's place in it."""
-    inputs = Inputs(graph, schema, names, dtype, missing)
+    inputs = Inputs(graph, schema, names, dtype, header)
     parts = [] if inputs.numbers is None else [inputs.numbers]
     positions, by_column = inputs.places[schema.columns], dict[int, list[int]]()
     width = int(np.count_nonzero(inputs.in_numbers))
