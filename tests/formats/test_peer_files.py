@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastboost
+from fastboost import compat
 from fastboost._formats import lightgbm, xgboost
 from fastboost._formats.xgboost import ubjson
 
@@ -27,6 +29,17 @@ def test_a_file_predicts_what_its_release_did(path):
     model, rows = fastboost.load(path), peer_files.unseen_rows(kind := peer_files.kind_of(path))
     found = model.decision_function(rows) if kind == "logitraw" else outputs(model, rows)
     assert_allclose(found, np.load(path.with_suffix(".npy")), rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("path", peer_files.FILES, ids=lambda path: path.name)
+def test_so_does_a_booster_of_compat_and_its_copies(path, tmp_path):
+    rows, saved = peer_files.unseen_rows(peer_files.kind_of(path)), tmp_path / "model.json"
+    library = compat.lightgbm if path.suffix == ".txt" else compat.xgboost
+    booster = library.Booster(model_file=path)
+    booster.save_model(saved)
+    for each in booster, pickle.loads(pickle.dumps(booster)), library.Booster(model_file=saved):
+        found = each.predict(rows) if path.suffix == ".txt" else each.inplace_predict(rows)
+        assert_allclose(found, np.load(path.with_suffix(".npy")), rtol=1e-5, atol=1e-5)
 
 
 def test_the_links_of_imported_models_export_to_onnx():

@@ -8,6 +8,7 @@ import numpy as np
 
 from ... import _kernels as kernels
 from ..._model.links import (
+    Identity,
     Link,
     Log,
     Log1p,
@@ -92,6 +93,11 @@ def objective_settings(document: Document) -> dict[str, str]:
         part = objective.part(section)
         settings |= {name: part.get(name, str) for name in part.values}
     return settings
+
+
+def link_named(objective: str) -> Link:
+    """Before the objective's settings apply. An unknown objective predicts its raw scores."""
+    return _PURPOSES[objective].link if objective in _PURPOSES else Identity()
 
 
 def purpose_of(document: Document, n_outputs: int) -> Purpose:

@@ -15,6 +15,7 @@ from ..._formats import archive
 from ..._formats import xgboost as xgb_format
 from ..._formats.files import check_version, refusing_damage
 from ..._formats.model_fields import FORMAT, VERSION
+from ..._formats.xgboost.objectives import to_base_scores
 from ..._model.model import CSR_TYPES, Model
 from .._codes import decoded
 from .._files import FilePath
@@ -26,7 +27,7 @@ from ._conventions import XGBoostError, as_data_frame, as_xgboost_errors, keywor
 from ._explaining import contributions, importances
 from ._learner import Learner, Metric
 from ._matrix import DMatrix
-from ._objectives import SETTINGS, to_base_score
+from ._objectives import SETTINGS
 from ._rows import margins_of
 from ._saving import Contents
 from ._tables import as_frame, spelled_names
@@ -324,7 +325,7 @@ class Booster(Learner):
     def _base_score(self) -> np.ndarray:
         if not self._has_model:
             return np.ravel(self._params.get("base_score", 0.5))
-        return to_base_score(self._fitted.model.trees.baseline, self._fitted.link)
+        return to_base_scores(self._fitted.model.trees.baseline.copy(), self._fitted.link)
 
     def save_config(self) -> str:
         """The parameters, as JSON."""

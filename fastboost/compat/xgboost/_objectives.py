@@ -11,11 +11,11 @@ import numpy as np
 from scipy.stats import rankdata
 
 from ..._estimators.hist_gradient_boosting import HistGradientBoosting
-from ..._model.links import Identity, Link, Log, Logit, Softmax, SortedQuantiles, Step
+from ..._formats.xgboost.objectives import link_named
+from ..._model.links import Identity, Link, Log, Log1p, Logit, Softmax, SortedQuantiles, Step
 from ..._model.survival import NOISE_HAZARDS, FailureTime
 from ..._objectives.classification import Hinge
 from ..._objectives.ranking import MAX_EXPONENTIAL_GRADE
-from ..._objectives.survival import Cox
 from .. import _goals as goals
 from .._goals import Goal
 from .._options import Options
@@ -32,13 +32,6 @@ SETTINGS = """
     huber_slope lambdarank_num_pair_per_sample ndcg_exp_gain quantile_alpha scale_pos_weight
     tweedie_variance_power
 """.split()  # noqa: SIM905
-_LINKS: dict[str, Link] = {
-    **dict.fromkeys(["reg:logistic", "binary:logistic"], Logit()),
-    **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie"], Log()),
-    **dict.fromkeys(MULTICLASS, Softmax()),
-    "binary:hinge": Step(),
-    "survival:cox": Cox.link,
-}
 _NAMES_OF_LOSSES = {
     **{loss: name for name, loss in RANKING_LOSSES.items()},
     "cox": "survival:cox",
@@ -76,7 +69,7 @@ def link_of(options: Options) -> Link:
         return FailureTime(noise, options.positive("aft_loss_distribution_scale", 1, 1e100))
     if name in LEVELS:
         return SortedQuantiles.of(_levels(options, LEVELS[name]))
-    return _LINKS.get(name, Identity())
+    return link_named(name)
 
 
 def closest_objective(estimator: HistGradientBoosting, link: Link) -> dict[str, Any]:
@@ -97,6 +90,8 @@ def closest_objective(estimator: HistGradientBoosting, link: Link) -> dict[str, 
         return {"objective": _NAMES_OF_LOSSES[loss]}
     if isinstance(link, Log):
         return {"objective": "reg:tweedie", "tweedie_variance_power": params["tweedie_power"]}
+    if isinstance(link, Log1p):
+        return {"objective": "reg:squaredlog1perror"}
     if isinstance(link, Step):
         return {"objective": "binary:hinge"}
     return {"objective": "binary:logitraw" if loss == "log_loss" else "reg:squarederror"}
@@ -142,10 +137,6 @@ def _as_margin(score: np.ndarray, link: Link) -> np.ndarray:
         if isinstance(link, Logit):
             return np.log(score / (1 - score))
         return np.log(score) if isinstance(link, Log) else score
-
-
-def to_base_score(start: np.ndarray, link: Link) -> np.ndarray:
-    return link.response(start[:, None])[:, 0] if isinstance(link, Logit | Log) else start.copy()
 
 
 def _pointwise(options: Options, name: Any, data: Data, classifies: bool) -> Goal:
