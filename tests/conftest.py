@@ -1,6 +1,16 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_stray_files():
+    """A test writes only under its `tmp_path`. Tools keep their caches in hidden folders."""
+    before = set(Path.cwd().glob("[!._]*"))
+    yield
+    assert set(Path.cwd().glob("[!._]*")) <= before
 
 
 @pytest.fixture(scope="session")

@@ -9,10 +9,11 @@ from functools import cache
 import numpy as np
 import pytest
 from every_loss import CLASSIFIERS, LEARNERS, REGRESSORS, build, held_out_loss, predictions
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize_scalar
+from searching import examples
 from sklearn.metrics import ndcg_score
 
 import fastboost as fb
@@ -116,7 +117,7 @@ def test_scaling_weights_changes_nothing(name, target):
     assert_same(fitted(name, y, np.full(N, 1e12)), reference(name, target, False))
 
 
-@settings(max_examples=150, derandomize=True, database=None, deadline=None)
+@examples(150)
 @given(
     name=st.sampled_from([name for name in UNIT_FREE if name in ADDITIVE]),
     values=st.lists(st.integers(-(10**9), 10**9), min_size=1, max_size=6),

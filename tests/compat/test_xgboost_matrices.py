@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from searching import examples
 
 from fastboost.compat import xgboost as xgb
 
@@ -50,7 +51,7 @@ def test_absent_entries_and_markers_are_missing():
     assert_array_equal(model.predict(GAPPY), expected)
 
 
-@settings(max_examples=25, derandomize=True, deadline=None)
+@examples(25)
 @given(
     arrays(
         float, array_shapes(min_dims=2, max_dims=2), elements=st.sampled_from([0, 2, 7, np.nan])

@@ -10,10 +10,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from every_estimator import ESTIMATORS, assert_learns, fit, noisy_table, scores, stopping_early
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from searching import examples
 
 import fastboost as fb
 
@@ -25,9 +26,6 @@ SPARSE = [
     for layout in ("csr", "csc", "coo", "lil", "dok", "bsr", "dia")
     for kind in ("array", "matrix")
 ]
-seeded = settings(
-    derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-)
 
 
 def random_values(dtype, n_rows, n_distinct, rng):
@@ -158,14 +156,14 @@ def cases(draw, dtypes):
 
 
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
-@settings(seeded, max_examples=40)
+@examples(40)
 @given(cases(st.lists(st.sampled_from(4 * ["text"] + NUMBERS + TIMES), min_size=1, max_size=4)))
 def test_mixed_columns(case):
     case.check({name: make(case.columns) for name, make in MIXED.items()})
 
 
 @pytest.mark.filterwarnings("ignore:X has feature names", "ignore:Constructing a DIA")
-@settings(seeded, max_examples=40)
+@examples(40)
 @given(cases(st.sampled_from(NUMBERS).map(lambda dtype: 3 * [dtype])), st.sampled_from(SPARSE))
 def test_numeric_matrices(case, sparse_type):
     masked = np.ma.column_stack(case.columns)

@@ -15,10 +15,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from every_estimator import ESTIMATORS, build
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from searching import examples
 from sklearn.base import is_classifier
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression
@@ -29,7 +30,6 @@ from fastboost._data import table as tables
 from fastboost._data.records import Records
 
 N = 3000
-quick = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 
 
 @cache
@@ -107,7 +107,7 @@ def requests(draw):
     return rows
 
 
-@quick
+@examples(300)
 @given(requests())
 def test_awkward_cells_in_dicts(rows):
     assert_short_cuts_change_nothing(rows)
@@ -117,7 +117,7 @@ NUMBER_TYPES = ["f2", "f4", "g", "i1", "u8", "?", "Int64", "Float32", "boolean",
 OTHER_TYPES = ["category", "string", "string[pyarrow]", "M8[s]", "m8[ms]", "period[D]", object]
 
 
-@settings(quick, max_examples=150)
+@examples(150)
 @given(requests(), st.sampled_from([*NUMBER_TYPES, *OTHER_TYPES]), st.integers(0, 8))
 @pytest.mark.filterwarnings("ignore")
 def test_awkward_columns_in_short_frames(rows, dtype, j):
@@ -256,7 +256,7 @@ ENTRIES = st.lists(
 )
 
 
-@quick
+@examples(300)
 @given(
     st.lists(ENTRIES, min_size=1, max_size=3),
     st.sampled_from(["f4", "f8", "i1", "?"]),

@@ -11,9 +11,10 @@ import numpy as np
 import peer_files
 import pytest
 from exchange_tables import outputs
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from searching import examples, fuzz_arguments
 
 import fastboost
 from fastboost import compat
@@ -106,7 +107,7 @@ def descend(tree, row):
     return tree.leaf_value[~node]
 
 
-@settings(max_examples=30, deadline=None, derandomize=True)
+@examples(30)
 @given(st.integers(0, 2**32 - 1), st.integers(1, 25))
 def test_any_tree_predicts_as_a_plain_descent_does_after_each_conversion(seed, n_splits):
     rng = np.random.default_rng(seed)
@@ -240,7 +241,7 @@ def test_a_source_that_is_no_model(importer, tmp_path):
 def test_fuzzing():
     script = Path(__file__).parents[1] / "fuzz_loader.py"
     threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # whose stacks count as memory
-    command = [sys.executable, script, "0", "300", "peers"]
+    command = [sys.executable, script, *fuzz_arguments(300), "peers"]
     run = subprocess.run(command, capture_output=True, env=os.environ | threads)
     assert run.returncode == 0, run.stderr.decode()
     assert min(json.loads(run.stdout)[outcome] for outcome in ("loaded", "refused")) > 50

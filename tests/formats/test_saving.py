@@ -19,6 +19,7 @@ import pytest
 from fuzz_loader import read_members, write_members
 from model_kinds import KINDS, MODELS, Squared, fit, fitted, predictions, table
 from scipy import sparse
+from searching import fuzz_arguments
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
@@ -424,9 +425,8 @@ def test_a_model_that_compresses_too_well_still_loads(path):
 def test_fuzzing():
     script = Path(__file__).parents[1] / "fuzz_loader.py"
     threads = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "1"}  # whose stacks count as memory
-    run = subprocess.run(
-        [sys.executable, script, "0", "200"], capture_output=True, env=os.environ | threads
-    )
+    command = [sys.executable, script, *fuzz_arguments(200)]
+    run = subprocess.run(command, capture_output=True, env=os.environ | threads)
     assert run.returncode == 0, run.stderr.decode()
     assert min(json.loads(run.stdout)[outcome] for outcome in ("loaded", "refused")) > 20
 

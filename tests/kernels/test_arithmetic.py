@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import middle_quantile, quantile
 from scipy.special import expit, logsumexp, softmax
+from searching import examples
 
 from fastboost import _kernels as kernels
 from fastboost._parallel.shards import Shards
 
 ALONE = Shards()
-quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
 # Round the edges of vectors and blocks, and enough for threads.
 sizes = st.sampled_from([1, 2, 7, 64, 255, 256, 257, 513, 1025, 5000, 70_001])
@@ -38,7 +38,7 @@ def test_exp_and_log_stay_finite():
     assert np.isfinite(kernels.log_of(0.0))
 
 
-@quick
+@examples(40)
 @given(rngs, sizes, threads, st.sampled_from([0, 10, 280]), st.booleans())
 def test_exact_sum(rng, n, n_threads, decades, weighted):
     x, w = wide(rng, n, decades), rng.random(n) if weighted else None
@@ -57,7 +57,7 @@ def test_sums_of_nothing_and_of_infinity():
         assert np.isnan(kernels.group_sums(x, None, groups, None, 1, ALONE, 1)).all()
 
 
-@quick
+@examples(40)
 @given(rngs, sizes, threads, st.sampled_from([1, 2, 300]), st.booleans(), st.booleans())
 def test_group_sums(rng, n, n_threads, n_groups, weighted, masked):
     x, w = wide(rng, n, 6) * 10.0 ** rng.integers(-200, 200), rng.random(n) if weighted else None
@@ -91,7 +91,7 @@ LOSSES = {
 
 
 @pytest.mark.parametrize("kind", LOSSES)
-@settings(quick, max_examples=12)
+@examples(12)
 @given(rngs, sizes, threads, st.booleans(), st.booleans())
 def test_losses_and_their_derivatives(kind, rng, n, n_threads, weighted, newton):
     parameter, formula = LOSSES[kind]
@@ -119,7 +119,7 @@ def test_losses_and_their_derivatives(kind, rng, n, n_threads, weighted, newton)
         assert_allclose(details[k], hessian if curved else y - raw[k], 1e-5, 1e-6)
 
 
-@quick
+@examples(40)
 @given(rngs, sizes, threads, st.sampled_from([1, 3, 20]), st.sampled_from([1, 1e4]))
 def test_probabilities_and_error_rates(rng, n, n_threads, K, scale):
     raw = rng.normal(size=(K, n)).round(1) * scale
@@ -132,7 +132,7 @@ def test_probabilities_and_error_rates(rng, n, n_threads, K, scale):
     assert wrong == (expected.argmax(axis=1) != y).sum()
 
 
-@quick
+@examples(40)
 @given(rngs, sizes, threads, st.sampled_from([1, 2, 9]), st.sampled_from([-1, 0, 2]))
 def test_weighted_error_and_reweighting(rng, n, n_threads, n_leaves, positive):
     w, y = np.abs(wide(rng, n, 8)), rng.integers(3, size=n, dtype=np.int32)
@@ -148,7 +148,7 @@ def test_weighted_error_and_reweighting(rng, n, n_threads, n_leaves, positive):
     assert_array_equal(stats, np.c_[y if positive < 0 else y == positive, w].astype(np.float32))
 
 
-@quick
+@examples(40)
 @given(rngs, sizes, threads, st.sampled_from(["LINEAR", "SQUARE", "EXPONENTIAL"]))
 def test_regression_error_and_reweighting(rng, n, n_threads, loss):
     w, y, values = rng.random(n), rng.normal(size=n), rng.normal(size=5)
@@ -164,7 +164,7 @@ def test_regression_error_and_reweighting(rng, n, n_threads, loss):
     assert_allclose(stats, np.c_[w * (0.5 - y) / 8, w], 1e-6)
 
 
-@settings(quick, max_examples=100)
+@examples(100)
 @given(
     rngs, sizes, threads, st.sampled_from([1, 3, 100]), st.sampled_from([0, 0.1, 0.5, 0.9, 1]),
     st.sets(st.sampled_from(["weighted", "masked", "magnitudes", "tied"])),
@@ -190,7 +190,7 @@ def test_group_quantiles_on_a_large_team(n_groups):
     assert_array_equal(found, expected)
 
 
-@quick
+@examples(40)
 @given(rngs, sizes, threads)
 def test_clip_deviations(rng, n, n_threads):
     x, centres, groups = rng.normal(size=n), rng.normal(size=4), rng.integers(0, 4, n, np.int32)
@@ -199,7 +199,7 @@ def test_clip_deviations(rng, n, n_threads):
     assert_array_equal(x, expected)
 
 
-@quick
+@examples(40)
 @given(rngs, st.sampled_from([1, 31, 33, 70]), st.integers(1, 20), st.booleans())
 def test_weighted_and_running_medians(rng, n, n_stages, tied):
     x = wide(rng, n_stages * n, 0 if tied else 300).reshape(n_stages, n)

@@ -5,10 +5,11 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from searching import examples
 
 from fastboost import _kernels as kernels
 from fastboost._data.schema import Schema
@@ -19,12 +20,11 @@ from fastboost._parallel.threads import Team
 from fastboost._trees import learner as trees
 from fastboost._trees.settings import TreeSettings
 
-quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
 teams = st.sampled_from([1, 2, 3, 16, 128])
 
 
-@quick
+@examples(100)
 @given(rngs, st.integers(1, 300), teams, st.sampled_from([0, 1, 5, 10**6]))
 def test_pieces_cover_each_chore_once(rng, n, n_workers, max_cuts):
     leasts = rng.uniform(1, 1e4, n)
@@ -41,7 +41,7 @@ def test_pieces_cover_each_chore_once(rng, n, n_workers, max_cuts):
     assert pieces["part"][-1] < 4 * n_workers
 
 
-@quick
+@examples(100)
 @given(rngs, st.integers(1, 100), teams)
 def test_workers_finish_together(rng, n, n_workers):
     costs, least = np.sort(rng.lognormal(15, 1, n))[::-1], 1e4
@@ -107,7 +107,7 @@ some_limits = st.fixed_dictionaries(
 draws = st.sampled_from([{}, {}, {"node_column_share": 0.6}, {"random_thresholds": True}])
 
 
-@settings(quick, max_examples=60)
+@examples(60)
 @given(rngs, some_limits, draws, st.sampled_from([5, 70]), st.sampled_from([1, 2**17, 2**29]))
 def test_a_batch_grows_the_tree_of_one_leaf_at_a_time(rng, limits, draws, n_columns, pool_bytes):
     X, stats = table(rng, 3000, n_columns, 3 * ("criterion" in limits))

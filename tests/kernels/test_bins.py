@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from searching import examples
 
 from fastboost import _kernels as kernels
 from fastboost._data.binning import Bins
@@ -18,7 +19,6 @@ from fastboost._model.describe import threshold_value
 from fastboost._parallel.threads import Team
 from fastboost._trees.bundling import make_lanes
 
-quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
 bin_limits = st.sampled_from([2, 3, 4, 5, 16, 17, 255, 256, 1000])
 
@@ -69,7 +69,7 @@ def check_column(column, max_bins):
     assert n_used == n_values if n_values <= max_bins else 2 <= n_used <= max_bins
 
 
-@settings(quick, max_examples=150)
+@examples(150)
 @given(st.lists(st.floats(), min_size=1, max_size=40), bin_limits)
 def test_any_floats(values, max_bins):
     check_column(np.array(values), max_bins)
@@ -78,7 +78,7 @@ def test_any_floats(values, max_bins):
 @pytest.mark.parametrize(
     "dtype", ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", ">f8"]
 )
-@settings(quick, max_examples=8)
+@examples(8)
 @given(rngs, bin_limits)
 def test_any_bits_of_any_type(dtype, rng, max_bins):
     column = np.frombuffer(rng.bytes(300 * np.dtype(dtype).itemsize), dtype)
@@ -118,7 +118,7 @@ def ladder_widths(n_rows):
     return widths[1 : np.argmax(widths <= 3) + 1][::-1]
 
 
-@quick
+@examples(60)
 @given(st.integers(1000, 100_000))
 def test_the_ladders_follow_their_formula(n):
     _, codes = binned(np.arange(float(n))[:, None], 255)
@@ -128,7 +128,7 @@ def test_the_ladders_follow_their_formula(n):
     assert_array_equal(counts[::-1][: len(expected)], expected)
 
 
-@quick
+@examples(60)
 @given(rngs, st.sampled_from([5, 20, 100, 1e6]))
 def test_a_gap_is_cut_if_it_is_wide(rng, gap):
     """Whole numbers, so that a block of values spans 16 and a gap over 32 is wide."""
@@ -151,7 +151,7 @@ def awkward_column(rng, n):
     return x
 
 
-@settings(quick, max_examples=120)
+@examples(120)
 @given(rngs, st.sampled_from([2, 3, 16, 31, 32, 64, 255, 256]), st.sampled_from([600, 5000, None]))
 def test_bins_found_from_any_sample_are_those_of_their_edges(rng, max_bins, sample_size):
     X = np.column_stack([awkward_column(rng, 12_000) for _ in range(3)])
@@ -199,7 +199,7 @@ def test_a_value_that_the_sample_misses_gets_its_bin():
         assert_array_equal(codes[:, j], 1 + np.searchsorted(thresholds[j], X[:, j].astype(float)))
 
 
-@quick
+@examples(60)
 @given(rngs, st.sampled_from([1, 15, 300, 2000]), bin_limits, st.sampled_from([0.02, 0.5, 1]))
 def test_every_layout_gives_the_same_bins(rng, n, max_bins, density):
     X, new = rng.normal(size=(2, n, 3)).round(3) * (rng.random((2, n, 3)) < density)
@@ -214,7 +214,7 @@ def test_every_layout_gives_the_same_bins(rng, n, max_bins, density):
         assert_array_equal(other_codes, codes)
 
 
-@quick
+@examples(60)
 @given(rngs, st.sampled_from([5, 1000, 40_000]), st.sampled_from([0, 16, 256]))
 def test_a_bundles_codes_stand_for_its_columns_bins(rng, n, max_codes):
     n_bins = rng.choice([2, 3, 5, 40, 256], 12)

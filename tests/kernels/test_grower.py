@@ -11,12 +11,13 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import xlogy
 from scipy.stats import norm
+from searching import examples
 
 from fastboost import _kernels as kernels
 from fastboost._data.hiding import Hiding
@@ -30,7 +31,6 @@ from fastboost._trees.learner import TreeLearner
 from fastboost._trees.sampling import sampling_odds
 from fastboost._trees.settings import TreeSettings
 
-quick = settings(max_examples=120, derandomize=True, deadline=None, database=None)
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
 
 
@@ -215,7 +215,7 @@ criteria = st.sampled_from(["least_squares"] * 3 + ["gini", "entropy", "gain_rat
 features = st.sets(st.sampled_from(["missing", "mask", "sparse", "wide bins", "penalty", "even"]))
 
 
-@settings(quick, max_examples=300)
+@examples(300)
 @given(
     rngs, st.sampled_from([300, 3, 40, 3000]), criteria, some_limits, features, st.integers(1, 3)
 )
@@ -239,7 +239,7 @@ def test_any_tree(rng, n, criterion, limits, features, n_threads):
     case.check_predictions(new)
 
 
-@quick
+@examples(120)
 @given(rngs, st.sampled_from(["least_squares", "gini", "entropy"]), st.booleans(), st.booleans())
 def test_the_best_subset_of_categories(rng, criterion, missing, masked):
     X = make_table(rng, 300, [7, 4, 9], 0.1 * missing)
@@ -337,7 +337,7 @@ def chances_and_draws(stats, odds, seed):
     return chances, (x >> 8 | 1) / 2**24 < chances
 
 
-@settings(quick, max_examples=40)
+@examples(40)
 @given(rngs, st.sampled_from([5, 700, 12_000]), st.sampled_from([0.05, 0.4]), st.integers(1, 3))
 def test_sampling_by_gradient(rng, n, share, n_threads):
     """The splits are those of the reweighted sample, and the totals and gains those of all rows."""

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from searching import examples
 
 import fastboost as fb
 from fastboost import _kernels as kernels
@@ -169,7 +170,7 @@ def test_covers_and_gains_are_in_the_units_of_the_weights_and_targets(unit):
     assert_allclose(model._model.trees.forest.splits["gain"], [gain], rtol=1e-5)
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=40)
+@examples(40)
 @given(
     st.integers(1, 23), st.sampled_from([2, 5, 300]), st.sampled_from([1, 3]), st.booleans(),
     st.sampled_from([3, 255, 1000]), st.integers(1, 256),

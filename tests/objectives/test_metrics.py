@@ -4,9 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, rel_entr
+from searching import examples
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from fastboost import _kernels as kernels
@@ -84,7 +85,7 @@ def test_a_ranker_s_aucpr():
 SORTED = st.lists(st.sampled_from([-np.inf, -1, -0.0, 0, 1, 2, np.inf]), max_size=12).map(np.sort)
 
 
-@settings(derandomize=True, deadline=None, database=None)
+@examples(100)
 @given(SORTED, SORTED)
 def test_merging_counts_as_a_search_does(values, limits):
     values, limits = values.astype(float), limits.astype(float)

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse
+from searching import examples
 from sklearn.metrics import log_loss
 from test_reproducibility import fit_in_shards
 
@@ -279,7 +280,7 @@ def test_outlooks_against_their_definition(min_gain, min_cover):
     assert outlooks.any() and outlooks.all() == (min_gain == min_cover == 0)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@examples(40)
 @given(st.integers(0, 99), st.floats(1, 4), st.integers(0, 3000), st.sampled_from([2, 30]))
 def test_the_odds_against_their_definition(seed, log_gain, n_levels, freedom):
     random, n, n_rows, gain = np.random.default_rng(seed), 500, 10**6, 10**log_gain
