@@ -52,6 +52,7 @@ MODELS = {
     "hist vector classes": hist(4, vector_leaves=True, max_features_per_tree=0.8),
     "hist vector gaps": hist("gaps", vector_leaves=True, monotonic_cst=[1, 0, 0, 0, 0, 0]),
     "discrete": staged(fb.AdaBoostClassifier, 2, weight_trimming=0.1),
+    "stumps": (fb.AdaBoostClassifier(n_estimators=12), 2),
     "samme": staged(fb.AdaBoostClassifier, 4, max_depth=5, criterion="entropy"),
     "real": staged(fb.AdaBoostClassifier, 2, algorithm="real", criterion="gain_ratio"),
     "gentle": staged(fb.AdaBoostClassifier, 4, algorithm="gentle", max_depth=2),

@@ -6,6 +6,7 @@ These may change the model, so the held-out loss must be about the same on both 
 |---|---|
 | 8,192 rows | The odds of sampling by gradient are estimated from some of the rows |
 | 10,000 rows | Early stopping starts, and a scorer sees only some of the training rows |
+| 10,000 rows | AdaBoost's stumps have a unit for each class (test_carried_stumps.py) |
 | 50,000 rows | Histogram cells are narrow, and the search may skip (test_split_search.py) |
 | A weight of 1/16 of the mean; a row of about 4,000 times the average | They are wide again |
 | A Hessian of about 1/128 of the mean; 1% of gradients that round to 0 | Likewise |

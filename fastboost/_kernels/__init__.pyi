@@ -267,6 +267,7 @@ def reweight(
     positive: int,
     stats: ndarray,
     n_threads: int,
+    class_units: ndarray | None = None,
 ) -> None: ...
 def regression_error(
     weights: ndarray,
@@ -407,4 +408,5 @@ class Grower:
         column_mask: ndarray | None,
         seed: int,
         n_threads: int,
+        class_units: ndarray | None = None,
     ) -> tuple[ndarray, ndarray, ndarray, ndarray]: ...

@@ -41,5 +41,9 @@ class Stage:
         """Each leaf's least-squares value, or Newton step."""
         return -self.totals[:, 2] / np.maximum(self.totals[:, 1], 1e-300)
 
+    def largest_leaf(self, tree: int) -> int:
+        """The one with the most training rows."""
+        return int(self.forest.counts[self.forest.leaves_of(tree)].argmax())
+
     def n_leaves(self, tree: int) -> int:
         return int(self.forest.n_leaves[tree])

@@ -35,6 +35,7 @@ class RowStatistics(Protocol):
     n_trees: int
     n_classes: int  # 0 if the statistics are gradients
     gradient_unit: float  # what a gradient of 1 in them stands for
+    class_units: np.ndarray | None  # likewise for a weight, by tree and class; only for stumps
 
 
 class ForestLog:
@@ -202,8 +203,9 @@ class TreeLearner:
         # A fit that was asked for nothing random repeats itself, even without a random_state.
         odds_seed = number if self.settings.gradient_share == 1 else seed
         splits, sets, offsets, totals = search.grower.grow(
-            rule.stats, masks, search.odds, odds_seed, search.columns, seed, self.team.n_threads
-        )
+            rule.stats, masks, search.odds, odds_seed, search.columns, seed, self.team.n_threads,
+            rule.class_units,
+        )  # fmt: skip
         leaves = search.grower.row_leaves
         if (width := self.leaf_width) > 1:
             splits, offsets = np.tile(splits, width), np.arange(width + 1) * len(splits)

@@ -5,7 +5,7 @@
 # Functions that return an int return an Outcome.
 #
 # Uses base/common, forest/tree, grower/layout, grower/quantiser, grower/split, grower/growth,
-# grower/root, grower/outputs, grower/labels, grower/queue, grower/search, grower/batch.
+# grower/root, grower/carry, grower/outputs, grower/labels, grower/queue, grower/search, grower/batch.
 
 
 cdef void scale_limits(GrowingTree* tree) noexcept nogil:
@@ -39,7 +39,6 @@ cdef void add_leaf(GrowingTree* tree, Node* node, int64_t leaf) noexcept nogil:
 
 cdef int plant_root(GrowingTree* tree) noexcept nogil:
     cdef const Layout* layout = &tree.fit.layout
-    cdef const Feature* feature = layout.features + layout.root_feature
     cdef Node* root = new_node(tree, NULL, mix(tree.seed, 0))
     cdef double* totals = root.totals
     cdef int64_t i
@@ -54,8 +53,12 @@ cdef int plant_root(GrowingTree* tree) noexcept nogil:
     add_search(tree, root, NULL)
     if build_histograms(tree) != GROWN:
         return SHARDS_FAILED
+    if tree.carry != NULL:
+        carry_histogram(tree, root.histogram)
+    if tree.class_units != NULL:
+        apply_class_units(tree, root.histogram)
     for i in range(layout.n_channels):
-        totals[i] = root.histogram[i * layout.n_cells + feature.cell + feature.n_bins - 1]
+        totals[i] = root.histogram[i * layout.n_cells + root_cell(layout)]
     scale_limits(tree)
     if tree.scorer.smoothing > 0:
         root.value = leaf_value(
@@ -99,7 +102,13 @@ cdef void write_totals(const GrowingTree* tree, double* leaf_totals) noexcept no
 
 
 cdef int grow_tree(GrowingTree* tree, double* leaf_totals) noexcept nogil:
-    cdef int outcome = choose_output_scales(tree) if tree.fit.layout.leaf_width > 1 else choose_scales(tree)
+    cdef int outcome
+    if tree.fit.layout.leaf_width > 1:
+        outcome = choose_output_scales(tree)
+    elif tree.carry != NULL:
+        outcome = choose_carried_scales(tree)
+    else:
+        outcome = choose_scales(tree, measure_task)
     if outcome == GROWN:
         outcome = plant_root(tree)
     while outcome == GROWN and tree.queue.size and tree.n_splits + 1 < tree.fit.limits.max_leaves:

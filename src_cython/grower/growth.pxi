@@ -186,6 +186,14 @@ cdef struct Team:
     int size
     double credit  # the seconds that its threads have saved in this stage, and a few to start with
 
+# What a stump on class weights leaves for that of the next stage.
+cdef struct Carry:
+    double* histogram  # the root's, before the classes' units are applied
+    double scale  # of the histogram, or 0 if there is none
+    int64_t mass_bits  # enough for any one of the weights
+    float* weights  # each row's in the histogram
+    float* earlier  # for the rows that have just changed, their weights before that
+
 cdef struct GrowingTree:
     const Fit* fit
     const Workspace* memory
@@ -194,6 +202,8 @@ cdef struct GrowingTree:
     int64_t output  # its number within the stage
     uint64_t seed
     const float* stats  # a pair for each of the fit's rows
+    const double* class_units  # what a weight of 1 stands for in each class, or NULL for 1
+    Carry* carry  # or NULL
     const uint8_t* row_mask
     const uint8_t* column_mask
     # Its integer units, and the limits in those units.

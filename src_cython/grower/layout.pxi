@@ -82,6 +82,11 @@ cdef inline int64_t histogram_size(const Layout* layout) noexcept nogil:
     return layout.n_channels * layout.n_cells
 
 
+cdef inline int64_t root_cell(const Layout* layout) noexcept nogil:
+    """The cell that has a channel's total."""
+    return layout.features[layout.root_feature].cell + layout.features[layout.root_feature].n_bins - 1
+
+
 cdef inline bint holds(const Layout* layout, const double* totals, int64_t channel) noexcept nogil:
     """Whether a node's histogram keeps the channel. An absent class's channel holds anything."""
     return layout.n_classes == 0 or totals[channel] > 0

@@ -21,7 +21,7 @@ cdef int choose_output_scales(GrowingTree* tree) noexcept nogil:
         alone.stats = alone.quantiser.stats = tree.stats + 2 * k * tree.fit.n_rows
         if memory.table_stats != NULL:
             of_output.table_stats = memory.table_stats + 2 * k * tree.fit.bins.n_rows
-        outcome = choose_scales(&alone)
+        outcome = choose_scales(&alone, measure_task)
         if outcome != GROWN:
             return outcome
         memory.quantisers[k], memory.noises[k] = alone.quantiser, alone.noise

@@ -24,6 +24,7 @@ ctypedef fused cell_t:
 
 cdef struct Quantiser:
     const float* stats  # for each row: (gradient, Hessian) or (class, weight)
+    const float* earlier  # a class weight to take from each row's own, or NULL
     Sampler sampler
     double gradient_scale
     double hessian_scale
@@ -99,10 +100,15 @@ cdef inline int64_t quantise(
         mass = narrow_mass
     elif by_class:
         for i in range(n):
-            x = quantise_weight(stats[2 * i + 1], hessian_scale)
-            words[i] = (x << bits) + 1
+            words[i] = quantise_weight(stats[2 * i + 1], hessian_scale)
             planes[i] = <int32_t> stats[2 * i] * <int32_t> plane_cells
-            mass += x
+        if q.earlier != NULL:
+            for i in range(n):
+                words[i] -= quantise_weight(q.earlier[rows[i]], hessian_scale)
+        for i in range(n):
+            x = words[i]
+            words[i] = <int64_t> (<uint64_t> x << bits) + 1
+            mass += max(x, -x)
     else:
         for i in range(n):
             x = to_integer(stats[2 * i] * gradient_scale)

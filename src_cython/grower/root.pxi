@@ -59,11 +59,18 @@ cdef void measure_rows(const GrowingTree* tree, const uint32_t* rows, int64_t n,
     sizes.largest[1] = max(sizes.largest[1], float_at(hessian))
     sizes.least_hessian = min(sizes.least_hessian, float_at(least))
     cdef double* squares = &hessians[0] if tree.fit.layout.n_classes else &gradients[0]
-    cdef double largest = float_at(hessian if tree.fit.layout.n_classes else gradient)
     if tree.fit.discounts_chance:
-        for i in range(n):
-            squares[i] *= squares[i]
-        add_terms(sizes.sums + 2, squares, n, bits_of(largest * largest))
+        if tree.class_units != NULL:
+            for i in range(n):
+                squares[i] *= tree.class_units[<int32_t> stats[2 * i]]
+        add_weighted(sizes.sums + 2, squares, squares, n)
+
+
+cdef inline Sizes* cleared_sizes(const GrowingTree* tree, int worker) noexcept nogil:
+    cdef Sizes* sizes = &tree.team.workers[worker].sizes
+    memset(sizes, 0, sizeof(Sizes))
+    sizes.least_hessian = INFINITY
+    return sizes
 
 
 cdef void move_to_table(const GrowingTree* tree, uint32_t* rows, int64_t n) noexcept nogil:
@@ -85,14 +92,12 @@ cdef void move_to_table(const GrowingTree* tree, uint32_t* rows, int64_t n) noex
 
 cdef void measure_task(const GrowingTree* tree, const void* _, int worker) noexcept nogil:
     """List the worker's segment of the root's rows, and measure their statistics."""
-    cdef Sizes* sizes = &tree.team.workers[worker].sizes
+    cdef Sizes* sizes = cleared_sizes(tree, worker)
     cdef Segment* segment = segment_of(tree, tree.memory.nodes, worker)
     cdef int64_t n, start = share(tree.fit.n_rows, worker, tree.team.size)
     cdef int64_t stop = share(tree.fit.n_rows, worker + 1, tree.team.size)
     cdef uint32_t* listed = tree.memory.rows + start
     cdef uint32_t* measured = listed
-    memset(sizes, 0, sizeof(Sizes))
-    sizes.least_hessian = INFINITY
     segment.start = start
     while start < stop or measured < listed:
         while start < stop and listed - measured < BLOCK:
@@ -165,12 +170,12 @@ cdef int try_narrow_scales(GrowingTree* tree, const Sizes* sizes) noexcept nogil
     return GROWN
 
 
-cdef int choose_scales(GrowingTree* tree) noexcept nogil:
-    """List and measure the root's rows, and fit the quantiser to them. Returns an Outcome."""
+cdef int choose_scales(GrowingTree* tree, Task measure) noexcept nogil:
+    """List and measure the root's rows by a task, and fit the quantiser to them. Returns an Outcome."""
     cdef Sizes* sizes = &tree.team.workers.sizes
     cdef Quantiser* q = &tree.quantiser
     cdef int worker, i
-    run_task(tree, measure_task, NULL, tree.fit.n_rows)
+    run_task(tree, measure, NULL, tree.fit.n_rows)
     for worker in range(1, tree.team.size):
         merge_sizes(sizes, &tree.team.workers[worker].sizes)
     sizes.n_rows = local_rows(tree, tree.memory.nodes)

@@ -1,6 +1,6 @@
 # The grower's interface to Python. It owns the memory, and shares a stage's trees among threads.
 #
-# Uses base/common, binning/bins, forest/tree, grower/layout, grower/sampling, grower/quantiser,
+# Uses base/common, base/sums, binning/bins, forest/tree, grower/layout, grower/sampling, grower/quantiser,
 # grower/histogram, grower/split, grower/levels, grower/schedule, grower/growth, grower/team,
 # grower/shards, grower/labels, grower/batch, grower/grower.
 
@@ -22,6 +22,8 @@ cdef struct StageData:
     uint8_t* sets
     double* totals
     int32_t* row_leaves
+    const double* class_units
+    Carry* carries  # one for each tree, or NULL
 
 
 cdef int64_t grow_output(
@@ -40,6 +42,10 @@ cdef int64_t grow_output(
     if stage.odds != NULL and stage.odds[output].gradient > 0:
         tree.quantiser.sampler = Sampler(
             stage.odds + output, mix(stage.odds_seed, output), fit.limits.first_row)
+    tree.class_units = offset_or_null(stage.class_units, output * fit.layout.n_classes)
+    cdef bint whole = tree.row_mask == NULL and tree.column_mask == NULL
+    if whole and stage.carries != NULL and stage.class_units != NULL:
+        tree.carry = stage.carries + output
     tree.splits = stage.splits + output * stage.capacity
     tree.sets = stage.sets + output * stage.capacity * fit.set_bytes
     tree.row_leaves = stage.row_leaves + output * fit.n_rows
@@ -105,6 +111,7 @@ cdef class Grower:
     cdef Fit fit
     cdef Workspace* workspaces
     cdef Team* teams  # one for each workspace
+    cdef Carry* carries  # one for each tree, if they can be kept
     cdef int n_workspaces, max_team
     cdef int64_t n_trees, n_apart, pool_bytes
     cdef ShardLink shard_link
@@ -177,6 +184,19 @@ cdef class Grower:
             self.allocate_workspace(self.workspaces + i, capacity, n_workers)
             self.allocate_batch(self.workspaces + i, n_workers)
             self.teams[i].workers = self.allocate_workers(capacity, n_workers)
+        if self.fit.layout.n_classes and self.fit.limits.max_leaves <= 2:
+            self.allocate_carries()
+
+    cdef allocate_carries(self):
+        cdef int64_t tree, histogram_bytes = 8 * histogram_size(&self.fit.layout)
+        cdef bint is_view = self.shard_link.shards.max(self.fit.table_rows != NULL)
+        if is_view or self.n_trees * histogram_bytes > self.pool_bytes:
+            return
+        self.carries = <Carry*> self.reserve(self.n_trees, sizeof(Carry))
+        for tree in range(self.n_trees):
+            self.carries[tree].histogram = <double*> self.reserve(1, histogram_bytes)
+            self.carries[tree].weights = <float*> self.reserve(self.fit.n_rows, 4)
+            self.carries[tree].earlier = <float*> self.reserve(self.fit.n_rows, 4)
 
     cdef allocate_workspace(self, Workspace* memory, int64_t capacity, int n_workers):
         cdef const Fit* fit = &self.fit
@@ -253,11 +273,17 @@ cdef class Grower:
             if results[tree] < 0:
                 break
 
-    def grow(self, stats, row_mask, odds, uint64_t odds_seed, column_mask, uint64_t seed, int n_threads):
+    def grow(
+        self, stats, row_mask, odds, uint64_t odds_seed, column_mask, uint64_t seed, int n_threads,
+        class_units=None,
+    ):
         """Grow a tree for each row of `stats`, on the rows and columns in the optional masks.
 
         `column_mask` has a row for each tree, and `row_mask` may. So has `odds`, with which a tree is
         grown on a sample by gradients. Its totals and gains are still those of all rows in the mask.
+
+        Stumps on class weights may have `class_units`: for each tree and class, what a weight of 1 stands
+        for. They must lie between 1/2 and 2, and each row must keep its class from call to call.
 
         Returns the splits, their sets, where each tree's splits start, and the totals of each
         leaf. `row_leaves` then holds every row's leaf in each tree.
@@ -266,6 +292,8 @@ cdef class Grower:
         cdef int64_t tree, n = fit.n_rows, n_trees = self.n_trees, capacity = self.workspaces.capacity
         if odds is not None and (fit.layout.n_classes or not fit.limits.samples):
             raise ValueError("Odds are for a grower that samples gradients.")
+        if class_units is not None and (not fit.layout.n_classes or fit.limits.max_leaves > 2):
+            raise ValueError("Units are for stumps on class weights.")
         cdef int64_t mask_stride = n if row_mask is not None and row_mask.ndim == 2 else 0
         cdef StageData stage = StageData(
             floats(stats, 2 * n * n_trees * fit.layout.leaf_width), <Odds*> floats(odds, 3 * n_trees),
@@ -273,7 +301,8 @@ cdef class Grower:
             bytes_of(column_mask, n_trees * fit.n_columns), seed, odds_seed, capacity,
             <Split*> data_of(self.splits, sizeof(Split), n_trees * capacity),
             bytes_of(self.sets, len(self.sets)), doubles(self.totals, self.totals.size),
-            int32s(self.row_leaves, n * n_trees))
+            int32s(self.row_leaves, n * n_trees), doubles(class_units, n_trees * fit.layout.n_classes),
+            self.carries)
         offset_array = np.zeros(n_trees + 1, np.int64)
         cdef int64_t* offsets = int64s(offset_array, n_trees + 1)
         with nogil:

@@ -62,6 +62,12 @@ cdef struct Reweighting:
     int64_t n_leaves
     double floor
     int32_t positive_class
+    const double* class_scales  # or NULL
+    int64_t n_classes
+
+
+cdef inline void write_weight(float* stats, int32_t label, double weight) noexcept nogil:
+    stats[0], stats[1] = label, <float> min(weight, LARGEST_FLOAT)
 
 
 cdef void reweight_block(
@@ -73,6 +79,8 @@ cdef void reweight_block(
     cdef const double* factors = job.factors
     cdef double hit, miss, floor = job.floor, left_hit = factors[0], left_miss = factors[1]
     cdef double right_hit = factors[2 * job.n_leaves - 2], right_miss = factors[2 * job.n_leaves - 1]
+    cdef const double* scales = job.class_scales
+    cdef double first_scale, second_scale
     cdef int32_t positive_class = job.positive_class
     find_misses(labels, leaves, job.classes, job.n_leaves, n, missed)
     if job.n_leaves == 2:
@@ -86,22 +94,34 @@ cdef void reweight_block(
         for i in range(n):
             is_positive[i] = labels[i] == positive_class
         labels = is_positive
-    for i in range(n):
-        stats[2 * i], stats[2 * i + 1] = labels[i], <float> min(w[i], LARGEST_FLOAT)
+    if scales == NULL:
+        for i in range(n):
+            write_weight(stats + 2 * i, labels[i], w[i])
+    elif job.n_classes == 2:
+        first_scale, second_scale = scales[0], scales[1]
+        for i in range(n):
+            write_weight(stats + 2 * i, labels[i], w[i] * (second_scale if labels[i] else first_scale))
+    else:
+        for i in range(n):
+            check_index(labels[i], job.n_classes)
+            write_weight(stats + 2 * i, labels[i], w[i] * scales[labels[i]])
 
 
 def reweight(
     weights, labels, leaves, leaf_classes, factors, double floor, int32_t positive, stats,
-    int n_threads,
+    int n_threads, class_units=None,
 ):
     """Multiply each weight by `factors[leaf, missed]`, and keep it at or above the floor.
 
     `stats` receives each row's class and new weight. With `positive` >= 0, the class is whether
-    the label equals it.
+    the label equals it. With `class_units`, the weight is written in the unit of its class.
     """
     cdef int64_t start, n = len(labels), n_leaves = len(leaf_classes)
+    scales = None if class_units is None else 1 / class_units
+    cdef int64_t n_classes = 0 if scales is None else len(scales)
     cdef Reweighting job = Reweighting(
-        int32s(leaf_classes, n_leaves), doubles(factors, 2 * n_leaves), n_leaves, floor, positive)
+        int32s(leaf_classes, n_leaves), doubles(factors, 2 * n_leaves), n_leaves, floor, positive,
+        doubles(scales, n_classes), n_classes)
     cdef double* w = doubles(weights, n)
     cdef const int32_t* y = int32s(labels, n)
     cdef const int32_t* leaf = int32s(leaves, n)

@@ -145,7 +145,11 @@ def test_weighted_error_and_reweighting(rng, n, n_threads, n_leaves, positive):
     expected = np.maximum(w * factors[leaves, missed.astype(int)], 1e-5)
     kernels.reweight(w, y, leaves, classes, factors, 1e-5, positive, stats, n_threads)
     assert_array_equal(w, expected)
-    assert_array_equal(stats, np.c_[y if positive < 0 else y == positive, w].astype(np.float32))
+    labels = y if positive < 0 else 1 * (y == positive)
+    assert_array_equal(stats, np.c_[labels, w].astype(np.float32))
+    units = rng.uniform(0.5, 2, 3 if positive < 0 else 2)
+    kernels.reweight(w, y, leaves, classes, factors, 1e-5, positive, stats, n_threads, units)
+    assert_allclose(stats, np.c_[labels, w / units[labels]], 1e-7)
 
 
 @examples(40)

@@ -78,8 +78,9 @@ def grow(X, stats, limits, team, categorical=()):
     table, targets = Table(X), Targets(np.zeros(len(stats)), 0, None, 1.0, team)
     n_classes = 0 if limits.criterion == "least_squares" else 3
     rule = SimpleNamespace(
-        targets=targets, stats=stats[None], n_trees=1, n_classes=n_classes, gradient_unit=1.0
-    )
+        targets=targets, stats=stats[None], n_trees=1, n_classes=n_classes, gradient_unit=1.0,
+        class_units=None,
+    )  # fmt: skip
     schema = Schema.fit(table, list(categorical), None, targets)
     stage = trees.TreeLearner(table, None, schema, rule, limits).fit(rule, 0, None, 0)
     return stage.forest.splits, stage.forest.sets, stage.totals, stage.leaves

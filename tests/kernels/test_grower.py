@@ -66,7 +66,7 @@ class Case:
         sample = Targets(np.zeros(n), 0, None, 1.0, Team(self.n_threads))
         rule = SimpleNamespace(
             targets=sample, stats=self.stats[None], n_trees=1, n_classes=self.n_classes,
-            gradient_unit=1.0,
+            gradient_unit=1.0, class_units=None,
         )  # fmt: skip
         self.schema = Schema.fit(table, list(self.categorical), None, sample)
         learner = TreeLearner(table, None, self.schema, rule, self.limits)

@@ -19,6 +19,7 @@ from .base import Rule
 
 EPSILON = float(np.finfo(float).eps)
 TINY = 1e-300
+CARRY_ROWS = 10_000  # from which it pays to carry a stump's histogram to the next
 
 
 def starting_weights(targets: Targets) -> np.ndarray:
@@ -50,6 +51,10 @@ class ReweightingRule(Rule):
         super().__init__(plan, targets, history)
         self.votes, self.errors = history.votes, history.errors
         self.weights = np.tile(starting_weights(targets), (self.n_trees, 1))
+        trees = plan.trees
+        stumps = plan.base_learner is None and (trees.max_depth == 1 or trees.max_leaf_nodes == 2)
+        if stumps and not plan.trimming and targets.total_rows >= CARRY_ROWS:
+            self.class_units = np.ones((self.n_trees, self.n_classes))
 
     def start(self, raw: np.ndarray) -> None:
         self.raw, root = raw, np.zeros(self.targets.n_rows, np.int32)
@@ -62,13 +67,23 @@ class ReweightingRule(Rule):
         weights = self.weights[0] if self.n_trees == 1 else self.weights.sum(axis=0)
         return heavy_rows(self, weights)
 
+    def move_units(self, k: int, factors: np.ndarray) -> None:
+        """Take into tree k's units the factors that each class is about to get in one leaf.
+
+        The statistics of that leaf's rows then stay as they are, and the next stump skips them.
+        """
+        if self.class_units is not None:
+            units = self.class_units[k] * factors
+            self.class_units[k] = units if units.min() > 0.51 and units.max() < 2 else 1
+
     def reweight(
         self, k: int, leaves: np.ndarray, classes: np.ndarray, factors: np.ndarray
     ) -> None:
         positive = k if self.n_trees > 1 else -1
+        units = None if self.class_units is None else self.class_units[k]
         kernels.reweight(
             self.weights[k], self.targets.y, leaves, classes, factors, self.floor, positive,
-            self.stats[k], self.team.n_threads,
+            self.stats[k], self.team.n_threads, units,
         )  # fmt: skip
 
     def advance(self, stage: Stage) -> None:
@@ -139,6 +154,8 @@ class DiscreteRule(ReweightingRule):
             hit, miss = math.exp(-max(stage.scale, 0)), math.exp(min(stage.scale, 0))
             total = hit * (self.total - self.wrong) + miss * self.wrong
             factors = np.full((len(self.classes), 2), (hit / total, miss / total))
+            missed = np.arange(self.n_classes) != self.classes[stage.largest_leaf(0)]
+            self.move_units(0, np.where(missed, miss, hit) / total)
             self.reweight(0, stage.leaves[0], self.classes, factors)
 
 
@@ -170,6 +187,7 @@ class ConfidenceRule(ReweightingRule):
             )  # fmt: skip
             errors.append(wrong / total)
             factors = weight_factors(np.column_stack([-halves, halves]), total)
+            self.move_units(k, factors[stage.largest_leaf(k), ::-1])
             self.reweight(k, stage.leaves[k], positive, factors)
         self.votes.append(self.learning_rate)
         self.errors.append(math.fsum(errors) / len(errors))

@@ -36,6 +36,7 @@ class Rule(ABC):
     n_outputs = 1  # of the raw score
     n_classes = 0  # in the statistics; 0 if they are gradients
     gradient_unit = 1.0  # what a gradient of 1 in the statistics stands for
+    class_units: np.ndarray | None = None  # likewise for a weight, by tree and class
     replays = False  # whether a warm start must go through the earlier stages one by one
     reweighting = Reweighting()  # what later stages have done to earlier ones
     finished = False  # set when no further stage could help

@@ -50,5 +50,7 @@ class SammeRRule(ReweightingRule):
         if scores.size > np.iinfo(np.int32).max:
             raise ValueError("SAMME.R needs a learner's leaves times the classes to be below 2^31.")
         # Each pair of a leaf and a class has a factor, so it is a leaf to the kernel.
-        factors = weight_factors(scores.ravel() / (1 - self.n_classes), total).repeat(2)
-        self.reweight(0, leaves * self.n_classes + y, np.zeros(scores.size, np.int32), factors)
+        factors = weight_factors(scores / (1 - self.n_classes), total)
+        self.move_units(0, factors[stage.largest_leaf(0)])
+        pairs = leaves * self.n_classes + y
+        self.reweight(0, pairs, np.zeros(scores.size, np.int32), factors.repeat(2))
