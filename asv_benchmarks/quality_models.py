@@ -208,7 +208,9 @@ def lightgbm_as_hist(loss, table, option="defaults"):
     import lightgbm
 
     settings = lightgbm_settings(loss, table, option)
-    settings |= {"num_leaves": LEAVES, "learning_rate": RATE, "min_data_in_leaf": LEAF_ROWS}
+    # LightGBM multiplies the Hessians of a softmax by K / (K - 1), and XGBoost by 2.
+    rate = RATE * (1 + 1 / table.y.max() if loss == "multiclass" else 1)
+    settings |= {"num_leaves": LEAVES, "learning_rate": rate, "min_data_in_leaf": LEAF_ROWS}
     training, *validation = (
         lightgbm.Dataset(X, y, weight=weights)
         for X, y, weights in training_and_validation(loss, table)
@@ -228,7 +230,8 @@ def xgboost_as_hist(loss, table, option="defaults"):
     import xgboost
 
     settings = xgboost_settings(loss, table, option)
-    settings |= {"max_leaves": LEAVES, "max_depth": 0, "grow_policy": "lossguide", "eta": RATE}
+    settings |= {"max_leaves": LEAVES, "max_depth": 0, "grow_policy": "lossguide"}
+    settings |= {"eta": RATE * (2 if loss == "multiclass" else 1)}
     # XGBoost limits only a leaf's Hessian, which counts rows where a row's is about 1.
     counts_rows = loss in ("squared", "gamma", *ROBUST)
     settings |= {"min_child_weight": LEAF_ROWS if counts_rows else 1e-3, "lambda": 0}

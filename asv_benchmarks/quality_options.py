@@ -8,6 +8,9 @@ OPTIONS = {
     "dart": {
         "fastboost": {"drop_rate": 0.1},
         "lightgbm": {"boosting": "dart", "drop_rate": 0.1},
+    },
+    "dart_by_rate": {
+        "fastboost": {"drop_rate": 0.1, "drop_normalization": "tree"},
         "xgboost": {"rate_drop": 0.1, "skip_drop": 0.5},
     },
     "forest": {

@@ -27,6 +27,7 @@ class Goal:
     n_classes: int = 0  # if the targets are class numbers
     objective: Objective | None = None  # in place of the estimator's own
     curvature: float = 1.0  # the other library's Hessians are this multiple of ours
+    steepness: float = 1.0  # and its gradients this one, under a loss whose leaves are searched
     start: Any = None  # the first raw score, or a function of (objective, targets) that gives it
     row_factors: np.ndarray | None = None  # for the training weights
     applies_weights: bool = False  # itself, so that the trainer must not

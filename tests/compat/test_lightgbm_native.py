@@ -371,3 +371,17 @@ def test_plots_keep_names_as_text():
     assert r'"$\\bad{<b>&amp;amp;$ ≤' in source
     blue = [line.split()[0] for line in source.splitlines() if "blue" in line and "ellipse" in line]
     assert blue == [f"leaf{model.predict(X[:1], pred_leaf=True)[0, 1]}"]
+
+
+@pytest.mark.parametrize(("name", "power"), [(None, 0), ("lambda_l1", 1), ("min_gain_to_split", 2)])
+def test_mape_does_not_depend_on_the_unit_of_large_targets(name, power):
+    """Its gradients shrink as the targets grow, but its Hessians do not."""
+    prices = 10 * np.exp(y / y.std() / 2 + 3)
+
+    def predictions(unit, penalty=1e-3):
+        limits = {name: penalty / unit**power} if name else {}
+        return train({"objective": "mape", **limits}, label=prices * unit).predict(X) / unit
+
+    assert np.ptp(predictions(2**20)) > 0
+    assert_allclose(predictions(2**20), predictions(1), rtol=1e-6)
+    assert name is None or np.ptp(predictions(1, penalty=1e3)) == 0

@@ -125,7 +125,7 @@ def _pointwise(options: Options, name: str, data: Data, classifies: bool) -> Goa
         case "l1":
             return Goal({"loss": "absolute_error"})
         case "mape":
-            return Goal({"loss": "absolute_error"}, row_factors=1 / np.maximum(abs(data.y), 1))
+            return _percentage(data)
         case "quantile":
             return Goal({"loss": "quantile", "quantile": options.positive("alpha", 0.9, 1)})
         case "huber":
@@ -155,6 +155,13 @@ def _exposed(data: Data) -> Goal:
     loss = ExposedCrossEntropy(exposures=data.weights)
     start = loss.link.to_raw(np.atleast_1d(data.mean()))
     return Goal({"loss": loss.name}, loss.link, objective=loss, start=start, applies_weights=True)
+
+
+def _percentage(data: Data) -> Goal:
+    """LightGBM divides only the gradients by the targets, so the Hessians must keep their sum."""
+    factors = 1 / np.maximum(abs(data.y), 1)
+    mean = max(float(np.average(factors, weights=data.weights)), 1e-100)
+    return Goal({"loss": "absolute_error"}, row_factors=factors / mean, steepness=mean)
 
 
 def _binary(options: Options, data: Data) -> Goal:
