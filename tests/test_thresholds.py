@@ -37,7 +37,8 @@ These change only the speed, so the result must be exact on both sides:
 | 2^16 cells or 2,048 rows of a CSR matrix | It is predicted by row, or transposed |
 | 32 and 8,192 rows of a frame | It is read by cells, by blocks of columns, or by columns |
 | 256 combinations of values; 20,480 rows | Columns share a byte; that is tried on a sample |
-| 1/3 of a column stored; 16,384 cells; 4,096 rows | Sparse tiles, their number, their blocks |
+| Half of a column stored; 16,384 cells; 4,096 rows | Sparse tiles, their number, their blocks |
+| 65,536 cells in a sparse tile | The width of its entries |
 | 8, 16, 32, 64, 256, 512 and 2,048 rows in a batch | The blocks of prediction, medians and SHAP |
 | 2^18 and 2^16 values in a batch | The temporaries of medians and SHAP |
 | 1,000, about 8,192 and 64,000 units of work; 4,096 rows in a node | How many threads share it |
@@ -366,7 +367,7 @@ def test_columns_that_may_share_a_byte(n_combinations, n_rows):
 
 @pytest.mark.parametrize(
     ("n_rows", "n_columns", "share"),
-    [(600, 200, 0.3), (600, 200, 0.37), (4096, 100, 0.1), (4097, 100, 0.1), (4097, 200, 0.1)],
+    [(600, 200, 0.45), (600, 200, 0.55), (4096, 100, 0.1), (4097, 100, 0.1), (4097, 200, 0.1)],
 )
 def test_sparse_tiles_give_the_model_of_dense_ones(n_rows, n_columns, share):
     rng = np.random.default_rng(0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _kernels as kernels
 from .edges import Edges
-from .features import Features, address, rows_within, sparse_keys
+from .features import Features, absent_key, address, rows_within, stored_values
 
 
 @dataclass
@@ -93,19 +93,19 @@ class Bins:
             findings[list(features.binned)] = kernels.Finding.MISSING_VALUE  # they may have some
             self._adopt(features, edges, n_threads)
         if (matrix := features.sparse_matrix) is not None:
-            ids = features.sparse_ids
-            keys, offsets = sparse_keys(matrix, features.sparse_gaps, n_threads)
-            codes = np.empty(len(keys), self.dtype)
-            findings[ids] = kernels.bin_segments(keys, offsets, ids, edges, codes, n_threads)
-            self.sparse_rows = matrix.indices.astype(np.int32, copy=False)
-            self.sparse_codes = np.delete(codes, offsets[:-1])
+            ids, values = features.sparse_ids, stored_values(matrix)
+            offsets, absent = matrix.indptr.astype(np.int64), absent_key(features.sparse_gaps)
+            self.sparse_rows = np.ascontiguousarray(matrix.indices, np.int32)
+            self.sparse_codes = np.empty(matrix.nnz, self.dtype)
+            findings[ids], self.columns["default_bin"][ids] = kernels.bin_segments(
+                values.dense, offsets, absent, ids, edges, self.sparse_codes, n_threads
+            )
             self.sparse_starts = np.zeros(len(self.columns), np.int64)
-            self.sparse_starts[ids] = starts = matrix.indptr[:-1].astype(np.int64)
+            self.sparse_starts[ids] = starts = offsets[:-1]
             self.columns["codes"][ids] = address(self.sparse_codes) + starts * self.code_size
             self.columns["rows"][ids] = address(self.sparse_rows) + starts * 4
             self.columns["length"][ids] = np.diff(matrix.indptr)
             self.columns["code_size"][ids] = self.code_size
-            self.columns["default_bin"][ids] = codes[offsets[:-1]]
         return findings
 
     def collect(self, features: Features, regions: np.ndarray, n_threads: int) -> np.ndarray:

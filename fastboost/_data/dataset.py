@@ -64,7 +64,9 @@ class Dataset:
         n_jobs: int | None = None,
         progress: bool = True,
     ) -> None:
-        source = X if isinstance(X, Source) else Source.of([Batch(Table(X), y, sample_weight)])
+        source = (
+            X if isinstance(X, Source) else Source.of([Batch(Table(X, n_jobs), y, sample_weight)])
+        )
         if max_bins is not None and not (isinstance(max_bins, Integral) and 2 <= max_bins <= 65535):
             raise ValueError(f"max_bins must be an integer from 2 to 65535, got {max_bins!r}.")
         by_dtype = isinstance(categorical_features, str)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from itertools import pairwise, starmap
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -10,12 +10,12 @@ from scipy import sparse
 from .. import _kernels as kernels
 from .._parallel.shards import Shards
 from .._parallel.threads import Team
-from .features import Features, segment_offsets, segment_positions, sparse_keys
+from .features import Features, absent_key, segment_offsets, segment_positions, stored_values
 from .picking import shard_picks
 
 SAMPLE_ROWS = 100_000
 KEYS_PER_BATCH = 1 << 21
-SPARSE_BATCH_KEYS = 1 << 15  # the fewest that are worth a thread
+SPARSE_BATCH_KEYS = 1 << 15, 1 << 17  # the fewest that are worth a thread; the most in a cache
 MAX_EDGES = 2**16 - 1  # of one feature, since a bin's number has 16 bits
 
 
@@ -214,21 +214,22 @@ class EdgeFinder:
             raise ValueError("Sparse tables cannot be split into shards.")
         matrix = rows.sparse_matrix if picked.all() else rows.sparse_matrix[:, picked]
         ids, n_threads = rows.sparse_ids[picked], self.team.n_threads
-        keys, offsets = sparse_keys(matrix, rows.sparse_gaps, n_threads)
-        unsorted = kernels.sort_short_segments(keys, offsets, n_threads)
+        values, starts = stored_values(matrix), matrix.indptr.astype(np.int64)
+        offsets, absent = starts + np.arange(len(starts)), absent_key(rows.sparse_gaps)
         zeros = (rows.n_rows - np.diff(offsets)) * (not rows.sparse_gaps)
 
-        def find(some: slice) -> tuple[np.ndarray, ...]:
-            own = offsets[some.start : some.stop + 1]
-            long = np.flatnonzero(unsorted[some])
-            for start, stop in zip(own[long].tolist(), own[long + 1].tolist(), strict=True):
-                keys[start:stop].sort()
-            own_keys = keys[own[0] : own[-1]]
-            return self._part(ids[some], own_keys, own - own[0], share, zeros=zeros[some])
+        def find(first: int, stop: int) -> tuple[np.ndarray, ...]:
+            keys, unsorted = kernels.segment_keys(values.dense, starts[first : stop + 1], absent)
+            own, long = offsets[first : stop + 1] - offsets[first], np.flatnonzero(unsorted)
+            for start, end in zip(own[long].tolist(), own[long + 1].tolist(), strict=True):
+                keys[start:end].sort()
+            return self._part(ids[first:stop], keys, own, share, zeros=zeros[first:stop])
 
-        n_batches = min(2 * n_threads - 1, len(keys) // SPARSE_BATCH_KEYS + 1)
-        bounds = np.unique(offsets.searchsorted(np.arange(n_batches + 1) * len(keys) // n_batches))
-        for part in kernels.map_threads(find, list(starmap(slice, pairwise(bounds))), n_threads):
+        fewest, most = (int(offsets[-1]) // size + 1 for size in reversed(SPARSE_BATCH_KEYS))
+        n_batches = min(max(2 * n_threads - 1, fewest), most)
+        bounds = offsets.searchsorted(np.arange(n_batches + 1) * offsets[-1] // n_batches)
+        batches = list(pairwise(np.unique(bounds).tolist()))
+        for part in kernels.map_threads(lambda batch: find(*batch), batches, n_threads):
             self._add(*part)
 
     def _part(

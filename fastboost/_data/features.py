@@ -51,6 +51,7 @@ class Features:
     binned: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     binned_rows: np.ndarray | None = None  # in a view, the table's rows among those codes
     owners: list[np.ndarray] = field(default_factory=list)  # what the records point into
+    n_threads: int = 1  # for choosing the rows of sparse columns
 
     @classmethod
     def empty(cls, count: int, n_rows: int, rows: np.ndarray | None = None) -> "Features":
@@ -96,15 +97,13 @@ class Features:
         return kernels.column_keys(self.dense[ids], self.rows, self.n_rows, 1)
 
 
-def sparse_keys(
-    matrix: sparse.csc_array, gaps: bool, n_threads: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's keys, one column after another, and where each starts.
-
-    Every column starts with one extra zero or gap, which stands for those that are not stored.
-    """
-    values, starts = Features.empty(1, matrix.nnz), matrix.indptr.astype(np.int64)
+def stored_values(matrix: sparse.csc_array) -> Features:
+    """One dense feature, whose rows are the matrix's entries."""
+    values = Features.empty(1, matrix.nnz)
     values.set_dense(0, matrix.data)
-    keys = kernels.segment_keys(values.dense, starts, kernels.MISSING_KEY if gaps else 0, n_threads)
-    offsets = starts + np.arange(len(starts))
-    return keys, offsets
+    return values
+
+
+def absent_key(gaps: bool) -> int:
+    """The key of the entries that a sparse matrix does not store."""
+    return kernels.MISSING_KEY if gaps else 0

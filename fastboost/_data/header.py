@@ -19,8 +19,10 @@ from .targets import read_offsets
 TINY = float(np.float32(1e-35))  # LightGBM reads any value of at most this size as zero
 
 
-def as_table(X: UserTable, may_be_empty: bool = False) -> Table:
-    table = X if isinstance(X, Table) else X._as_table() if isinstance(X, Dataset) else Table(X)
+def as_table(X: UserTable, may_be_empty: bool = False, n_jobs: int | None = 1) -> Table:
+    table = X._as_table() if isinstance(X, Dataset) else X
+    if not isinstance(table, Table):
+        table = Table(X, n_jobs)
     if table.n_rows == 0 and not may_be_empty:
         raise ValueError(
             f"X has 0 sample(s) (shape=(0, {table.n_columns})) while a minimum of 1 is required."
@@ -71,10 +73,10 @@ class Header:
     def _positions(self) -> dict[str, int]:
         return {name: j for j, name in enumerate(self.names or ())}
 
-    def table(self, X: UserTable, may_be_empty: bool = False) -> Table:
+    def table(self, X: UserTable, may_be_empty: bool = False, n_jobs: int | None = 1) -> Table:
         """`as_table` for rows to predict, which may also be a dict or a list of dicts."""
         if isinstance(X, Table) or not holds_records(X):
-            return as_table(X, may_be_empty)
+            return as_table(X, may_be_empty, n_jobs)
         return Records(X, self.names, self._positions)
 
     def has_columns_of(self, table: Table) -> bool:

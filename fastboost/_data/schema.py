@@ -170,6 +170,7 @@ class Schema:
         wanted: np.ndarray | None = None,
         rows: np.ndarray | None = None,
         training: Targets | None = None,
+        n_threads: int = 1,
     ) -> Features:
         """The `wanted` features of some rows. `training` rows get the values meant for training."""
         if self.derived and not isinstance(table, WideTable):
@@ -183,7 +184,7 @@ class Schema:
             dense["kind"] = self.feature_kinds[wanted]
         else:
             features = Features.empty(len(wanted), table.n_rows, rows)
-            features.dense["kind"] = self.feature_kinds[wanted]
+            features.dense["kind"], features.n_threads = self.feature_kinds[wanted], n_threads
             separate = self._read_blocks(table, wanted, features).tolist()
         by_column: dict[int, list[int]] = {}
         for position, j in zip(separate, self.columns[wanted[separate]].tolist(), strict=True):

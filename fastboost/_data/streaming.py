@@ -177,7 +177,9 @@ class BatchReader:
         if rows is not None:
             first, stop = np.searchsorted(rows, [start, start + batch.table.n_rows])
             rows = rows[first:stop] - start
-        return self._schema.features(batch.table, self.table.numeric, rows)
+        return self._schema.features(
+            batch.table, self.table.numeric, rows, n_threads=self.team.n_threads
+        )
 
     def _sparse_edges(self, finder: EdgeFinder, sample_rows: int | None) -> Edges:
         (batch,) = self._batches()

@@ -11,7 +11,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
+from .._parallel.threads import thread_count
 from .column import Column, as_array, from_array, is_missing
+from .compressed import by_columns, rows_of
 from .features import Features
 from .frames import cell_rows, column_names, number_blocks, read_series
 
@@ -31,7 +33,7 @@ class Table:
     marker = math.nan  # a number that has been read as missing
     sparse_gaps = False  # whether an entry that `sparse` does not store is missing, and not zero
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: Any, n_jobs: int | None = 1) -> None:
         refuse_dask(X)
         arrow = nw.dependencies.get_pyarrow()
         if arrow is not None and isinstance(X, arrow.RecordBatch):
@@ -44,7 +46,7 @@ class Table:
         self._columns: dict[int, Column] = {}
         if sparse.issparse(X):
             _check_shape(X.shape)
-            self.sparse = _canonical(X)
+            self.sparse = by_columns(X, thread_count(n_jobs, X.nnz))
             shape = X.shape
         elif not isinstance(X, np.ndarray | list | tuple) and self._read_frame(X):
             shape = len(X), len(self.names or ())
@@ -67,7 +69,7 @@ class Table:
             raise ValueError(f"X has more than one column named {', '.join(map(repr, repeated))}.")
         is_long = nw.dependencies.is_pandas_dataframe(X) and len(X) > CELL_ROWS
         if is_long and self.names and _is_sparse_frame(X):
-            self.sparse = _canonical(X.sparse.to_coo())
+            self.sparse = by_columns(X.sparse.to_coo(), 1)
         else:
             self.is_frame = True
         return True
@@ -142,8 +144,10 @@ class Table:
     ) -> None:
         if self.sparse is not None and len(ids):
             matrix = self.sparse if len(ids) == self.n_columns else self.sparse[:, columns]
-            features.sparse_matrix = matrix if rows is None else matrix[rows]
-            features.sparse_matrix.sort_indices()
+            matrix.sort_indices()
+            if rows is not None:
+                matrix = rows_of(matrix, rows, features.n_threads)
+            features.sparse_matrix = matrix
             features.sparse_ids, features.sparse_gaps = ids, self.sparse_gaps
 
     def column(self, index: int) -> Column:
@@ -218,20 +222,6 @@ def _as_matrix(X: Any) -> np.ndarray:
         # One common type would turn numbers into text or durations, or round large integers.
         return np.array(X, object)
     return array
-
-
-def _canonical(X: Any) -> sparse.csc_array:
-    """By columns, with sorted rows and no duplicates. The input is not changed."""
-    if X.dtype.kind not in "biuf":
-        raise ValueError(f"Complex data not supported: X has dtype {X.dtype}.")
-    X = type(X)(X)  # shares the arrays, and forgets what was known of their order
-    if hasattr(X, "check_format"):
-        X.check_format()
-    matrix = sparse.csc_array(X)
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    return matrix
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:

@@ -90,14 +90,15 @@ class TrainingRows:
 
     def _fit(self, ids: np.ndarray) -> tuple[Edges, Bins, np.ndarray]:
         """Find edges for some features, and bin them."""
-        table, schema = self.table, self.schema
-        features = schema.features(table, ids, self.rows, self.targets)
+        table, schema, n_threads = self.table, self.schema, self.targets.team.n_threads
+        features = schema.features(table, ids, self.rows, self.targets, n_threads)
 
         def reread(rows: np.ndarray | None) -> Features:
             if rows is self.rows:
                 return features
             if table.sparse is not None:
-                return replace(schema.features(table, ids, rows), dense=features.dense)
+                others = schema.features(table, ids, rows, n_threads=n_threads)
+                return replace(others, dense=features.dense)
             return replace(features, rows=rows, n_rows=table.n_rows if rows is None else len(rows))
 
         levels, finder = schema.native_levels[ids], self._finder(ids)
@@ -105,7 +106,7 @@ class TrainingRows:
             features, levels, finder, reread, self.held, self.sample_size, table.n_rows
         )
         if (edges := found.limited(ids, self.thresholds)) is not found:
-            bins = Bins.of(features, edges, self.targets.team.n_threads)
+            bins = Bins.of(features, edges, n_threads)
         return edges, bins, missing
 
     def _bin_numeric(self, table: BinnedTable, code_size: int) -> tuple[Bins, np.ndarray]:

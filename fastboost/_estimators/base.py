@@ -138,7 +138,7 @@ class Estimator(Explains, BaseEstimator):
     def _read(self, X: UserTable, reset: bool = False, may_be_empty: bool = False) -> Table:
         """With scikit-learn's checks of the columns."""
         header = None if reset or "_model" not in vars(self) else self._model.header
-        table = as_table(X, may_be_empty) if header is None else header.table(X, may_be_empty)
+        table = (as_table if header is None else header.table)(X, may_be_empty, self.n_jobs)
         if header is None or not header.has_columns_of(table):
             validate_data(self, table.header, reset=reset, skip_check_array=True)
         return table

@@ -231,7 +231,9 @@ class TreeEnsemble(Ensemble):
         training: Targets | None = None,
     ) -> Bins:
         _, used, edges = self._binned
-        return Bins.of(self.schema.features(table, used, rows, training), edges, n_threads)
+        return Bins.of(
+            self.schema.features(table, used, rows, training, n_threads), edges, n_threads
+        )
 
     def find_leaves(self, rows: Bins, stage: int, n_threads: int) -> tuple[Forest, np.ndarray]:
         forest = self._binned_stages(range(stage, stage + 1))

@@ -19,10 +19,11 @@ TILE_BYTES = 32
 MIN_TILE_LANES = 8  # since each tile costs a row two cache lines, however narrow it is
 MERGE_ROWS = 4096  # a worker needs so many of a node's rows to outweigh a histogram of its own
 # A sparse tile lists each row's bins, except every feature's commonest.
-SPARSE_TILE_CELLS = 16384  # whose packed cells stay in the second-level cache
-SPARSE_ENTRY_COST = 3  # in updates of a dense lane
+SPARSE_TILE_CELLS = 16384  # whose part of a histogram stays in the second-level cache
+MOST_SPARSE_CELLS = 65000  # whose packed cells do, and whose numbers fit in two bytes
+SPARSE_ENTRY_COST = 2  # in updates of a dense lane
 CELL_COST = 6  # of flushing, subtracting and scanning it
-SPARSE_ROW_COST = 16  # for the row's offset, and its unpredictable length
+SPARSE_ROW_COST = 20  # for the row's offset, its padding and its unpredictable length
 
 
 @dataclass
@@ -98,7 +99,7 @@ class Layout:
             groups[-1] = [lane for lane in groups[-1] if lane.features[0] not in skewed]
             implied[list(skewed)], shares[list(skewed)] = zip(*skewed.values(), strict=True)
             listed = np.union1d(listed, list(skewed))
-        parts = _deal(listed, shares, info.n_bins, load) if len(listed) else []
+        parts = _deal(listed, shares, info.n_bins, implied, load) if len(listed) else []
         # Shards must agree on the order, whatever their own tiles. Otherwise each sparse tile's
         # cells lie together, so that workers share no cache lines.
         if not load.sharded and len(listed):
@@ -203,13 +204,15 @@ class Layout:
 
     def _add_sparse_tile(self, members: np.ndarray, implied: np.ndarray, per_row: float) -> None:
         # Cell 0 takes every row, which gives the total that implies the commonest bins.
-        sources = 1 + segment_offsets(self.features["n_bins"][members])
+        sources = kernels.SPARSE_CHUNK + segment_offsets(self.features["n_bins"][members])
         self.features["source"][members] = sources[:-1]
         self.features["implied_bin"][members] = implied
         # Rows are filled a block at a time, in cache, unless finding each column's part costs more.
-        block_rows = max(4096, int(32 * len(members) / (per_row + 1e-3)))
+        block_rows = min(max(4096, int(32 * len(members) / (per_row + 1e-3))), self.bins.n_rows + 1)
         features = self.features[members]
-        pack = partial(kernels.pack_sparse_tile, self.bins, features, block_rows, self._n_threads)
+        pack = partial(
+            kernels.pack_sparse_tile, self.bins, features, sources[-1], block_rows, self._n_threads
+        )
         starts, cells = self._reuse(features["number"].tolist(), "sparse tile", pack)
         work = int(SPARSE_ROW_COST + SPARSE_ENTRY_COST * per_row)
         self._add_tile(
@@ -237,6 +240,11 @@ class Layout:
         runs["cell"] = features["cell"][first]
         runs["has_missing"] = np.logical_or.reduceat(has_missing, bounds[:-1])[order]
         runs["n_cells"] = np.add.reduceat(features["n_bins"], bounds[:-1])[order]
+        shapes = np.array(
+            [features["n_bins"], features["implied_bin"], features["source"] - features["cell"]]
+        )
+        changes = np.append(0, (shapes[:, 1:] != shapes[:, :-1]).any(axis=0).cumsum())
+        runs["uniform"] = (changes[first] == changes[stop - 1]) & (shapes[1, first] >= 0)
         runs["work"] = (runs["n_cells"] + 16) * np.where(alone[first], 8, 1)
         tiles, starts, counts = np.unique(
             self._tile_of[first], return_index=True, return_counts=True
@@ -279,17 +287,25 @@ def _skewed(lanes: list[Lane], has_sparse_tile: bool) -> dict[int, tuple[int, fl
     return found if cost < 0 else {}
 
 
-def _deal(ids: np.ndarray, shares: np.ndarray, n_bins: np.ndarray, load: Load) -> list[np.ndarray]:
-    """Each sparse tile's features, dealt out so that both entries and cells are even."""
+def _deal(
+    ids: np.ndarray, shares: np.ndarray, n_bins: np.ndarray, implied: np.ndarray, load: Load
+) -> list[np.ndarray]:
+    """Each sparse tile's features, dealt out so that both entries and cells are even.
+
+    Features of one shape lie together, so that loops over their bins are predictable.
+    """
     cells = int(n_bins[ids].sum()) * load.n_planes
-    # Every tile has a cost for each row, which must stay small beside the work that is shared out.
-    work = SPARSE_ENTRY_COST * shares[ids].sum() + CELL_COST * cells / max(load.rows, 1)
-    n_tiles = min(
-        int(work) // (3 * SPARSE_ROW_COST), max(load.n_workers, cells // SPARSE_TILE_CELLS)
-    )
+    # Each tile has a cost for each row. But the fewer they are, the more workers share each one,
+    # and all of those flush all of its cells.
+    cell_work = CELL_COST * cells / max(load.rows, 1)
+    balanced = round((load.n_workers * cell_work / SPARSE_ROW_COST) ** 0.5)
+    affordable = int(SPARSE_ENTRY_COST * shares[ids].sum() + cell_work) // SPARSE_ROW_COST
+    for_cache, for_size = cells // SPARSE_TILE_CELLS, cells // MOST_SPARSE_CELLS + 1
+    n_tiles = min(max(min(balanced, max(load.n_workers, for_cache)), for_size), affordable)
     n_tiles = min(n_tiles // load.n_workers * load.n_workers or n_tiles or 1, len(ids))
     dealt = ids[np.argsort(shares[ids], kind="stable")]
-    return [np.sort(dealt[t::n_tiles]) for t in range(n_tiles)]
+    parts = [dealt[t::n_tiles] for t in range(n_tiles)]
+    return [part[np.lexsort([part, implied[part], n_bins[part]])] for part in parts]
 
 
 def _both_directions(groups: list[set[int]], n_columns: int) -> list[np.ndarray]:

@@ -232,7 +232,8 @@ class TreeLearner:
         return TreeEnsemble(baseline, scales, median_votes, self.schema, self.log, self.n_trees)
 
     def prepare(self, table: Table, rows: np.ndarray | None) -> Bins:
-        return Bins.of(self.schema.features(table, rows=rows), self.edges, self.team.n_threads)
+        features = self.schema.features(table, rows=rows, n_threads=self.team.n_threads)
+        return Bins.of(features, self.edges, self.team.n_threads)
 
     def fingerprint_of(self, rows: Bins, targets: Targets) -> str:
         return fingerprint.of_bins(rows, self.edges, targets)

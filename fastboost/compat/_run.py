@@ -68,7 +68,7 @@ class Run:
     def _start(self, earlier: Model | None, history: History) -> None:
         estimator, data = self._estimator(), self.data
         goal = self.recipe.goal if self._supplied is None else self._supplied.goal
-        table = as_table(data.X)
+        table = as_table(data.X, n_jobs=estimator.n_jobs)
         self._row_reader = RowReader(
             _header(table, self.reader, earlier),
             Team(thread_count(estimator.n_jobs, table.n_cells)),
@@ -227,7 +227,7 @@ def binned(
     data: Data, recipe: Recipe, reader: Reader, earlier: HistGradientBoosting | None = None
 ) -> Data:
     """The same rows as bins, which runs on any parts of them can share."""
-    table, params = as_table(data.X), recipe.params
+    table, params = as_table(data.X, n_jobs=recipe.params["n_jobs"]), recipe.params
     table = _header(table, reader, earlier and earlier._fitted()).read(table)
     batch = Batch(table, None, data.weights)
     X = Dataset(

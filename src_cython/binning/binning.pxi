@@ -2,7 +2,7 @@
 # are then collected from their provisional bins, and the codes are revised without reading the other
 # values again.
 #
-# Uses base/common, base/maths, binning/keys, binning/edges, binning/bins.
+# Uses base/common, base/maths, binning/keys, binning/sparse, binning/edges, binning/bins.
 
 cpdef enum Finding:
     UNSEEN_VALUE = 1  # a value other than the one that its bin was made for
@@ -100,11 +100,11 @@ cdef inline uint8_t bin_keys(
 
 
 cdef uint8_t bin_block(
-    const Binner* binner, const Column* columns, int64_t j, const int64_t* rows, int64_t start,
+    const Binner* binner, const Column* column, int64_t j, const int64_t* rows, int64_t start,
     int64_t n, char* out,
 ) noexcept nogil:
     cdef int64_t[BLOCK] keys
-    load_keys(columns + j, rows, start, n, keys)
+    load_keys(column, rows, start, n, keys)
     return bin_keys(binner, j, keys, n, out)
 
 
@@ -128,25 +128,34 @@ def bin_columns(columns, features, rows, int64_t n_rows, edges, out, int n_threa
     for start in prange(0, n_rows, BLOCK, nogil=True, num_threads=team, schedule="static"):
         for j in range(n_columns):
             found[threadid() * (n_columns + 64) + j] |= bin_block(
-                &binner, column, j, chosen, start, min(BLOCK, n_rows - start),
+                &binner, column + j, j, chosen, start, min(BLOCK, n_rows - start),
                 bins + (j * stride + start) * binner.code_size)
     return np.bitwise_or.reduce(findings)[:n_columns]
 
 
-def bin_segments(keys, offsets, features, edges, out, int n_threads):
-    """Bin the stored values of sparse columns, and return each column's Findings."""
+def bin_segments(values, starts, int64_t absent_key, features, edges, out, int n_threads):
+    """Bin a Column that holds the stored values of sparse columns, which begin at `starts`.
+
+    Returns each column's Findings, and the bin of the entries that it does not store.
+    """
     cdef Binner binner = binner_for(edges, features, out.itemsize)
-    cdef int64_t j, size = len(keys), n_columns = len(features)
-    cdef const int64_t* key = int64s(keys, size)
-    cdef const int64_t* offset = int64s(offsets, n_columns + 1)
-    cdef char* bins = <char*> data_of(out, binner.code_size, size)
-    findings = np.zeros(n_columns, np.uint8)
+    cdef const Column* column = <const Column*> data_of(values, sizeof(Column), 1)
+    cdef int64_t j, part, block, at, n_columns = len(features)
+    cdef const int64_t* start = int64s(starts, n_columns + 1)
+    cdef char* bins = <char*> data_of(out, binner.code_size, start[n_columns])
+    findings, default_bins = np.zeros(n_columns, np.uint8), empty(n_columns, out.dtype)
     cdef uint8_t* found = bytes_of(findings, n_columns)
-    for j in prange(n_columns, nogil=True, num_threads=team_for(size, n_threads),
-                    schedule="dynamic", chunksize=4):
-        found[j] = bin_keys(&binner, j, key + offset[j], offset[j + 1] - offset[j],
-                            bins + offset[j] * binner.code_size)
-    return findings
+    cdef char* defaults = <char*> data_of(default_bins, binner.code_size, n_columns)
+    cdef int team = team_for(start[n_columns], n_threads), n_parts = PARTS_PER_THREAD * team
+    for part in prange(n_parts, nogil=True, num_threads=team, schedule="dynamic"):
+        for j in range(first_segment(start, n_columns, part, n_parts),
+                       first_segment(start, n_columns, part + 1, n_parts)):
+            found[j] = bin_keys(&binner, j, &absent_key, 1, defaults + j * binner.code_size)
+            for block in range(blocks_in(start[j + 1] - start[j], BLOCK)):
+                at = start[j] + block * BLOCK
+                found[j] |= bin_block(&binner, column, j, NULL, at, min(BLOCK, start[j + 1] - at),
+                                      bins + at * binner.code_size)
+    return findings, default_bins
 
 
 # A value in the provisional bin of a region.

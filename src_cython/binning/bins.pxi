@@ -30,16 +30,32 @@ cdef inline int64_t stored_code(const BinColumn* column, int64_t i) noexcept nog
     return (<const uint16_t*> column.codes)[i]
 
 
-cdef inline int64_t first_stored(const BinColumn* column, int64_t row) noexcept nogil:
-    """The position of a sparse column's first code at or after the row."""
-    cdef int64_t half, at = 0, n = column.length
+cdef inline int64_t first_between(const BinColumn* column, int64_t at, int64_t n, int64_t row) noexcept nogil:
+    """A binary search among n of a sparse column's rows."""
+    cdef int64_t half
     if n == 0:
-        return 0
+        return at
     while n > 1:
         half = n // 2
         at += half if column.rows[at + half - 1] < row else 0
         n -= half
     return at + (column.rows[at] < row)
+
+
+cdef inline int64_t first_stored(const BinColumn* column, int64_t row) noexcept nogil:
+    """The position of a sparse column's first code at or after the row."""
+    return first_between(column, 0, column.length, row)
+
+
+cdef inline int64_t first_if_even(const BinColumn* column, int64_t n_rows, int64_t row) noexcept nogil:
+    """The same, by steps that double from where an even spread over n_rows would put it. That saves
+    most of the cache misses."""
+    cdef int64_t low = share(column.length, row, max(n_rows, 1)), high = low, step = 16
+    while low > 0 and column.rows[low - 1] >= row:
+        low, high, step = max(low - step, 0), low, 2 * step
+    while high < column.length and column.rows[high] < row:
+        low, high, step = high, min(high + step, column.length), 2 * step
+    return first_between(column, low, high - low, row)
 
 
 cdef inline int64_t code_at(const BinColumn* column, int64_t row) noexcept nogil:

@@ -53,8 +53,9 @@ def hash_bins(table, rows, int64_t first_row, int n_threads):
         if bins.columns[j].rows != NULL:
             sums[j] = total * <uint32_t> bins.columns[j].default_bin
     cdef int team = team_for(n * bins.n_columns, n_threads)
+    cdef int64_t turn = bins.n_columns // (64 * team) + 1  # since long columns often lie together
     for start in range(0, bins.n_rows, HASH_ROWS):
-        for j in prange(bins.n_columns, nogil=True, num_threads=team, schedule="static"):
+        for j in prange(bins.n_columns, nogil=True, num_threads=team, schedule="static", chunksize=turn):
             sums[j] += weighted_codes(
                 bins.columns[j], factors, start, min(start + HASH_ROWS, bins.columns[j].length)
             )

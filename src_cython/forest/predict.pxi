@@ -47,19 +47,23 @@ cdef inline Cut cut_of(const Split* split, const uint8_t* codes, uint8_t new) no
 
 cdef inline void replay_column(
     const Split* split, const uint8_t* sets, const BinColumn* column, const code_t* codes,
-    int64_t start, int64_t n, uint8_t new, uint8_t* leaves,
+    int64_t n_rows, int64_t start, int64_t n, uint8_t new, uint8_t* leaves,
 ) noexcept nogil:
     cdef code_t[SPAN] dense
+    cdef const uint32_t* rows = column.rows
     cdef code_t default = column.default_bin
-    cdef int64_t i
-    if column.rows == NULL:
+    cdef int64_t i, length = column.length
+    if rows == NULL:
         prefetch_next_span(column, codes, start, n)
         replay_split(split, sets, codes + start, n, new, leaves)
         return
     for i in range(n):
         dense[i] = default
-    for i in range(first_stored(column, start), first_stored(column, start + n)):
-        dense[column.rows[i] - start] = codes[i]
+    i = first_if_even(column, n_rows, start)
+    while i < length and rows[i] < start + n:
+        prefetch(rows + i + 256)  # for the next span, if the column is frequent
+        dense[rows[i] - start] = codes[i]
+        i += 1
     replay_split(split, sets, &dense[0], n, new, leaves)
 
 
@@ -84,11 +88,11 @@ cdef void replay_tree(
         apply_cuts(cuts, n_cuts, n, leaves)
         n_cuts = 0
         if column.code_size == 1:
-            replay_column(splits + s, sets, column, <const uint8_t*> column.codes, start, n,
-                          s + 1, leaves)
+            replay_column(splits + s, sets, column, <const uint8_t*> column.codes, bins.n_rows,
+                          start, n, s + 1, leaves)
         else:
-            replay_column(splits + s, sets, column, <const uint16_t*> column.codes, start, n,
-                          s + 1, leaves)
+            replay_column(splits + s, sets, column, <const uint16_t*> column.codes, bins.n_rows,
+                          start, n, s + 1, leaves)
     apply_cuts(cuts, n_cuts, n, leaves)
 
 

@@ -209,7 +209,7 @@ cdef class Predictor:
         while at < n:
             for j in range(self.n_features):
                 binner.code_size = binned[j].code_size
-                bin_block(&binner, columns, j, NULL, start + at, min(BLOCK, n - at),
+                bin_block(&binner, columns + j, j, NULL, start + at, min(BLOCK, n - at),
                           <char*> binned[j].codes + at * binner.code_size)
             at += BLOCK
         predict_span(&bins, &self.trees, 0, n, raw + start, stride)

@@ -7,6 +7,7 @@ cdef enum:
     # How far ahead statistics are prefetched. Bins need only one step, but a step reads all of its
     # statistics first.
     STATS_AHEAD = 2 * STEP
+    ENTRIES_AHEAD = 24  # for a sparse tile's rows, whose starts have arrived by then
     MOST_PICKS = 16  # compilers unroll a loop over this many picked lanes
 
 cdef struct Accumulator:
@@ -75,28 +76,32 @@ cdef inline void add_dense(
 
 
 cdef void add_sparse(
-    const Tile* tile, const float* stats, const uint32_t* rows, int64_t n, const cell_t* values,
-    const int32_t* planes, cell_t* cells,
+    const Tile* tile, const entry_t* entries, const float* stats, const uint32_t* rows, int64_t n,
+    const cell_t* values, const int32_t* planes, cell_t* cells,
 ) noexcept nogil:
-    cdef const uint32_t* codes = <const uint32_t*> tile.codes
-    cdef const uint32_t* ahead
     cdef const int64_t* starts = tile.starts
+    cdef const entry_t* chunk
+    cdef const entry_t* end
     cdef int64_t i, j
     cdef cell_t* plane
     cdef cell_t value
     for i in range(n):
         prefetch(stats + 2 * <int64_t> rows[i + STATS_AHEAD])
         prefetch(starts + rows[i + STEP])
-        ahead = codes + starts[rows[i + 8]]
-        for j in range(4):
-            prefetch(ahead + 16 * j)
+        chunk, end = entries + starts[rows[i + ENTRIES_AHEAD]], entries + starts[rows[i + ENTRIES_AHEAD] + 1]
+        prefetch(chunk)
+        prefetch(chunk + (end - chunk) // 2)
+        prefetch(end - 1)
         value, plane = values[i], cells
         if cell_t is int64_t:
             plane += planes[i]
         plane[0] = plus(plane[0], value)
-        for j in range(starts[rows[i]], starts[rows[i] + 1]):
-            check_index(codes[j], tile.n_cells)
-            plane[codes[j]] = plus(plane[codes[j]], value)
+        chunk, end = entries + starts[rows[i]], entries + starts[rows[i] + 1]
+        while chunk < end:
+            for j in range(8):  # a CHUNK
+                check_index(chunk[j], tile.n_cells)
+                plane[chunk[j]] = plus(plane[chunk[j]], value)
+            chunk += CHUNK
 
 
 cdef inline void running_sums(
@@ -118,6 +123,39 @@ cdef inline void running_sums(
         for b in range(n - 1, implied - 1, -1):
             prefix[b] = total
             total = minus(total, cells[b])
+
+
+cdef inline void short_running_sums(
+    const cell_t* cells, int64_t n_cells, int64_t n_bins, int64_t implied, cell_t total, cell_t* prefix
+) noexcept nogil:
+    """The same for a uniform run. Given a constant n_bins of up to 4, the inner loops unroll."""
+    cdef cell_t[4] sums
+    cdef cell_t rest
+    cdef int64_t b
+    cdef const cell_t* end = cells + n_cells
+    while cells < end:
+        sums[0] = cells[0]
+        for b in range(1, n_bins):
+            sums[b] = plus(sums[b - 1], cells[b])
+        rest = minus(total, sums[n_bins - 1])
+        for b in range(n_bins):
+            prefix[b] = plus(sums[b], rest) if b >= implied else sums[b]
+        cells, prefix = cells + n_bins, prefix + n_bins
+
+
+cdef inline void sum_run(
+    const Layout* layout, const Run* run, const cell_t* cells, cell_t total, cell_t* prefix
+) noexcept nogil:
+    """Most features of a wide sparse table have one or two values besides zero."""
+    cdef const Feature* first = layout.features + run.first
+    cdef int64_t f
+    if run.uniform and first.n_bins == 3:
+        short_running_sums(cells + first.source, run.n_cells, 3, first.implied_bin, total, prefix)
+    elif run.uniform and first.n_bins == 4:
+        short_running_sums(cells + first.source, run.n_cells, 4, first.implied_bin, total, prefix)
+    else:
+        for f in range(run.first, run.stop):
+            running_sums(layout.features + f, cells, total, prefix + layout.features[f].cell - run.cell)
 
 
 cdef inline int64_t high_bits(int64_t word, int64_t shift) noexcept nogil:
@@ -190,7 +228,7 @@ cdef void flush(const Accumulator* acc, const Tile* tile, cell_t* planes, bint a
     cdef cell_t* prefix = <cell_t*> acc.prefix
     cdef cell_t* cells
     cdef cell_t total
-    cdef int64_t plane, i, f
+    cdef int64_t plane, i
     cdef bint counted = adding
     for plane in range(max(layout.n_classes, 1)):
         if not holds(layout, acc.totals, FIRST_CLASS + plane):
@@ -206,9 +244,7 @@ cdef void flush(const Accumulator* acc, const Tile* tile, cell_t* planes, bint a
             run = layout.runs + i
             if not needs_run(layout, acc.column_mask, run):
                 continue
-            for f in range(run.first, run.stop):
-                running_sums(layout.features + f, cells, total,
-                             prefix + layout.features[f].cell - run.cell)
+            sum_run(layout, run, cells, total, prefix)
             unpack(acc, prefix, run.n_cells, run.cell, plane, counted, adding)
         memset(cells, 0, sizeof(cell_t) * tile.n_cells)
         counted = True
@@ -284,8 +320,10 @@ cdef void accumulate(
         if (held_rows + n) >> q.count_bits or (held_mass + mass) >> q.mass_bits:
             flush(acc, tile, cells, flushed)
             flushed, held_rows, held_mass = True, 0, 0
-        if tile.starts != NULL:
-            add_sparse(tile, q.stats, rows, n, &values[0], planes, cells)
+        if tile.starts != NULL and has_short_entries(tile.n_cells):
+            add_sparse(tile, <const uint16_t*> codes, q.stats, rows, n, &values[0], planes, cells)
+        elif tile.starts != NULL:
+            add_sparse(tile, <const uint32_t*> codes, q.stats, rows, n, &values[0], planes, cells)
         elif acc.layout.code_size > 1:
             add_dense(tile, <const uint16_t*> codes, q.stats, rows, n, &values[0], planes, cells,
                       picks, tile.n_wide)

@@ -14,8 +14,11 @@ cdef enum:
     FIRST_CLASS = 1
     TILE_LANES = 32  # the most that a tile can have
     LANE_CELLS = 260  # at 256, every lane's commonest bin would compete for one cache set
+    # A sparse tile's rows are padded to whole chunks, so that a loop over them is seldom mispredicted.
+    # Its cell 0 takes every row, the cells up to CHUNK take the padding, and the features' follow.
+    CHUNK = 8
 
-BYTE_LANE_CELLS = LANE_CELLS
+BYTE_LANE_CELLS, SPARSE_CHUNK = LANE_CELLS, CHUNK
 GRADIENT_CHANNEL, FIRST_CLASS_CHANNEL = GRADIENT, FIRST_CLASS
 
 cdef struct Feature:
@@ -41,8 +44,14 @@ cdef struct Run:
     int64_t output  # the only tree of a stage that may use it, or -1
     int64_t work  # about how many cells its scan costs
     int64_t has_missing
+    int64_t uniform  # whether its features' packed cells adjoin, and have one size and implied bin
 
-RUN = int64_record("first stop cell n_cells output work has_missing")
+RUN = int64_record("first stop cell n_cells output work has_missing uniform")
+
+# The number of a packed cell, in a sparse tile's row.
+ctypedef fused entry_t:
+    uint16_t
+    uint32_t
 
 cdef struct Tile:
     const void* codes  # dense: rows of row_size codes; sparse: the packed cells of each row
@@ -76,6 +85,10 @@ cdef struct Layout:
     int64_t run_cells  # enough for the longest run
     int64_t tile_cells  # the packed cells of the largest tile
     int64_t row_work  # that of the tiles that one tree uses
+
+
+cdef inline bint has_short_entries(int64_t n_cells) noexcept nogil:
+    return n_cells <= 1 << 16
 
 
 cdef inline int64_t histogram_size(const Layout* layout) noexcept nogil:

@@ -36,15 +36,29 @@ cdef inline void gather_flags(
 
 
 cdef void mark_exceptions(
-    const Bins* bins, const Split* split, const uint8_t* sets, int64_t first, int64_t stop,
-    uint8_t* marks,
+    const Split* split, const uint8_t* sets, const code_t* codes, const uint32_t* rows, int64_t n,
+    bint usual, uint8_t* marks,
 ) noexcept nogil:
-    """Toggle the marks of a sparse column's rows that go the other way than its default."""
-    cdef const BinColumn* column = bins.columns + split.feature
-    cdef bint usual = goes_right(split, sets, column.default_bin)
+    """Mark those of a sparse column's rows that go the other way than its default."""
+    cdef uint8_t[BLOCK] flags
+    cdef int64_t i, size
+    while n > 0:
+        size = min(BLOCK, n)
+        flag_right(split, sets, codes, size, flags)
+        for i in range(size):
+            flags[i] = (flags[i] != 0) ^ usual
+        for i in range(size):
+            marks[rows[i]] = flags[i]
+        codes, rows, n = codes + size, rows + size, n - size
+
+
+cdef void clear_marks(const uint32_t* rows, int64_t n, uint8_t* marks) noexcept nogil:
     cdef int64_t i
-    for i in range(first, stop):
-        marks[column.rows[i]] ^= goes_right(split, sets, stored_code(column, i)) != usual
+    if n and rows[n - 1] - rows[0] < 32 * n:
+        memset(marks + rows[0], 0, rows[n - 1] - rows[0] + 1)
+        return
+    for i in range(n):
+        marks[rows[i]] = 0
 
 
 cdef int64_t partition_rows(
@@ -67,9 +81,13 @@ cdef int64_t partition_rows(
     check_index(rows[n - 1], bins.n_rows)
     if column.rows != NULL:
         first, stop = first_stored(column, rows[0]), first_stored(column, <int64_t> rows[n - 1] + 1)
-        marked = stop - first < 16 * n  # otherwise it is less work to search for each row
-    if marked:
-        mark_exceptions(bins, split, sets, first, stop, marks)
+        marked = stop - first < 32 * n  # otherwise it is less work to search for each row
+    if marked and column.code_size == 1:
+        mark_exceptions(split, sets, <const uint8_t*> column.codes + first, column.rows + first,
+                        stop - first, usual, marks)
+    elif marked:
+        mark_exceptions(split, sets, <const uint16_t*> column.codes + first, column.rows + first,
+                        stop - first, usual, marks)
     while block < rows + n:
         size = min(BLOCK, rows + n - block)
         if marked:
@@ -86,5 +104,5 @@ cdef int64_t partition_rows(
         block += size
     memcpy(left, scratch, 4 * (right - scratch))
     if marked:
-        mark_exceptions(bins, split, sets, first, stop, marks)
+        clear_marks(column.rows + first, stop - first, marks)
     return left - rows

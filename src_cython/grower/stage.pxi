@@ -163,10 +163,10 @@ cdef class Grower:
         self.row_leaves = np.empty((n_trees, fit.n_rows), np.int32)
         self.allocate(min(fit.limits.max_leaves, 1024))
 
-    cdef void* reserve(self, int64_t count, int64_t item_size) except NULL:
+    cdef void* reserve(self, int64_t count, int64_t item_size, bint zeroed=True) except NULL:
         # A spare cache line keeps threads' memory apart.
         cdef int64_t size = count * item_size + 64 + CACHE_LINE
-        self.arrays.append(np.zeros(size, np.uint8))
+        self.arrays.append((np.zeros if zeroed else empty)(size, np.uint8))
         cdef uint8_t* start = bytes_of(self.arrays[-1], size)
         return start + (-<int64_t> start & 63)
 
@@ -216,13 +216,14 @@ cdef class Grower:
         memory.segments = <Segment*> self.reserve(memory.max_nodes * n_workers, sizeof(Segment))
         memory.queue = <Turn*> self.reserve(capacity, sizeof(Turn))
         memory.tiles = <const Tile**> self.reserve(fit.layout.n_tiles, sizeof(Tile*))
-        memory.rows = <uint32_t*> self.reserve(fit.n_rows, 4)
+        memory.rows = <uint32_t*> self.reserve(fit.n_rows, 4, False)
         memory.marks = <uint8_t*> self.reserve(fit.bins.n_rows * self.table.bins.columns["rows"].any(), 1)
         if fit.table_rows != NULL:
             memory.table_stats = <float*> self.reserve(fit.bins.n_rows * width, 8)
-        memory.pool = <double*> self.reserve(memory.n_slots, histogram_bytes)
+        # Clearing would take one thread milliseconds. Only a sum over shards reads unwritten cells.
+        memory.pool = <double*> self.reserve(memory.n_slots, histogram_bytes, fit.shard_link != NULL)
         memory.free_slots = <double**> self.reserve(memory.n_slots, sizeof(double*))
-        memory.partials = <double*> self.reserve(memory.n_partials, histogram_bytes)
+        memory.partials = <double*> self.reserve(memory.n_partials, histogram_bytes, False)
         memory.quantisers = <Quantiser*> self.reserve(width, sizeof(Quantiser))
         memory.noises = <double*> self.reserve(width, 8)
         memory.bounds = <Bounds*> self.reserve(memory.max_nodes * width, sizeof(Bounds))

@@ -59,50 +59,126 @@ def pack_tile(list lanes, int64_t row_size, int n_threads):
     return tile
 
 
-cdef inline void place(int64_t* ends, uint32_t* cells, int64_t row, int64_t cell) noexcept nogil:
-    if cells != NULL:
-        cells[ends[row]] = cell
-    ends[row] += 1
+# One worker's share of packing a sparse tile.
+cdef struct Packer:
+    const Bins* bins
+    const Feature* features
+    int64_t n_features
+    int64_t block_rows
+    int64_t first_row
+    int64_t stop_row
+    int64_t* ends  # of each row's entries so far
+    uint32_t* cursors  # for each sparse column, its first stored code that has yet to be placed
 
 
-cdef void place_entries(
-    const Bins* bins, const Feature* feature, int64_t start, int64_t stop, int64_t* ends,
-    uint32_t* cells,
+cdef inline int64_t padded(int64_t n_entries) noexcept nogil:
+    return (n_entries + CHUNK - 1) & -CHUNK
+
+
+cdef inline void place(int64_t* ends, entry_t* entries, int64_t row, int64_t cell) noexcept nogil:
+    cdef int64_t at = ends[row]
+    if entries != NULL:
+        entries[at] = cell
+    ends[row] = at + 1
+
+
+cdef inline void place_feature(
+    const Packer* packer, int64_t f, int64_t start, int64_t stop, entry_t* entries
 ) noexcept nogil:
-    """Append the feature's cell to each row where it is not implied. With no `cells`, only count."""
+    """Append the feature's cell to each row where it is not implied. With no `entries`, only count."""
     cdef uint32_t[BLOCK + 1] rows
-    cdef const BinColumn* column = bins.columns + feature.number
-    cdef int64_t i, n, implied = feature.implied_bin
+    cdef const Feature* feature = packer.features + f
+    cdef BinColumn column = packer.bins.columns[feature.number]
+    cdef int64_t* ends = packer.ends
+    cdef int64_t i, n, implied = feature.implied_bin, source = feature.source
     if column.rows != NULL:
-        for i in range(first_stored(column, start), first_stored(column, stop)):
-            place(ends, cells, column.rows[i], feature.source + stored_code(column, i))
+        i = packer.cursors[f]
+        while i < column.length and column.rows[i] < stop:
+            place(ends, entries, column.rows[i], source + stored_code(&column, i))
+            i += 1
+        packer.cursors[f] = i
         return
     while start < stop:
         n = 0
         for i in range(start, min(start + BLOCK, stop)):
             rows[n] = i
-            n += stored_code(column, i) != implied
+            n += stored_code(&column, i) != implied
         for i in range(n):
-            place(ends, cells, rows[i], feature.source + stored_code(column, rows[i]))
+            place(ends, entries, rows[i], source + stored_code(&column, rows[i]))
         start += BLOCK
 
 
-def pack_sparse_tile(binned, features, int64_t block_rows, int n_threads):
-    """Where each row's cells start, and the cells, for features that have an implied bin."""
+cdef inline void place_features(
+    const Packer* packer, int64_t start, int64_t stop, entry_t* entries
+) noexcept nogil:
+    cdef const BinColumn* ahead
+    cdef int64_t f, later
+    for f in range(packer.n_features):
+        later = min(f + 8, packer.n_features - 1)
+        ahead = packer.bins.columns + packer.features[later].number
+        if ahead.rows != NULL:
+            prefetch(ahead.rows + packer.cursors[later])
+            prefetch(ahead.codes + packer.cursors[later] * ahead.code_size)
+        place_feature(packer, f, start, stop, entries)
+
+
+cdef int64_t count_entries(const Packer* packer, uint32_t* first_cursors) noexcept nogil:
+    """Leave each row's count in `ends`, and return the padded total."""
+    cdef const BinColumn* column
+    cdef int64_t i, total = 0, start = packer.first_row, step = 8 * packer.block_rows
+    for i in range(packer.n_features):
+        column = packer.bins.columns + packer.features[i].number
+        first_cursors[i] = first_if_even(column, packer.bins.n_rows, start) if column.rows != NULL else 0
+    memcpy(packer.cursors, first_cursors, 4 * packer.n_features)
+    while start < packer.stop_row:
+        place_features(packer, start, min(start + step, packer.stop_row), <uint16_t*> NULL)
+        start += step
+    memcpy(packer.cursors, first_cursors, 4 * packer.n_features)
+    for i in range(packer.first_row, packer.stop_row):
+        total += padded(packer.ends[i])
+    return total
+
+
+cdef void fill_entries(const Packer* packer, int64_t at, entry_t* entries) noexcept nogil:
+    """Write the rows from position `at` on, and turn their counts into their ends."""
+    cdef int64_t* ends = packer.ends
+    cdef int64_t i, j, size, stop, block_start, start = packer.first_row
+    while start < packer.stop_row:
+        stop, block_start = min(start + packer.block_rows, packer.stop_row), at
+        for i in range(start, stop):
+            size = padded(ends[i])
+            ends[i], at = at, at + size
+        for i in range(block_start // CHUNK, at // CHUNK):  # a chunk's first place is never left over
+            for j in range(CHUNK):
+                entries[i * CHUNK + j] = j
+        place_features(packer, start, stop, entries)
+        for i in range(start, stop):
+            ends[i] = padded(ends[i])
+        start = stop
+
+
+def pack_sparse_tile(binned, features, int64_t n_cells, int64_t block_rows, int n_threads):
+    """Where each row's entries start, and the entries, for features that have an implied bin."""
     cdef Bins bins = bins_of(binned)
-    cdef int64_t f, part, n = bins.n_rows, n_features = len(features)
+    cdef int64_t part, n = bins.n_rows, n_features = len(features)
     cdef const Feature* feature = <const Feature*> data_of(features, sizeof(Feature), n_features)
-    cdef int64_t n_parts = blocks_in(n, block_rows * n_threads) * n_threads
-    starts = np.zeros(n + 1, np.int64)
+    cdef int team = team_for(n + n_features, n_threads)
+    starts, cursor_array = np.zeros(n + 1, np.int64), empty((team, 2, n_features), np.uint32)
+    packer_array, size_array = empty((team, sizeof(Packer)), np.uint8), np.zeros(team + 1, np.int64)
+    cdef Packer* packers = <Packer*> bytes_of(packer_array, packer_array.size)
+    cdef uint32_t* cursors = <uint32_t*> int32s(cursor_array, cursor_array.size)
     cdef int64_t* ends = int64s(starts, n + 1) + 1
-    cdef uint32_t* out = NULL
-    for filling in (False, True):
-        if filling:
-            cells = np.empty(starts.sum(), np.uint32)
-            starts[1:] = np.cumsum(starts[:-1])
-            out = <uint32_t*> int32s(cells, len(cells))
-        for part in prange(n_parts, nogil=True, num_threads=n_threads, schedule="static"):
-            for f in range(n_features):
-                place_entries(&bins, feature + f, share(n, part, n_parts),
-                              share(n, part + 1, n_parts), ends, out)
-    return starts, cells
+    cdef int64_t* sizes = int64s(size_array, team + 1)
+    for part in prange(team, nogil=True, num_threads=team, schedule="static"):
+        packers[part] = Packer(&bins, feature, n_features, block_rows, share(n, part, team),
+                               share(n, part + 1, team), ends, cursors + 2 * part * n_features)
+        sizes[part + 1] = count_entries(packers + part, cursors + (2 * part + 1) * n_features)
+    size_array.cumsum(out=size_array)
+    entries = empty(sizes[team], np.uint16 if has_short_entries(n_cells) else np.uint32)
+    cdef void* out = data_of(entries, entries.itemsize, sizes[team])
+    for part in prange(team, nogil=True, num_threads=team, schedule="static"):
+        if has_short_entries(n_cells):
+            fill_entries(packers + part, sizes[part], <uint16_t*> out)
+        else:
+            fill_entries(packers + part, sizes[part], <uint32_t*> out)
+    return starts, entries

@@ -11,7 +11,8 @@ from searching import examples
 from fastboost import _kernels as kernels
 from fastboost._data.binning import Bins
 from fastboost._data.cutting import fit_bins
-from fastboost._data.edges import SAMPLE_ROWS, EdgeFinder
+from fastboost._data.edges import SAMPLE_ROWS, EdgeFinder, Edges, level_edges
+from fastboost._data.features import Features
 from fastboost._data.schema import Schema
 from fastboost._data.table import Table
 from fastboost._data.targets import Targets
@@ -230,6 +231,28 @@ def test_one_hot_columns_share_a_lane():
     levels = np.random.default_rng(0).integers(40, size=5000)
     columns = {j: (1 + (levels == j)).astype(np.uint8) for j in range(40)}
     assert len(make_lanes(columns, np.full(40, 3), 256, 1)) == 1
+
+
+@quick
+@given(rngs, st.sampled_from([1, 300, 12_000]), st.sampled_from([7, 4096]), st.sampled_from([0, 1]))
+def test_a_sparse_tile_lists_each_rows_cells_and_then_padding(rng, n, block_rows, excess):
+    codes = rng.integers(2, 9, (n, 20)) * (rng.random((n, 20)) < rng.random(20) ** 2)
+    codes[: n // 2, 3] = 0  # which misleads the guess of where a worker's rows start
+    features = Features.empty(20, n)
+    features.sparse_matrix = sparse.csc_array(np.maximum(codes[:, :15] - 1, 0))
+    features.sparse_ids = np.arange(15)
+    features.set_dense(np.arange(15, 20), np.maximum(codes - 1, 0), np.arange(15, 20))
+    bins = Bins.of(features, Edges(np.tile(level_edges(8), 20), np.arange(21) * 8), 1)
+    records, n_cells, chunk = np.zeros(20, kernels.FEATURE), 2**16 + excess, kernels.SPARSE_CHUNK
+    sources = n_cells - 9 * np.arange(20, 0, -1)
+    records["number"], records["source"], records["implied_bin"] = np.arange(20), sources, 1
+    starts, entries = kernels.pack_sparse_tile(bins, records, n_cells, block_rows, 3)
+    expected = np.hstack([np.where(codes, sources + codes, -1), np.full((n, chunk), -1)])
+    left_over = np.count_nonzero(codes, axis=1)[:, None] % chunk
+    expected[:, 20:] = np.where((left_over > 0) & (np.arange(chunk) >= left_over), range(chunk), -1)
+    assert entries.itemsize == 2 + 2 * excess
+    assert_array_equal(entries, expected[expected >= 0])
+    assert_array_equal(starts, np.append(0, (expected >= 0).sum(axis=1).cumsum()))
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])

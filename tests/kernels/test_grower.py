@@ -293,7 +293,10 @@ def test_the_limits_on_sets_of_levels(limits, left):
 
 @pytest.mark.parametrize("criterion, n_classes", [("least_squares", 0), ("gini", 3)])
 @pytest.mark.parametrize("n_threads", [1, 3])
-@pytest.mark.parametrize("shape", ["bundles", "many tiles", "sparse", "skewed", "wide bins"])
+@pytest.mark.parametrize(
+    "shape",
+    ["bundles", "many tiles", "sparse", "sparse counts", "sparse signs", "skewed", "wide bins"],
+)
 def test_wide_tables(shape, n_threads, criterion, n_classes):
     rng = np.random.default_rng(0)
     if shape == "bundles":
@@ -302,11 +305,15 @@ def test_wide_tables(shape, n_threads, criterion, n_classes):
         X = make_table(rng, 3000, [200] * 60, np.tile([0, 0.9, 0], 20), np.tile([0.1, 1, 1], 20))
     elif shape == "sparse":
         X = make_table(rng, 2000, [255] * 300, 0.002, 0.22)
+    elif shape.startswith("sparse"):  # runs of one shape, whose zeros may lie in any bin
+        values = rng.integers(1, 2 + np.arange(90) % 3, (2000, 90))
+        signs = rng.choice([-1, 1], values.shape) if shape == "sparse signs" else 1
+        X = 1.0 * values * signs * (rng.random(values.shape) < 0.1)
     else:
         X = make_table(rng, 3000, [200] * 70 if shape == "many tiles" else [2000] * 20, 0.05)
     max_bins = 2000 if shape == "wide bins" else 255
     limits = limited(criterion=criterion, max_leaf_nodes=6, max_bins=max_bins)
-    container = sparse.csc_array if shape == "sparse" else np.asarray
+    container = sparse.csc_array if shape.startswith("sparse") else np.asarray
     Case(
         X, make_stats(rng, X, n_classes), limits, n_classes, None, (), container, n_threads
     ).check()
