@@ -33,7 +33,7 @@ from .docs import SECTIONS, shared_docs
 from .hist_gradient_boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from .inputs import FitInputs
 from .losses import class_factors, objective_of
-from .tasks import Classifies, Regresses
+from .tasks import ClassifiesWithOffsets, RegressesWithOffsets
 
 FITS = 16  # about how many share the threads
 _RANGES = {Log: (0, np.inf), Softplus: (0, np.inf), Logit: (0, 1)}  # of the targets under a link
@@ -187,7 +187,7 @@ class AutoBoost(Estimator):
 
 @shared_docs
 @dataclass(eq=False, repr=False)
-class AutoBoostRegressor(AutoBoost, Regresses):
+class AutoBoostRegressor(AutoBoost, RegressesWithOffsets):
     """Boosted trees that [tune themselves](autoboost.md), and predict intervals.
 
     Parameters
@@ -214,10 +214,6 @@ class AutoBoostRegressor(AutoBoost, Regresses):
         HistGradientBoostingRegressor, "loss", "quantile", "huber_delta", "tweedie_power"
     )
 
-    def predict(self, X: UserTable, offset: ArrayLike | None = None) -> np.ndarray:
-        """Each row's predicted value, or a row of them for several quantiles."""
-        return self._predict(Model.values, X, offset)
-
     def predict_interval(
         self, X: UserTable, coverage: float = 0.9, offset: ArrayLike | None = None
     ) -> np.ndarray:
@@ -237,7 +233,7 @@ class AutoBoostRegressor(AutoBoost, Regresses):
 
 @shared_docs
 @dataclass(eq=False, repr=False)
-class AutoBoostClassifier(AutoBoost, Classifies):
+class AutoBoostClassifier(AutoBoost, ClassifiesWithOffsets):
     """Boosted trees that [tune themselves](autoboost.md), and predict sets of classes.
 
     Parameters
@@ -260,18 +256,6 @@ class AutoBoostClassifier(AutoBoost, Classifies):
     _parameter_constraints = AutoBoost._parameter_constraints | _constraints_of(
         HistGradientBoostingClassifier, "loss", "class_weight"
     )
-
-    def predict(self, X: UserTable, offset: ArrayLike | None = None) -> np.ndarray:
-        """The likeliest class of each row."""
-        return self._predict(Model.classes, X, offset)
-
-    def predict_proba(self, X: UserTable, offset: ArrayLike | None = None) -> np.ndarray:
-        """Each row's probability of each class, in the order of `classes_`."""
-        return self._predict(Model.values, X, offset)
-
-    def decision_function(self, X: UserTable, offset: ArrayLike | None = None) -> np.ndarray:
-        """Each row's log-odds of the second of two classes, or its score for each of more."""
-        return self._predict(Model.decisions, X, offset)
 
     def predict_set(
         self, X: UserTable, coverage: float = 0.9, offset: ArrayLike | None = None

@@ -34,7 +34,7 @@ from .docs import SECTIONS, shared_docs
 from .inputs import FitInputs
 from .losses import USER_LOSS, class_factors, objective_of, registered_losses
 from .observers import StoppingSettings
-from .tasks import Classifier, Regressor
+from .tasks import Classifier, ClassifiesWithOffsets, RegressesWithOffsets, Regressor
 
 SECTIONS["hist"] = """\
 learning_rate : float, default=0.1
@@ -363,7 +363,7 @@ class HistGradientBoosting(Booster):
 
 @shared_docs
 @dataclass(eq=False, repr=False)
-class HistGradientBoostingRegressor(HistGradientBoosting, Regressor):
+class HistGradientBoostingRegressor(HistGradientBoosting, RegressesWithOffsets, Regressor):
     """Gradient boosting with Newton steps, for one target or several.
 
     Parameters
@@ -408,10 +408,6 @@ class HistGradientBoostingRegressor(HistGradientBoosting, Regressor):
     }
     _several_targets = True
 
-    def predict(self, X: UserTable, offset: ArrayLike | None = None) -> np.ndarray:
-        """Each row's predicted value, or a row of them for several targets or quantiles."""
-        return self._predict(Model.values, X, offset)
-
     def staged_predict(self, X: UserTable, offset: ArrayLike | None = None) -> Iterator[np.ndarray]:
         """`predict` after each stage."""
         return self._staged(Model.values, X, offset)
@@ -424,7 +420,7 @@ class HistGradientBoostingRegressor(HistGradientBoosting, Regressor):
 
 @shared_docs
 @dataclass(eq=False, repr=False)
-class HistGradientBoostingClassifier(HistGradientBoosting, Classifier):
+class HistGradientBoostingClassifier(HistGradientBoosting, ClassifiesWithOffsets, Classifier):
     """Gradient boosting with Newton steps, for classes or for a 0/1 column for each of some labels.
 
     Parameters
@@ -463,18 +459,6 @@ class HistGradientBoostingClassifier(HistGradientBoosting, Classifier):
 
     def _class_weights(self, rows: RowSet) -> np.ndarray | None:
         return class_factors(self.class_weight, rows)
-
-    def predict(self, X: UserTable, offset: ArrayLike | None = None) -> np.ndarray:
-        """The likeliest class of each row, or 0 or 1 for each label."""
-        return self._predict(Model.classes, X, offset)
-
-    def predict_proba(self, X: UserTable, offset: ArrayLike | None = None) -> np.ndarray:
-        """Each row's probability of each class or label, in the order of `classes_`."""
-        return self._predict(Model.values, X, offset)
-
-    def decision_function(self, X: UserTable, offset: ArrayLike | None = None) -> np.ndarray:
-        """Each row's log-odds of the second of two classes, or its score for each of more."""
-        return self._predict(Model.decisions, X, offset)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

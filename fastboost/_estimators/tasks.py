@@ -63,6 +63,20 @@ class Classifies(ClassifierMixin, Estimator):
         return labels.encode(given, "y", weights)
 
 
+class ClassifiesWithOffsets(Classifies):
+    def predict(self, X: UserTable, offset: ArrayLike | None = None) -> np.ndarray:
+        """The likeliest class of each row, or 0 or 1 for each label."""
+        return self._predict(Model.classes, X, offset)
+
+    def predict_proba(self, X: UserTable, offset: ArrayLike | None = None) -> np.ndarray:
+        """Each row's probability of each class or label, in the order of `classes_`."""
+        return self._predict(Model.values, X, offset)
+
+    def decision_function(self, X: UserTable, offset: ArrayLike | None = None) -> np.ndarray:
+        """Each row's log-odds of the second of two classes, or its score for each of more."""
+        return self._predict(Model.decisions, X, offset)
+
+
 class Classifier(Classifies, Booster):
     def staged_predict(self, X: UserTable) -> Iterator[np.ndarray]:
         """`predict` after each stage."""
@@ -98,6 +112,12 @@ class Regresses(RegressorMixin, Estimator):
         if isinstance(self._fitted().link, SortedQuantiles):
             return partial(_mean_pinball_score, vars(self)["quantile"])
         return _r2
+
+
+class RegressesWithOffsets(Regresses):
+    def predict(self, X: UserTable, offset: ArrayLike | None = None) -> np.ndarray:
+        """Each row's predicted value, or a row of them for several targets or quantiles."""
+        return self._predict(Model.values, X, offset)
 
 
 class Regressor(Regresses, Booster):

@@ -23,11 +23,6 @@ def _as_float(key: int) -> float:
     return float(np.copysign(np.int64(abs(key)).view(np.float64), key))
 
 
-def left_levels(forest: Forest, split: np.void, schema: Schema) -> np.ndarray:
-    """For a split on a categorical column, whether each of its levels goes left."""
-    return left_slots(forest, split, schema)[:-2]
-
-
 def missing_left(forest: Forest, split: np.void, schema: Schema) -> bool:
     """Whether a missing value goes left. A level that is unknown need not go the same way."""
     if int(split["feature"]) in schema.encoded:

@@ -233,7 +233,7 @@ def test_one_hot_columns_share_a_lane():
     assert len(make_lanes(columns, np.full(40, 3), 256, 1)) == 1
 
 
-@quick
+@examples(60)
 @given(rngs, st.sampled_from([1, 300, 12_000]), st.sampled_from([7, 4096]), st.sampled_from([0, 1]))
 def test_a_sparse_tile_lists_each_rows_cells_and_then_padding(rng, n, block_rows, excess):
     codes = rng.integers(2, 9, (n, 20)) * (rng.random((n, 20)) < rng.random(20) ** 2)

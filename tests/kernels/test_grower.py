@@ -24,7 +24,7 @@ from fastboost._data.hiding import Hiding
 from fastboost._data.schema import Schema
 from fastboost._data.table import Table
 from fastboost._data.targets import Targets
-from fastboost._model.describe import left_levels, threshold_value
+from fastboost._model.describe import left_slots, threshold_value
 from fastboost._parallel.threads import Team
 from fastboost._trees import learner as trees
 from fastboost._trees.learner import TreeLearner
@@ -129,7 +129,7 @@ class Case:
         if split["set_blocks"]:
             levels = self.schema.categories[j].levels
             left = np.isin(
-                x, np.array(levels, float)[left_levels(self.model.forest, split, self.schema)]
+                x, np.array(levels, float)[left_slots(self.model.forest, split, self.schema)[:-2]]
             )
         else:
             limit = split["threshold"]

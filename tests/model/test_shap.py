@@ -1,4 +1,4 @@
-"""SHAP values against their definition, and the table of trees against `apply`."""
+"""SHAP values against their definition."""
 
 import math
 import os
@@ -8,10 +8,9 @@ from dataclasses import replace
 from itertools import combinations, product
 
 import numpy as np
-import pandas as pd
 import polars as pl
-import pyarrow as pa
 import pytest
+from explained_tables import frame, goes_left, numbers
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import is_classifier
@@ -33,59 +32,8 @@ from fastboost._data.table import Table
 from fastboost._model.shap import _quadrature
 
 
-def numbers(n_rows=400, n_columns=5, n_classes=0):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(n_rows, n_columns))
-    y = X[:, 0] * X[:, 1] + np.sin(3 * X[:, 2]) + X[:, 3:].sum(axis=1) / 2
-    X[rng.random(X.shape) < 0.1] = np.nan
-    return X, y.argsort().argsort() * n_classes // n_rows if n_classes else y
-
-
-def frame(n_rows=6000):
-    """The column "city" has enough levels, and common enough ones, to make three features."""
-    rng = np.random.default_rng(0)
-    city = np.where(rng.random(n_rows) < 0.4, rng.integers(2, size=n_rows), 2)
-    city = np.where(city == 2, (rng.random(n_rows) ** 2 * 400).astype(int), city)
-    colour, x = rng.integers(-1, 5, n_rows), rng.normal(size=n_rows)
-    y = rng.normal(size=400)[city] + ((city > 60) | (city == 1)) * x * 2 + (colour % 2) * (1 + x)
-    X = pd.DataFrame(
-        {
-            "city": [f"c{number}" for number in city],
-            "x": np.where(rng.random(n_rows) < 0.1, np.nan, x),
-            "colour": pd.Categorical.from_codes(colour, list("abcde")),
-            "day": np.datetime64("2020-01-01") + (x * 50 + rng.normal(size=n_rows)).astype("m8[D]"),
-        }
-    )
-    return X, y
-
-
 def score(model, X):
     return model.decision_function(X) if is_classifier(model) else model.predict(X)
-
-
-def goes_left(model, X):
-    """For each split and row, by predicting with a stump that has that split alone."""
-    ensemble = model._model.trees
-    stumps = ensemble.forest.splits.copy()
-    stumps["leaf"], stumps["children"] = 0, (~0, ~1)
-    zeros = np.zeros(2 * len(stumps))
-    forest = replace(
-        ensemble.forest,
-        splits=stumps,
-        split_offsets=np.arange(len(stumps) + 1),
-        leaf_offsets=2 * np.arange(len(stumps) + 1),
-        weights=np.ones(len(stumps)),
-        values=zeros,
-        outputs=zeros.astype(np.int32),
-        counts=zeros,
-        width=1,
-    )
-    return (
-        replace(ensemble, source=forest, scales=np.ones(len(forest)), trees_per_stage=1).apply(
-            Table(X), 1
-        )
-        == 0
-    )
 
 
 def leaf_games(model, X):
@@ -439,66 +387,3 @@ def test_bad_input():
         model._model.shap_values(X, background=X[:0])
     with pytest.raises(ValueError, match="max_levels"):
         model.trees_to_table(max_levels=0)
-
-
-@pytest.mark.parametrize(
-    "model",
-    [HistGradientBoostingClassifier(max_iter=2), AdaBoostClassifier(n_estimators=5, max_depth=3)],
-)
-def test_the_table_of_trees_predicts_as_the_model_does(model):
-    X, y = numbers(100, n_classes=3)
-    table = pd.DataFrame(model.fit(X, y).trees_to_table())
-    raw, leaves = model._model.trees.start(len(X)), model.apply(X).reshape(len(X), -1)
-    for tree, group in table.groupby("tree"):
-        nodes = list(group.itertuples())
-        assert [node.node for node in nodes] == list(range(len(nodes)))
-        assert nodes[0].stage == tree // model._model.trees.trees_per_stage
-        visits = np.zeros(len(nodes))
-        for i, row in enumerate(X):
-            node, depth = nodes[0], 0
-            while node.leaf < 0:
-                visits[node.node] += 1
-                value = row[int(node.column[2:-1])]
-                left = node.missing_left if np.isnan(value) else value <= node.threshold
-                node, depth = nodes[node.left if left else node.right], depth + 1
-            visits[node.node] += 1
-            assert (node.leaf, node.depth) == (leaves[i, tree], depth)
-            raw[node.output, i] += node.value
-        assert_array_equal([node.rows for node in nodes], visits)
-    assert_allclose(raw, model._raw(X), atol=1e-12)
-
-
-def test_conditions_on_categories_name_the_rows_that_go_left():
-    X, y = frame()
-    X.loc[::20, "city"] = None
-    model = HistGradientBoostingRegressor(max_iter=4, learning_rate=0.5).fit(X, y)
-    table = pd.DataFrame(model.trees_to_table(max_levels=None)).query("leaf < 0")
-    levels = {
-        X.columns[j]: known.levels for j, known in model._model.trees.schema.categories.items()
-    }
-    assert set(table.column) == set(X)
-    for split, left in zip(table.itertuples(), goes_left(model, X), strict=True):
-        assert np.isnan(split.threshold) == (split.column != "x" or "<=" not in split.condition)
-        if split.column in levels:
-            column = X[split.column]
-            named = [level for level in levels[split.column] if repr(level) in split.condition]
-            missing = column.isna() & split.missing_left
-            unknown = column.notna() & ~column.isin(levels[split.column])
-            unknown &= split.condition.endswith("unknown")
-            assert ("missing" in split.condition) == split.missing_left
-            assert_array_equal(column.isin(named) | missing | unknown, left)
-    assert any("more}" in text for text in model.trees_to_table()["condition"])
-
-
-def test_conditions_on_times_are_short():
-    X = pd.DataFrame({"day": pd.to_datetime(["2020-01-01", "2020-01-03"])})
-    model = GradientBoostingRegressor(n_estimators=1).fit(X, [0, 1])
-    assert model.trees_to_table()["condition"][0].removesuffix(" or missing") == "day <= 2020-01-02"
-
-
-@pytest.mark.parametrize("min_samples_leaf", [20, 400])
-def test_frame_libraries_accept_the_table(min_samples_leaf):
-    model = HistGradientBoostingRegressor(max_iter=2, min_samples_leaf=min_samples_leaf)
-    table = model.fit(*numbers()).trees_to_table()
-    assert pl.DataFrame(table).schema["condition"] == pl.String
-    assert pa.table(table).num_rows == sum(2 * t.get_n_leaves() - 1 for t in model.estimators_.flat)
