@@ -78,7 +78,7 @@ def _read_file(path: Path, options: Options, n_columns: int) -> Source:
         raise LightGBMError(f"Cannot open data file {path}.")
     options.choice("parser_config_file", "")
     with open(path, "rb") as file:
-        start = file.readline()
+        start = file.readline().partition(b"\r")[0]
     if start.startswith(b"PK\x03\x04"):
         return _load(path)
     if start.startswith(b"______LightGBM_Binary_File"):
