@@ -6,7 +6,8 @@ These change only the speed, so the result must be exact on both sides:
 |---|---|
 | 4, 15, 31, 63, 127 and 255 edges | The search for a bin; above 255, the width of its number |
 | 2, 16, 32, 64, 128, 256, 1,024 leaves; depth 8 | Replaying or walking a tree, its memory, order |
-| 96 values in a sparse column; 32,768 in a table | Who sorts them, and on how many threads |
+| 96 values in a sparse column; 8,192 in a table | Who sorts them, and on how many threads |
+| 65,536 rows | Labels are counted, and rows are held out, in blocks |
 | 8, 16 and 32 columns | The width and number of tiles |
 | 16 sampled columns, or 2/3 of a tile | A tree reads only its own columns |
 | 4,095 features; up to 256 rows, by the trees' sizes | Walking the trees, or replaying them |

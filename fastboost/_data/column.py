@@ -67,6 +67,13 @@ class Column:
         absent = self.values != self.values
         return absent if self.missing is None else absent | self.missing
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether every value is missing. The first few nearly always tell."""
+        missing = None if self.missing is None else self.missing[:64]
+        head = Column(self.values[:64], missing, self.levels)
+        return bool(head.absent.all() and self.absent.all())
+
 
 def as_array(values: Any, name: str) -> np.ndarray:
     try:

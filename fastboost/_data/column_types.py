@@ -79,7 +79,7 @@ class Survey:
             self.tallies[j] = tally = Tally.of(column, quickly=True)
             if not self.in_array or tally.gave_up or tally.plain < tally.rows:
                 return
-        elif column.absent.all():
+        elif column.is_empty:
             return
         elif column.values.dtype.kind in "Mm":
             self.types[j] = 2 if column.values.dtype.kind == "M" else 3

@@ -15,7 +15,8 @@ from .picking import shard_picks
 
 SAMPLE_ROWS = 100_000
 KEYS_PER_BATCH = 1 << 21
-SPARSE_BATCH_KEYS = 1 << 15, 1 << 17  # the fewest that are worth a thread; the most in a cache
+LEAST_TASK_KEYS = 1 << 13  # that are worth a thread
+MOST_TASK_KEYS = 1 << 18  # that stay in its cache
 MAX_EDGES = 2**16 - 1  # of one feature, since a bin's number has 16 bits
 
 
@@ -82,7 +83,8 @@ class Keys:
 
     n_rows: int
     dense_ids: np.ndarray
-    dense: Callable[[np.ndarray], np.ndarray]  # features -> a new array of shape (features, rows)
+    # From features and a number of threads, a new array of shape (features, rows).
+    dense: Callable[[np.ndarray, int], np.ndarray]
     sparse_ids: np.ndarray
     sparse_matrix: sparse.csc_array | None
     sparse_gaps: bool = False
@@ -97,6 +99,10 @@ class Keys:
             features.sparse_matrix,
             features.sparse_gaps,
         )
+
+    def tally(self, feature: int) -> np.ndarray:
+        """A dense feature's distinct keys, above how often each occurs."""
+        return np.array(np.unique(self.dense(np.array([feature]), 1), return_counts=True))
 
 
 class EdgeFinder:
@@ -134,18 +140,35 @@ class EdgeFinder:
         n_rows = shards.count(sample.n_rows)
         share = self._sampled_share = n_rows / max(shards.count(table_rows), 1)
 
-        def find_dense(ids: np.ndarray) -> tuple[np.ndarray, ...]:
-            keys = shards.gather(sample.dense(ids))
-            keys.sort(axis=1)
-            return self._part(ids, keys.ravel(), np.arange(len(ids) + 1) * n_rows, share)
-
         ids = sample.dense_ids[chosen[sample.dense_ids]]
-        n_threads = self.team.n_threads if shards.alone else 1
-        n_batches = -(-len(ids) * n_rows // (KEYS_PER_BATCH * n_threads)) * n_threads
-        batches = np.array_split(ids, min(max(n_batches, 1), len(ids))) if len(ids) else []
-        for part in kernels.map_threads(find_dense, batches, n_threads):
-            self._add(*part)
+        # Shards must make the same exchanges, whatever their threads.
+        at_once = KEYS_PER_BATCH * (self.team.n_threads if shards.alone else 1)
+        n_rounds = -(-len(ids) * n_rows // at_once)
+        for some in np.array_split(ids, min(max(n_rounds, 1), len(ids))) if len(ids) else ():
+            self._find_dense(some, shards.gather(sample.dense(some, self.team.n_threads)), share)
         self._find_sparse(sample, chosen, share)
+
+    def _find_dense(self, ids: np.ndarray, keys: np.ndarray, share: float) -> None:
+        """The calling thread owns the keys, since the heap of any other would stay as large."""
+
+        def find(first: int, stop: int) -> tuple[np.ndarray, ...]:
+            keys[first:stop].sort(axis=1)
+            offsets = np.arange(stop - first + 1) * keys.shape[1]
+            return self._part(ids[first:stop], keys[first:stop].ravel(), offsets, share)
+
+        self._find_in_batches(find, np.arange(len(ids) + 1) * max(keys.shape[1], 1))
+
+    def _find_in_batches(
+        self, find: Callable[[int, int], tuple[np.ndarray, ...]], offsets: np.ndarray
+    ) -> None:
+        """Share out ranges of features, whose keys start at the offsets."""
+        n_keys, n_threads = int(offsets[-1]), self.team.n_threads
+        fewest, most = n_keys // MOST_TASK_KEYS + 1, n_keys // LEAST_TASK_KEYS + 1
+        if (n_batches := min(max(n_threads, fewest), most)) == 1:
+            return self._add(find(0, len(offsets) - 1))
+        bounds = offsets.searchsorted(np.arange(n_batches + 1) * n_keys // n_batches)
+        batches = list(pairwise(np.unique(bounds).tolist()))
+        self._add(*kernels.map_threads(lambda batch: find(*batch), batches, n_threads))
 
     def correct(
         self, findings: np.ndarray, found: np.ndarray, parts: Callable[[], Iterable[Keys]]
@@ -198,13 +221,14 @@ class EdgeFinder:
         tallies: dict[int, list[np.ndarray]] = {}
         for part in parts:
             self._find_sparse(part, chosen, 1)
-            for j in part.dense_ids[chosen[part.dense_ids]].tolist():
-                tally = np.unique(part.dense(np.array([j])), return_counts=True)
-                tallies.setdefault(j, []).append(np.array(tally))
+            ids = part.dense_ids[chosen[part.dense_ids]].tolist()
+            found = kernels.map_threads(part.tally, ids, self.team.n_threads)
+            for j, tally in zip(ids, found, strict=True):
+                tallies.setdefault(j, []).append(tally)
         for j, tally_parts in tallies.items():
             keys, counts = self.team.shards.gather(np.hstack(tally_parts))
             order, offsets = np.argsort(keys), np.array([0, len(keys)])
-            self._add(*self._part(np.array([j]), keys[order], offsets, 1, repeats=counts[order]))
+            self._add(self._part(np.array([j]), keys[order], offsets, 1, repeats=counts[order]))
 
     def _find_sparse(self, rows: Keys, chosen: np.ndarray, share: float) -> None:
         picked = chosen[rows.sparse_ids]
@@ -213,7 +237,7 @@ class EdgeFinder:
         if not self.team.shards.alone:
             raise ValueError("Sparse tables cannot be split into shards.")
         matrix = rows.sparse_matrix if picked.all() else rows.sparse_matrix[:, picked]
-        ids, n_threads = rows.sparse_ids[picked], self.team.n_threads
+        ids = rows.sparse_ids[picked]
         values, starts = stored_values(matrix), matrix.indptr.astype(np.int64)
         offsets, absent = starts + np.arange(len(starts)), absent_key(rows.sparse_gaps)
         zeros = (rows.n_rows - np.diff(offsets)) * (not rows.sparse_gaps)
@@ -225,23 +249,22 @@ class EdgeFinder:
                 keys[start:end].sort()
             return self._part(ids[first:stop], keys, own, share, zeros=zeros[first:stop])
 
-        fewest, most = (int(offsets[-1]) // size + 1 for size in reversed(SPARSE_BATCH_KEYS))
-        n_batches = min(max(2 * n_threads - 1, fewest), most)
-        bounds = offsets.searchsorted(np.arange(n_batches + 1) * offsets[-1] // n_batches)
-        batches = list(pairwise(np.unique(bounds).tolist()))
-        for part in kernels.map_threads(lambda batch: find(*batch), batches, n_threads):
-            self._add(*part)
+        self._find_in_batches(find, offsets)
 
     def _part(
         self, ids: np.ndarray, keys: np.ndarray, offsets: np.ndarray, share: float,
         **counts: np.ndarray,
     ) -> tuple[np.ndarray, ...]:  # fmt: skip
-        """Arguments for `_add`, from sorted keys that are a `share` of all rows."""
+        """An argument for `_add`, from sorted keys that are a `share` of all rows."""
         kinds = self.kinds[ids]
         return ids, *kernels.find_edges(keys, offsets, kinds, self.max_bins, share, **counts)
 
-    def _add(self, *part: np.ndarray) -> None:
-        ids, regions = part[0], part[-1]
-        regions["feature"] = ids[regions["feature"]]
-        self.regions = np.concatenate([self.regions, regions]) if len(self.regions) else regions
-        self._parts.append(part[:-1])
+    def _add(self, *parts: tuple[np.ndarray, ...]) -> None:
+        found = [self.regions] if len(self.regions) else []
+        for ids, *edges, regions in parts:
+            self._parts.append((ids, *edges))
+            if len(regions):
+                regions["feature"] = ids[regions["feature"]]
+                found.append(regions)
+        if found:
+            self.regions = np.concatenate(found) if len(found) > 1 else found[0]

@@ -92,9 +92,9 @@ class Features:
             self.owners.append(np.concatenate([lookup[-1:], lookup], dtype=np.float64))
             self.dense["lookup"][ids] = address(self.owners[-1]) + 8
 
-    def dense_keys(self, ids: np.ndarray) -> np.ndarray:
+    def dense_keys(self, ids: np.ndarray, n_threads: int = 1) -> np.ndarray:
         """The keys of dense features, with shape (features, rows)."""
-        return kernels.column_keys(self.dense[ids], self.rows, self.n_rows, 1)
+        return kernels.column_keys(self.dense[ids], self.rows, self.n_rows, n_threads)
 
 
 def stored_values(matrix: sparse.csc_array) -> Features:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .._parallel.shards import Shards
+from .._parallel.threads import BLOCK_ROWS, Team
+from .features import segment_offsets, segment_positions
 
 
 def spread_picks(n: int, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -17,9 +18,32 @@ def shard_picks(total: int, count: int, first: int, n_rows: int, seed: int) -> n
     return rows[(rows >= 0) & (rows < n_rows)]
 
 
-def hold_out(y: np.ndarray, size: float, n_classes: int, seed: int, shards: Shards) -> np.ndarray:
+def rows_where(mask: np.ndarray, team: Team) -> np.ndarray:
+    """`np.flatnonzero`, on the team's threads."""
+    if len(mask) <= BLOCK_ROWS or team.n_threads == 1:
+        return np.flatnonzero(mask)
+    counts = team.map_blocks(lambda block: np.count_nonzero(mask[block]), len(mask))
+    starts = segment_offsets(np.array(counts))
+    rows = np.empty(starts[-1], np.int64)
+
+    def fill(block: slice) -> None:
+        found, start = np.flatnonzero(mask[block]), starts[block.start // BLOCK_ROWS]
+        np.add(found, block.start, out=rows[start : start + len(found)])
+
+    team.map_blocks(fill, len(mask))
+    return rows
+
+
+def classes_by_block(y: np.ndarray, n_classes: int, team: Team) -> np.ndarray:
+    """For each of the team's blocks of rows, how many there are of each class."""
+    return np.array(team.map_blocks(lambda rows: np.bincount(y[rows], minlength=n_classes), len(y)))
+
+
+def hold_out(y: np.ndarray, size: float, n_classes: int, seed: int, team: Team) -> np.ndarray:
     """A mask of validation rows, `size` being a share or a count. Every class keeps a row."""
-    own = np.bincount(y, minlength=n_classes) if n_classes else np.array([y.shape[-1]])
+    shards, n_rows = team.shards, y.shape[-1]
+    in_blocks = classes_by_block(y, n_classes, team) if n_classes else np.array([[n_rows]])
+    own = in_blocks.sum(axis=0)
     sizes = shards.gather(own[:, None])  # of each class in each shard
     ends = np.cumsum(sizes.sum(axis=1))
     n = int(ends[-1])
@@ -31,16 +55,26 @@ def hold_out(y: np.ndarray, size: float, n_classes: int, seed: int, shards: Shar
     # Positions among all rows, ordered by class.
     picks = spread_picks(n, count, np.random.default_rng(seed))
     emptied = np.diff(np.searchsorted(picks, ends), prepend=0) == sizes.sum(axis=1)
-    picks = picks[~np.isin(picks, ends[emptied & sizes.any(axis=1)] - 1)]
+    if (emptied := emptied & sizes.any(axis=1)).any():
+        picks = picks[~np.isin(picks, ends[emptied] - 1)]
     if not len(picks):
         raise ValueError("The classes have too few rows to set any aside for early stopping.")
-    starts = ends - sizes[:, shards.rank :].sum(axis=1)
-    ordered = np.zeros(y.shape[-1], bool)
-    for start, first, length in zip(starts, np.cumsum(own) - own, own, strict=True):
-        low, high = np.searchsorted(picks, [start, start + length])
-        ordered[picks[low:high] - start + first] = True
-    if not n_classes:
-        return ordered
-    held = np.empty_like(ordered)
-    held[np.argsort(y.astype(np.min_scalar_type(n_classes)), kind="stable")] = ordered
+    starts = ends - sizes[:, shards.rank :].sum(axis=1) + in_blocks.cumsum(axis=0) - in_blocks
+
+    def picked_in(block: int) -> np.ndarray:
+        """Positions among the block's rows, ordered by class."""
+        first, counts = starts[block], in_blocks[block]
+        low, high = np.searchsorted(picks, [first, first + counts])
+        shifts = (first - segment_offsets(counts)[:-1]).repeat(high - low)
+        return picks[segment_positions(low, high - low)] - shifts
+
+    def mark(rows: slice) -> None:
+        order = np.argsort(y[rows].astype(np.min_scalar_type(n_classes)), kind="stable")
+        held[rows][order[picked_in(rows.start // BLOCK_ROWS)]] = True
+
+    held = np.zeros(n_rows, bool)
+    if n_classes:
+        team.map_blocks(mark, n_rows)
+    else:
+        held[picked_in(0)] = True
     return held

@@ -12,7 +12,7 @@ from .._sklearn import take_rows
 from .dataset import Dataset
 from .header import Header
 from .labels import Labels
-from .picking import hold_out
+from .picking import hold_out, rows_where
 from .table import Table, UserTable, indexable
 from .targets import Targets, as_values, read_numbers, read_queries, read_vector, read_weights
 from .times import as_records, log_times, read_bounds
@@ -55,9 +55,9 @@ class RowSet:
     @property
     def chosen(self) -> np.ndarray | None:
         """The ascending rows, or None for all. Kept, they would be a tenth of a fit's memory."""
-        return (
-            None if self.members is None else np.flatnonzero(np.unpackbits(self.members).view(bool))
-        )
+        if self.members is None:
+            return None
+        return rows_where(np.unpackbits(self.members).view(bool), self.targets.team)
 
     @cached_property
     def X(self) -> UserTable:
@@ -77,10 +77,8 @@ class RowSet:
         """As `Targets.take`. The positions must ascend."""
         members = self.members
         if positions is not None:
-            chosen = self.chosen
-            members = _as_bits(
-                positions if chosen is None else chosen[positions], self.table.n_rows
-            )
+            rows = positions if (chosen := self.chosen) is None else chosen[positions]
+            members = _as_bits(rows, self.table.n_rows, self.targets.team)
         return replace(self, members=members, targets=self.targets.take(positions, weights))
 
     def weighted_by(self, factors: np.ndarray) -> "RowSet":
@@ -90,15 +88,15 @@ class RowSet:
 
     def hold_out(self, size: float, seed: int) -> np.ndarray:
         """A mask of validation rows: a share or a count of the rows, or of whole queries."""
-        targets, shards = self.targets, self.targets.team.shards
+        targets, team = self.targets, self.targets.team
         if targets.bounds is not None:  # events are shared out as a class would be
-            return hold_out(targets.events.astype(np.int32), size, 2, seed, shards)
+            return hold_out(targets.events.astype(np.int32), size, 2, seed, team)
         if targets.qid is None:
-            return hold_out(targets.y, size, targets.n_classes, seed, shards)
+            return hold_out(targets.y, size, targets.n_classes, seed, team)
         held = np.bincount(targets.qid) > 0
         queries = np.flatnonzero(held)
         try:
-            held[queries] = hold_out(queries, size, 0, seed, shards)
+            held[queries] = hold_out(queries, size, 0, seed, team)
         except ValueError:
             raise ValueError(
                 f"validation_fraction={size} of {len(queries)} queries leaves none to train on. "
@@ -154,7 +152,7 @@ class RowReader:
             has_gaps,
             bounds,
         )
-        members = None if chosen is None else _as_bits(chosen, table.n_rows)
+        members = None if chosen is None else _as_bits(chosen, table.n_rows, self.team)
         return RowSet(self.header, self.labels, table, members, targets)
 
     def _read_y(self, y: Any, name: str, n_rows: int, weights: np.ndarray | None) -> np.ndarray:
@@ -172,9 +170,13 @@ def read_labels(y: Any, name: str, n_rows: int, several: bool, gaps: bool = Fals
     return read_vector(y, name, n_rows, several, gaps)
 
 
-def _as_bits(rows: np.ndarray, n_rows: int) -> np.ndarray:
+def _as_bits(rows: np.ndarray, n_rows: int, team: Team) -> np.ndarray:
     mask = np.zeros(n_rows, bool)
-    mask[rows] = True
+
+    def mark(block: slice) -> None:
+        mask[rows[block]] = True
+
+    team.map_blocks(mark, len(rows))
     return np.packbits(mask)
 
 

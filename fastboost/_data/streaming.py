@@ -198,7 +198,7 @@ class BatchReader:
             else:
                 keys[:, filled : filled + part.shape[1]] = part
             filled += part.shape[1]
-        return Keys(filled, ids, keys.__getitem__, ids[:0], None)
+        return Keys(filled, ids, lambda chosen, _: keys[chosen], ids[:0], None)
 
     def all_keys(self) -> Iterator[Keys]:
         for start, batch in self._pass("Counting rare values"):

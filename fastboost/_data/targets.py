@@ -14,6 +14,7 @@ from .. import _kernels as kernels
 from .._parallel.threads import Team
 from .column import as_array, is_missing
 from .frames import decode_arrow, unwrap_arrow
+from .picking import classes_by_block
 
 MAX_TARGET = 1e100
 
@@ -166,8 +167,8 @@ class Targets:
 
     def class_shares(self) -> np.ndarray:
         if self.weights is None:
-            counts = self.team.shards.sum(np.bincount(self.y, minlength=self.n_classes))
-            return counts / self.total_rows
+            counts = classes_by_block(self.y, self.n_classes, self.team).sum(axis=0)
+            return self.team.shards.sum(counts) / self.total_rows
         return self.group_sums(np.ones(self.n_rows), self.y, self.n_classes) / self.total_weight
 
     def quantiles(

@@ -4,14 +4,19 @@ import math
 import os
 import platform
 import time
+from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
+from typing import TypeVar
 
 import joblib
 
 from .. import _kernels as kernels
 from .quotas import cgroup_quota
 from .shards import Shards
+
+BLOCK_ROWS = 1 << 16
+Result = TypeVar("Result")
 
 
 class _Fork:
@@ -78,6 +83,12 @@ class Team:
         self._before_trial: tuple[int, float] | None = None
         self._patience, self._windows_to_wait, self._falling = 12, 0, False
         self._stages = 0  # in the present window
+
+    def map_blocks(self, function: Callable[[slice], Result], n_rows: int) -> list[Result]:
+        """Share NumPy's work on rows, in blocks whose temporaries stay in cache."""
+        starts = range(0, max(n_rows, 1), BLOCK_ROWS)
+        blocks = [slice(start, min(start + BLOCK_ROWS, n_rows)) for start in starts]
+        return kernels.map_threads(function, blocks, self.n_threads)
 
     def start_stage(self) -> None:
         self._started = time.perf_counter()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -10,7 +10,6 @@ from scipy import sparse
 import fastboost as fb
 from fastboost._data.compressed import by_columns, rows_of
 
-quick = settings(max_examples=60, deadline=None, derandomize=True)
 shapes = st.sampled_from([(1, 1), (7, 3), (3, 9000), (9000, 3), (400, 120)])
 dtypes = st.sampled_from([bool, np.int8, np.int16, np.float32, np.int64, np.longdouble])
 densities, threads = st.sampled_from([0, 0.01, 0.5, 1]), st.sampled_from([1, 3])
@@ -27,7 +26,6 @@ def assert_canonical(matrix, expected):
         assert_array_equal(getattr(matrix, name), getattr(wanted, name))
 
 
-@quick
 @given(st.integers(0, 99), shapes, dtypes, densities, threads, st.sampled_from([0, 0.1, 0.9, 1]))
 def test_columns_and_chosen_rows(seed, shape, dtype, density, n_threads, share):
     rng = np.random.default_rng(seed)
