@@ -42,7 +42,7 @@ class Runner:
 class Race:
     common: Plan
     loss: Objective
-    rows: RowSet
+    rows: RowSet  # with the weights by which fits are judged. A runner's have those to train with.
     folds: list[Fold]
     n_rows: int  # that the folds are made of, to which the candidates' settings are suited
     effort: Effort
@@ -155,6 +155,9 @@ class Race:
         most = self.effort.stage_limit(self.n_rows)
         if k is not None:
             train, held = map(rows.take, self.folds[k])
+            held = replace(
+                held, targets=replace(self.rows.targets, team=team).take(self.folds[k].held)
+            )
             return fit_member(plan, train, held, most, seed, self.deadline)
         distances = [
             member.trees.scales.sum() * math.sqrt(rows.targets.n_rows / len(fold.train))

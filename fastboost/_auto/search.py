@@ -14,13 +14,14 @@ from .._data.rows import RowSet
 from .._data.schema import Schema
 from .._data.streaming import QUIET_SECONDS, Batch
 from .._data.table import Table
+from .._data.targets import Targets
 from .._model.ensemble import TreeEnsemble, starting_raw
 from .._model.links import Log
 from .._model.model import Model
 from .._objectives import Objective
 from .._training.plan import Plan
 from . import uncertainty
-from .blending import weighted_sum
+from .blending import Blender, weighted_sum, with_capped_weights
 from .candidates import Effort
 from .deriving import Derivation, categorical_columns, derive
 from .folds import Fold
@@ -47,7 +48,8 @@ class Search:
         rows, effort = self.rows, self.effort
         assert self.plan.objective is not None
         loss = self.plan.objective.bind(rows.targets)
-        common = self._common_plan(loss.baseline(rows.targets))
+        judged = replace(rows, targets=with_capped_weights(rows.targets))
+        common = self._common_plan(loss.baseline(judged.targets), judged.targets)
         if not (folds := [fold for fold in folds if can_train(common, rows, fold.train)]):
             raise ValueError(
                 "No split has rows to hold out, and others that the loss can train on."
@@ -56,7 +58,9 @@ class Search:
             plain = self._binned(rows.table, self.plan.categorical_features)
             given = Schema.fit(plain.table, "from_dtype", rows.chosen, rows.targets)
             runners, derivation = self._runners(common, plain, given, folds)
-            race = Race(common, loss, rows, folds, rows.targets.n_rows, effort, self.deadline, bar)
+            race = Race(
+                common, loss, judged, folds, rows.targets.n_rows, effort, self.deadline, bar
+            )
             race, finishers = race.run(runners)
             n_folds = min(len(runner.members) for runner in finishers)
             blender, scores = race.blender(n_folds), [each.scores(n_folds) for each in finishers]
@@ -71,6 +75,7 @@ class Search:
             trees = _balanced(trees, loss, rows)
         model = Model(rows.header, trees, loss.link, rows.labels)
         blended, held = weighted_sum(scores, weights), race.held(n_folds)
+        blender = Blender(loss, rows.targets.take(held), np.asarray(common.baseline))
         oof_raw = _mean_by_row(blender.start + blended, held, rows)
         return model, Report(
             self.seed,
@@ -80,10 +85,9 @@ class Search:
             calibration=self._calibration(model, given, oof_raw, np.unique(held)),
         )
 
-    def _common_plan(self, baseline: np.ndarray) -> Plan:
+    def _common_plan(self, baseline: np.ndarray, targets: Targets) -> Plan:
         """All fits start from one baseline, so a class that a fold lacks is not ruled out."""
         plan = replace(self.plan, baseline=baseline, categorical_features="from_dtype")
-        targets = self.rows.targets
         if targets.n_classes:
             row_size = targets.total_weight
         else:
