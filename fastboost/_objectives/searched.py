@@ -16,7 +16,14 @@ from .regression import corner_width
 
 # A step is too long if the slope at its end has turned by more than this share of its first size.
 MAX_REBOUND = 0.5
+MAX_EXCESS = 0.002  # of such turns in all of a stage's leaves, as a share of its first slopes
 MAX_CORNER = 1e-3  # since the raw score may be a logarithm, and not in the unit of the targets
+
+
+def overshoots(before: np.ndarray, after: np.ndarray) -> bool:
+    """From each leaf's slope along its step, at both ends. One leaf cannot make up for another."""
+    excess = np.maximum(after - MAX_REBOUND * np.abs(before), 0)
+    return not excess.sum() <= MAX_EXCESS * np.abs(before).sum()  # also if a slope is NaN
 
 
 @dataclass(eq=False)
@@ -96,7 +103,7 @@ class SearchedLoss(Objective, ABC):
                 for k, row in enumerate(gradients)
             ]
             before, after = stage.totals[:, 2] * values, np.hstack(slopes) * values
-            confirmed = after.sum() <= MAX_REBOUND * abs(before.sum()) and self._keeps_pace(
+            confirmed = not overshoots(before, after) and self._keeps_pace(
                 targets, stage, gradients, after - before
             )
         # The next stage needs these same derivatives.

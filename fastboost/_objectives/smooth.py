@@ -13,7 +13,7 @@ from .._model.links import Link
 from .._model.stage import Stage
 from .base import Objective, RowOutputs
 from .regression import CORNER, Quantile, corner_width, residuals, tamed_steps, wild_residuals
-from .searched import MAX_REBOUND, SearchedLoss
+from .searched import SearchedLoss, overshoots
 
 WILD_RESIDUAL = 1000  # typical deviations, beyond which an outlier does not widen a rounded corner
 
@@ -94,7 +94,7 @@ class BoundedPull(SmoothLoss):
     def _cannot_overshoot(self, stage: Stage) -> bool:
         """No row's weight or curvature is above 1, which bounds the slope at the step's end."""
         values, (n_rows, _, gradients) = stage.forest.values, stage.totals.T
-        return bool((n_rows * values**2).sum() <= (1 + MAX_REBOUND) * -(gradients * values).sum())
+        return not overshoots(gradients * values, gradients * values + n_rows * values**2)
 
 
 @dataclass(eq=False)

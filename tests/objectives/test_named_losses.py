@@ -111,7 +111,7 @@ def test_the_first_score_minimises_the_loss(name):
     assert at < min(below, above)
 
 
-@pytest.mark.parametrize(("unit", "all_skipped"), [(1, True), (20, False)])
+@pytest.mark.parametrize(("unit", "all_skipped"), [(0.5, True), (20, False)])
 def test_skipping_the_check_of_a_step_changes_no_model(unit, all_skipped, monkeypatch):
     model, verdicts, bound = (
         Regressor("pseudo_huber", max_iter=20),
@@ -207,3 +207,16 @@ def test_a_wrapper_s_estimator_is_the_same_model_and_saves_exports_and_explains(
     raw = {"output_margin": True} if "XGB" in type(wrapper).__name__ else {"raw_score": True}
     total = model.shap_values(X).sum(axis=1) + model.expected_value_
     assert_allclose(total, wrapper.predict(X, **raw), atol=1e-12)
+
+
+def test_small_leaves_do_not_overshoot_behind_large_ones():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 4))
+    y = X[:, 0] + np.sin(2 * X[:, 1]) + rng.normal(0, 0.3, 4000)
+
+    def error(loss):
+        settings = {"huber_delta": 0.7, "min_samples_leaf": 1, "learning_rate": 0.2}
+        model = Regressor(loss, max_leaf_nodes=16, max_iter=60, **settings)
+        return np.mean((model.fit(X[:1000], y[:1000]).predict(X[1000:]) - y[1000:]) ** 2)
+
+    assert error("pseudo_huber") < 1.25 * error("huber")
