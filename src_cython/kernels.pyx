@@ -21,6 +21,7 @@ include "binning/hashes.pxi"
 include "binning/merging.pxi"
 
 include "forest/tree.pxi"
+include "forest/leaves.pxi"
 include "forest/predict.pxi"
 include "forest/walk.pxi"
 include "forest/predictor.pxi"

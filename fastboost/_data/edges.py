@@ -129,6 +129,8 @@ class EdgeFinder:
     def edges(self, inspected: bool = False) -> Edges:
         """With `inspected`, binning by them reports what `correct` needs."""
         ids, keys, sizes, values = map(np.concatenate, zip(*self._parts, strict=True))
+        if ids.tolist() == list(range(len(self.kinds))):  # each was found once, and in order
+            return Edges(keys, segment_offsets(sizes), values if inspected else None)
         latest = np.zeros(len(self.kinds), np.int64)
         np.maximum.at(latest, ids, np.arange(len(ids)))
         at = segment_positions(segment_offsets(sizes)[latest], sizes[latest])

@@ -68,8 +68,9 @@ class Forest:
         counts: np.ndarray,
         covers: np.ndarray,
     ) -> "Forest":
-        values, outputs = np.zeros(len(counts)), _owners(leaf_offsets)
-        counts, covers, weights = counts.copy(), covers.copy(), np.ones(len(leaf_offsets) - 1)
+        values, outputs = np.zeros(len(counts)), kernels.segment_owners(leaf_offsets)
+        counts, covers = counts.copy(), covers.copy()
+        weights = np.array([1.0] * (len(leaf_offsets) - 1))
         return cls(
             splits, sets, split_offsets, leaf_offsets, values, outputs, counts, covers, weights
         )
@@ -151,12 +152,12 @@ class Forest:
     @property
     def split_trees(self) -> np.ndarray:
         """Each split's tree."""
-        return _owners(self.split_offsets)
+        return kernels.segment_owners(self.split_offsets)
 
     @property
     def leaf_trees(self) -> np.ndarray:
         """Each leaf's tree."""
-        return _owners(self.leaf_offsets)
+        return kernels.segment_owners(self.leaf_offsets)
 
     @property
     def value_rows(self) -> np.ndarray:
@@ -248,8 +249,3 @@ class Forest:
         trees = self.split_trees
         totals = np.bincount(trees, self.splits["gain"], len(self))
         return self.splits["gain"] / np.where(totals > 0, totals, 1)[trees]
-
-
-def _owners(offsets: np.ndarray) -> np.ndarray:
-    """The tree of each item, given where each tree's items start."""
-    return np.arange(len(offsets) - 1, dtype=np.int32).repeat(offsets[1:] - offsets[:-1])

@@ -91,16 +91,20 @@ class Team:
         return kernels.map_threads(function, blocks, self.n_threads)
 
     def start_stage(self) -> None:
+        if self.max_threads == 1:
+            return
         self._started = time.perf_counter()
         if not self._stages:
             self._wall, self._cpu, self._in_stages = self._started, time.process_time(), 0.0
 
     def end_stage(self) -> None:
+        if self.max_threads == 1:
+            return
         # What runs between its stages, such as the other folds of a cv, is not this team's time.
         now = time.perf_counter()
         self._stages += 1
         self._in_stages += now - self._started
-        if self.max_threads > 1 and self._in_stages >= self.WINDOW_SECONDS:
+        if self._in_stages >= self.WINDOW_SECONDS:
             cores_used = (time.process_time() - self._cpu) / (now - self._wall)
             self.adapt(self._in_stages / self._stages, cores_used)
             self._stages = 0

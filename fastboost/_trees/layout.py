@@ -197,7 +197,7 @@ class Layout:
             row_size=row_size,
             lane_cells=lane_cells,
             n_cells=n_cells,
-            total_cells=len(lanes[0].bins),
+            total_cells=len(lanes[0].bins) if len(ids) > len(lanes) else 0,
             links=np.concatenate(links).astype(np.int32),
             n_links=sum(map(len, links)),
         )

@@ -42,13 +42,13 @@ class ForestLog:
     """The trees of a fit so far. They are joined only when asked for, and each only once."""
 
     def __init__(self, earlier: Forest | None, edges: Edges) -> None:
-        self._joined, self._edges = earlier or Forest.join([]), edges
+        self._joined, self._edges = earlier, edges
         self.pending: list[Forest] = []
 
     def __getitem__(self, trees: slice) -> Forest:
-        if trees.stop > len(self._joined):
+        if self._joined is None or trees.stop > len(self._joined):
             new, self.pending = Forest.join(self.pending).on_values(self._edges), []
-            self._joined = Forest.join([self._joined, new]) if len(self._joined) else new
+            self._joined = Forest.join([self._joined, new]) if self._joined else new
         return self._joined[trees]
 
 
@@ -172,9 +172,9 @@ class TreeLearner:
 
     def _choose_columns(self, seed: int) -> np.ndarray | None:
         share, n = self.settings.tree_column_share, self.schema.n_columns
-        unused = list({*self.settings.barred_columns, self.settings.unused_column} - {None})
-        if share == 1 and not unused:
+        if share == 1 and not self.settings.barred_columns and self.settings.unused_column is None:
             return None
+        unused = list({*self.settings.barred_columns, self.settings.unused_column} - {None})
         # The first to arrive in an exponential race are a weighted sample without replacement.
         times = np.random.default_rng(seed).standard_exponential((self.n_trees, n))
         if self.settings.column_weights is not None:
@@ -214,12 +214,13 @@ class TreeLearner:
         if self.settings.ccp_alpha:
             cost = self.settings.impurity(self.settings.ccp_alpha, rule.gradient_unit)
             splits, offsets, totals = prune(splits, offsets, totals, leaves, cost, rule.n_classes)
-        if not rule.n_classes:
-            totals[:, 2] *= rule.gradient_unit
-        weight_unit = rule.targets.weight_unit
-        splits["gain"] *= rule.gradient_unit**2 * weight_unit
-        weights = totals[:, 1:].sum(axis=1) if rule.n_classes else totals[:, 1]
-        forest = Forest.grown(splits, sets, offsets, totals[:, 0], weights * weight_unit)
+        covers = totals[:, 1:].sum(axis=1) if rule.n_classes else totals[:, 1]
+        if not rule.gradient_unit == (weight_unit := rule.targets.weight_unit) == 1:
+            if not rule.n_classes:
+                totals[:, 2] *= rule.gradient_unit
+            splits["gain"] *= rule.gradient_unit**2 * weight_unit
+            covers = covers * weight_unit
+        forest = Forest.grown(splits, sets, offsets, totals[:, 0], covers)
         return Stage(number, forest, totals, leaves, mask, leaf_width=width)
 
     def keep(self, stage: Stage) -> None:

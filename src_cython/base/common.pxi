@@ -27,6 +27,7 @@ cdef extern from "base/intrinsics.h" nogil:
     Pair pair_subtract "fb_pair_subtract"(Pair, Pair)
     void check_index "fb_check_index"(int64_t index, int64_t size)
     void prefetch "fb_prefetch"(const void*)
+    int64_t running_vectors "fb_running_sums"(int64_t* cells, int words, int64_t n, int64_t* sums)
     int count_below "fb_count_below"(const int64_t* edges, int64_t key)
     int64_t compress "fb_compress"(const uint32_t*, const uint8_t*, int64_t, uint32_t**, uint32_t**)
     int64_t in_set "fb_in_set"(const uint8_t*, const uint8_t*, int64_t, uint8_t*)

@@ -46,6 +46,37 @@ static inline fb_pair fb_pair_add(fb_pair x, fb_pair y) { x.a += y.a; x.b += y.b
 static inline fb_pair fb_pair_subtract(fb_pair x, fb_pair y) { x.a -= y.a; x.b -= y.b; return x; }
 #endif
 
+/* Running sums of n cells, of one word or two each. The cells that it handles are left zero. */
+static inline int64_t fb_running_sums(int64_t *cells, int words, int64_t n, int64_t *sums) {
+    int64_t i = 0;
+#if defined(__AVX512BW__)
+    const __m512i zero = _mm512_setzero_si512();
+    const __m512i last = words == 1 ? _mm512_set1_epi64(7) : _mm512_setr_epi64(6, 7, 6, 7, 6, 7, 6, 7);
+    for (__m512i before = zero; i + 8 <= n * words; i += 8) {
+        __m512i x = _mm512_loadu_si512(cells + i);
+        _mm512_storeu_si512(cells + i, zero);
+        if (words == 1) x = _mm512_add_epi64(x, _mm512_alignr_epi64(x, zero, 7));
+        x = _mm512_add_epi64(x, _mm512_alignr_epi64(x, zero, 6));
+        x = _mm512_add_epi64(x, _mm512_alignr_epi64(x, zero, 4));
+        _mm512_storeu_si512(sums + i, _mm512_add_epi64(x, before));
+        before = _mm512_add_epi64(before, _mm512_permutexvar_epi64(last, x));
+    }
+#elif defined(__AVX2__)
+    const __m256i zero = _mm256_setzero_si256();
+    for (__m256i before = zero; i + 4 <= n * words; i += 4) {
+        __m256i x = _mm256_loadu_si256((const __m256i *)(cells + i));
+        _mm256_storeu_si256((__m256i *)(cells + i), zero);
+        if (words == 1) x = _mm256_add_epi64(x, _mm256_slli_si256(x, 8));
+        __m256i halves = words == 1 ? _mm256_unpackhi_epi64(x, x) : x; /* the total of each */
+        __m256i swapped = _mm256_permute2x128_si256(halves, halves, 1);
+        x = _mm256_add_epi64(x, _mm256_blend_epi32(zero, swapped, 0xf0));
+        _mm256_storeu_si256((__m256i *)(sums + i), _mm256_add_epi64(x, before));
+        before = _mm256_add_epi64(before, _mm256_add_epi64(halves, swapped));
+    }
+#endif
+    return i / words;
+}
+
 /* How many of 16 ascending edges lie below the key, given that the last does not. */
 static inline int fb_count_below(const int64_t *edges, int64_t key) {
 #if defined(__AVX512BW__)

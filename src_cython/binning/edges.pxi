@@ -367,12 +367,15 @@ def find_edges(
     cdef int64_t spare_per_end = 0
     if sampled_share < 1:
         spare_per_end = min(max_bins // BINS_PER_SPARE_EDGE, SPARE_END_EDGES)
-    lengths = np.diff(offsets)
-    cdef int64_t capacity = np.clip(lengths, 1, max_bins).sum(), longest = lengths.max(initial=0)
+    cdef int64_t length, capacity = 0, longest = 0, n_long = 0
+    for j in range(n):
+        length = offset[j + 1] - offset[j]
+        capacity += min(max(length, 1), max_bins)
+        longest, n_long = max(longest, length), n_long + (length > max_bins)
     edge_array, value_array = np.full(capacity, MISSING), np.full(capacity, MISSING)
     count_array, mark_array = np.empty(longest, np.int64), np.empty(longest, np.uint8)
     size_array = np.empty(n, np.int64)
-    region_array = np.empty((lengths > max_bins).sum() * (max_bins // 2) * (spare_per_end > 0), REGION)
+    region_array = np.empty(n_long * (max_bins // 2) * (spare_per_end > 0), REGION)
     cdef int64_t* edges = int64s(edge_array, capacity)
     cdef int64_t* bin_values = int64s(value_array, capacity)
     cdef int64_t* counts = int64s(count_array, longest)

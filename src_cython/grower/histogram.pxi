@@ -8,6 +8,7 @@ cdef enum:
     # statistics first.
     STATS_AHEAD = 2 * STEP
     ENTRIES_AHEAD = 24  # for a sparse tile's rows, whose starts have arrived by then
+    MANY_BINS = 16  # are worth summing by vectors
     MOST_PICKS = 16  # compilers unroll a loop over this many picked lanes
 
 cdef struct Accumulator:
@@ -105,28 +106,30 @@ cdef void add_sparse(
 
 
 cdef inline void running_sums(
-    const Feature* feature, const cell_t* cells, cell_t total, cell_t* prefix
+    const Feature* feature, cell_t* cells, cell_t total, cell_t* prefix
 ) noexcept nogil:
-    """Write the sum up to each bin. From an implied bin on, that is the total less the later bins."""
-    cdef cell_t first, second, running = minus(total, total)
-    cdef int64_t b, n = feature.n_bins, implied = feature.implied_bin
-    cdef int64_t below = n if implied < 0 else implied
+    """Write the sum up to each bin, and clear the cells. An implied bin has what is left of the total."""
+    cdef cell_t zero = minus(total, total), running = zero
+    cdef int64_t b, done = 0, n = feature.n_bins, implied = feature.implied_bin
+    cdef int64_t below = implied if implied >= 0 and n < MANY_BINS else n
     cells += feature.source
-    for b in range(0, below - 1, 2):  # two at a time, which halves the chain of additions
-        first, second = cells[b], cells[b + 1]
-        prefix[b] = plus(running, first)
-        running = plus(running, plus(first, second))
-        prefix[b + 1] = running
-    if below & 1:
-        prefix[below - 1] = plus(running, cells[below - 1])
-    if implied >= 0:
-        for b in range(n - 1, implied - 1, -1):
-            prefix[b] = total
-            total = minus(total, cells[b])
+    if n >= MANY_BINS:
+        done = running_vectors(<int64_t*> cells, sizeof(cell_t) // 8, n, <int64_t*> prefix)
+        running = prefix[done - 1] if done else zero
+    for b in range(done, below):
+        running = plus(running, cells[b])
+        prefix[b], cells[b] = running, zero
+    for b in range(n - 1, below - 1, -1):  # with few bins, going back from the total saves a pass
+        prefix[b] = total
+        total, cells[b] = minus(total, cells[b]), zero
+    if 0 <= implied < below:
+        total = minus(total, running)
+        for b in range(implied, n):
+            prefix[b] = plus(prefix[b], total)
 
 
 cdef inline void short_running_sums(
-    const cell_t* cells, int64_t n_cells, int64_t n_bins, int64_t implied, cell_t total, cell_t* prefix
+    cell_t* cells, int64_t n_cells, int64_t n_bins, int64_t implied, cell_t total, cell_t* prefix
 ) noexcept nogil:
     """The same for a uniform run. Given a constant n_bins of up to 4, the inner loops unroll."""
     cdef cell_t[4] sums
@@ -141,10 +144,11 @@ cdef inline void short_running_sums(
         for b in range(n_bins):
             prefix[b] = plus(sums[b], rest) if b >= implied else sums[b]
         cells, prefix = cells + n_bins, prefix + n_bins
+    memset(cells - n_cells, 0, sizeof(cell_t) * n_cells)
 
 
 cdef inline void sum_run(
-    const Layout* layout, const Run* run, const cell_t* cells, cell_t total, cell_t* prefix
+    const Layout* layout, const Run* run, cell_t* cells, cell_t total, cell_t* prefix
 ) noexcept nogil:
     """Most features of a wide sparse table have one or two values besides zero."""
     cdef const Feature* first = layout.features + run.first
@@ -246,7 +250,10 @@ cdef void flush(const Accumulator* acc, const Tile* tile, cell_t* planes, bint a
                 continue
             sum_run(layout, run, cells, total, prefix)
             unpack(acc, prefix, run.n_cells, run.cell, plane, counted, adding)
-        memset(cells, 0, sizeof(cell_t) * tile.n_cells)
+        if acc.column_mask != NULL or tile.starts == NULL and tile.total_cells:
+            memset(cells, 0, sizeof(cell_t) * tile.n_cells)  # for skipped features, and bundles
+        else:
+            memset(cells, 0, sizeof(cell_t) * tile.total_cells)
         counted = True
 
 

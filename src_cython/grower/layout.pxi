@@ -62,7 +62,7 @@ cdef struct Tile:
     int64_t row_size
     int64_t lane_cells
     int64_t n_cells
-    int64_t total_cells  # this many leading cells sum to the total
+    int64_t total_cells  # this many leading cells sum to the total; 0 if no bin is implied
     const int32_t* links  # pairs of a bundle's cell and the feature's cell that it counts toward
     int64_t n_links
     int64_t first_run

@@ -382,20 +382,23 @@ cdef inline bint may_beat(const Scan* scan, int64_t cell, int64_t n, bint missin
     cdef const double* counts = scan.histogram + cell
     cdef const double* hessians = counts + HESSIAN * scan.scorer.layout.n_cells
     cdef const double* gradients = counts + GRADIENT * scan.scorer.layout.n_cells
-    cdef double moved = not missing_left, l2 = scan.scorer.l2
-    cdef double least_rows = scan.scorer.min_rows + moved * counts[0]
-    cdef double most_rows = scan.totals[COUNT] - scan.scorer.min_rows + moved * counts[0]
-    cdef double g_low = moved * gradients[0], g_high = scan.totals[GRADIENT] + g_low
-    cdef double h_low = moved * hessians[0], h_high = scan.weight + h_low
-    cdef double gl, gr, hl, hr, bar = scan.best.gain + scan.score
+    cdef double moved = 0 if missing_left else counts[0], l2 = scan.scorer.l2
+    cdef double least_rows = scan.scorer.min_rows + moved
+    cdef double most_rows = scan.totals[COUNT] - scan.scorer.min_rows + moved
+    cdef double g_low = 0 if missing_left else gradients[0], g_high = scan.totals[GRADIENT] + g_low
+    cdef double h_low = 0 if missing_left else hessians[0], h_high = scan.weight + h_low
+    cdef double g = scan.totals[GRADIENT], h = scan.weight + 2 * l2
+    cdef double hl, hr, gap, bar = scan.best.gain + scan.score
     cdef int64_t i, found = 0
+    cdef bint matches
     bar -= 1e-12 * (scan.best.gain + fabs(scan.score))  # more than any rounding error
+    bar = bar * h - g * g  # since a split scores (g * g + gap * gap / (hl * hr)) / h
     for i in range(n):
-        gl, gr = gradients[i] - g_low, g_high - gradients[i]
         hl, hr = hessians[i] - h_low + l2, h_high - hessians[i] + l2
-        found |= (<int64_t> (not gl * gl * hr + gr * gr * hl < bar * hl * hr)
-                  & <int64_t> (counts[i] >= least_rows) & <int64_t> (counts[i] <= most_rows))
-    return found
+        gap = (gradients[i] - g_low) * hr - (g_high - gradients[i]) * hl
+        matches = (not gap * gap < bar * hl * hr) & (counts[i] >= least_rows) & (counts[i] <= most_rows)
+        found += matches
+    return found > 0
 
 
 cdef void scan_ordered(Scan* scan, int64_t first, int64_t stop, bint has_missing) noexcept nogil:

@@ -130,14 +130,14 @@ class NewtonRule(LossRule):
 
     def _steps(self, totals: np.ndarray) -> np.ndarray:
         """The penalised Newton step of each row of totals."""
-        trees, unit, gradients = self.plan.trees, self.targets.weight_unit, totals[:, 2]
-        if trees.l1:
-            gradients = gradients - np.clip(gradients, -trees.l1 / unit, trees.l1 / unit)
-        return -gradients / np.maximum(totals[:, 1] + trees.l2 / unit, 1e-300)
+        trees, unit = self.plan.trees, self.targets.weight_unit
+        return kernels.newton_steps(totals, trees.l1 / unit, trees.l2 / unit)
+
+    def _leaf_weights(self, stage: Stage) -> np.ndarray:
+        return stage.totals[:, 1] + self.plan.trees.l2 / self.targets.weight_unit
 
     def set_leaves(self, stage: Stage) -> bool:
-        trees, unit = self.plan.trees, self.targets.weight_unit
-        weights = stage.totals[:, 1] + trees.l2 / unit
+        trees = self.plan.trees
         takes_newton_steps = self.newton and self.loss.has_curvature
         largest = self.plan.max_leaf_value or self.loss.max_leaf_value
         if not takes_newton_steps:
@@ -149,14 +149,14 @@ class NewtonRule(LossRule):
             values = self._steps(stage.totals)
         if (lowest := self.lowest_steps(stage)) is not None:
             lowest /= self.learning_rate
-            if self._refuses(stage, values * values * weights, values < lowest):
+            if self._refuses(stage, values * values * self._leaf_weights(stage), values < lowest):
                 return False
             values = np.maximum(values, lowest)
         if trees.monotone is not None:
-            enforce_monotone(stage.forest, values, weights, trees.monotone)
+            enforce_monotone(stage.forest, values, self._leaf_weights(stage), trees.monotone)
         stage.scale = rate = self.learning_rate
         step = min(self.max_step, rate * largest)
-        stage.forest.values[:] = np.minimum(np.maximum(rate * values, -step), step)
+        kernels.scale_within(values, rate, step, stage.forest.values)
         for k in self.resting:
             stage.forest.values[stage.forest.leaves_of(k)] = 0
         return not takes_newton_steps or self.loss.confirms_step(self.targets, stage, self.raw)
