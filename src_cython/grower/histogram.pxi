@@ -250,10 +250,11 @@ cdef void flush(const Accumulator* acc, const Tile* tile, cell_t* planes, bint a
                 continue
             sum_run(layout, run, cells, total, prefix)
             unpack(acc, prefix, run.n_cells, run.cell, plane, counted, adding)
-        if acc.column_mask != NULL or tile.starts == NULL and tile.total_cells:
-            memset(cells, 0, sizeof(cell_t) * tile.n_cells)  # for skipped features, and bundles
-        else:
-            memset(cells, 0, sizeof(cell_t) * tile.total_cells)
+        # Summing has cleared all but the cells of skipped features, of bundles and of padding.
+        if acc.column_mask != NULL or (tile.starts == NULL and tile.total_cells):
+            memset(cells, 0, sizeof(cell_t) * tile.n_cells)
+        elif tile.starts != NULL:
+            memset(cells, 0, sizeof(cell_t) * CHUNK)
         counted = True
 
 

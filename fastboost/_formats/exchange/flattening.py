@@ -50,7 +50,7 @@ class Flat:
             schema.n_columns,
             codings,
             trees.baseline + (0 if lenient else np.ravel(model.constant_start())),
-            [_tree(forest[t : t + 1], schema, slots, unlisted) for t in range(len(forest))],
+            _trees(forest, schema, slots, unlisted),
             trees.trees_per_stage,
             trees.scales,
         )
@@ -138,9 +138,9 @@ def _with_all_outputs(forest: Forest, n_outputs: int) -> Forest:
     return replace(forest, values=values.ravel(), outputs=0 * forest.outputs, width=n_outputs)
 
 
-def _tree(
+def _trees(
     forest: Forest, schema: Schema, slots: dict[int, tuple[np.ndarray, np.ndarray]], unlisted: int
-) -> PlainTree:
+) -> list[PlainTree]:
     """`slots` has each categorical column's codes, and the slot of each."""
     splits = forest.splits
     columns, keys = schema.columns[splits["feature"]], splits["threshold"]
@@ -148,25 +148,38 @@ def _tree(
     thresholds = np.where(is_float, np.copysign(np.abs(keys).view(float), keys), keys)
     thresholds[keys == kernels.MISSING_KEY] = np.nan
     missing_left, members_left = splits["missing_left"].copy(), np.zeros(len(splits), bool)
-    members = {}
-    for s, feature in enumerate(splits["feature"].tolist()):
-        if feature in schema.encoded:
-            left = left_slots(forest, splits[s], schema)
-            codes, their_slots = slots[columns[s]]
-            members[s] = np.sort(codes[left[their_slots] != left[unlisted]])
-            missing_left[s], members_left[s] = left[NULL_SLOT], not left[unlisted]
-    return PlainTree(
-        splits["children"],
-        splits["leaf"],
-        columns,
-        thresholds,
-        missing_left,
-        splits["gain"],
-        members,
-        members_left,
+    members: list[dict[int, np.ndarray]] = [{} for _ in range(len(forest))]
+    starts, trees = forest.split_offsets.tolist(), forest.split_trees
+    for s in np.flatnonzero(np.isin(splits["feature"], list(schema.encoded))).tolist():
+        left = left_slots(forest, splits[s], schema)
+        codes, their_slots = slots[columns[s]]
+        members[trees[s]][s - starts[trees[s]]] = np.sort(
+            codes[left[their_slots] != left[unlisted]]
+        )
+        missing_left[s], members_left[s] = left[NULL_SLOT], not left[unlisted]
+    children, cut_leaves, gains = splits["children"], splits["leaf"].copy(), splits["gain"]
+    values, covers = (
         forest.value_rows,
-        forest.counts,
         np.where(np.isnan(forest.covers), forest.counts, forest.covers),
-        np.arange(len(splits) + 1),
-        int(forest.outputs[0]),
     )
+
+    def tree(number: int) -> PlainTree:
+        own = slice(starts[number], starts[number + 1])
+        leaves = slice(own.start + number, own.stop + number + 1)
+        return PlainTree(
+            children[own],
+            cut_leaves[own],
+            columns[own],
+            thresholds[own],
+            missing_left[own],
+            gains[own],
+            members[number],
+            members_left[own],
+            values[leaves],
+            forest.counts[leaves],
+            covers[leaves],
+            np.arange(leaves.stop - leaves.start),
+            int(forest.outputs[leaves.start]),
+        )
+
+    return list(map(tree, range(len(forest))))

@@ -1,12 +1,12 @@
 """Trees as other libraries see them: over the user's columns, with a code for each level."""
 
-import heapq
-import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from ... import _kernels as kernels
 from ..._data.column import Level
 from ..stored import require
 
@@ -29,37 +29,19 @@ class Shape:
         Splits keep the order of their `ranks`, as far as each follows its parent. Nodes that the
         root does not lead to are left out.
         """
-        lefts, rights, order = left.tolist(), right.tolist(), ranks.tolist()
-        split_nodes, leaf_nodes, cut_leaves, seen = [], [0], [], {0}
-        waiting = [] if lefts[0] == -1 else [(order[0], 0, 0)]
-        while waiting:
-            _, node, leaf = heapq.heappop(waiting)
-            split_nodes.append(node)
-            cut_leaves.append(leaf)
-            leaf_nodes.append(0)
-            for child, its_leaf in (lefts[node], leaf), (rights[node], len(split_nodes)):
-                if not 0 <= child < len(lefts) or child in seen:
-                    require(False, "a node's child is absent, or has another parent")
-                seen.add(child)
-                leaf_nodes[its_leaf] = child
-                if lefts[child] != -1:
-                    heapq.heappush(waiting, (order[child], child, its_leaf))
-        splits, leaves = np.array(split_nodes, np.intp), np.array(leaf_nodes, np.intp)
-        numbers = np.zeros(len(lefts), np.int32)
-        numbers[splits], numbers[leaves] = np.arange(len(splits)), ~np.arange(len(leaves))
-        children = numbers[np.column_stack([left[splits], right[splits]])]
-        return cls(splits, leaves, np.array(cut_leaves, np.int32), children)
+        given = (np.ascontiguousarray(each, np.int64) for each in (left, right, ranks))
+        return cls(*kernels.order_nodes(*given))
 
     @classmethod
     def of_splits(cls, children: np.ndarray) -> Self:
         """From each split's children, as numbers of splits or ~leaf. Its nodes are those too."""
         n = len(children)
         require((children >= ~n) & (children < n), "a split's child is absent")
-        nodes = np.vstack([np.where(children < 0, n + ~children, children), -np.ones((n + 1, 2))])
-        left, right = nodes.astype(np.intp).T
-        shape = cls.of(left, right, np.arange(len(nodes)))
+        nodes = np.full((2, 2 * n + 1), -1)
+        nodes[:, :n] = np.where(children < 0, n + ~children, children).T
+        shape = cls.of(nodes[0], nodes[1], np.arange(2 * n + 1))
         require(len(shape.split_nodes) == n, "a split is not part of its tree")
-        return replace(shape, leaf_nodes=shape.leaf_nodes - n)
+        return cls(shape.split_nodes, shape.leaf_nodes - n, shape.cut_leaves, shape.children)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +68,7 @@ class PlainTree:
     def n_splits(self) -> int:
         return len(self.columns)
 
-    @property
+    @cached_property
     def on_levels(self) -> np.ndarray:
         found = np.zeros(self.n_splits, bool)
         found[list(self.members)] = True
@@ -113,7 +95,8 @@ class PlainTree:
 
     def singles(self) -> list[Self]:
         """A copy for each of a leaf's values. They share out the gains and covers."""
-        width = self.values.shape[1]
+        if (width := self.values.shape[1]) == 1:
+            return [self]
         shared = replace(self, gains=self.gains / width, covers=self.covers / width)
         return [
             replace(shared, values=self.values[:, k, None], output=self.output + k)
@@ -122,21 +105,13 @@ class PlainTree:
 
     def totals(self, of_leaves: np.ndarray) -> np.ndarray:
         """For each split, the sum over the leaves below it."""
-        shape, steps = of_leaves.shape[1:], list(enumerate(self.cut_leaves.tolist()))[::-1]
-        sums = np.zeros((self.n_splits, math.prod(shape)))
-        for k, below in enumerate(of_leaves.reshape(len(of_leaves), -1).T.astype(float).tolist()):
-            column = []
-            for split, leaf in steps:
-                below[leaf] += below[split + 1]
-                column.append(below[leaf])
-            sums[:, k] = column[::-1]
-        return sums.reshape(self.n_splits, *shape)
+        cut_leaves = np.ascontiguousarray(self.cut_leaves, np.int32)
+        return kernels.sum_below_splits(cut_leaves, of_leaves.astype(float, order="C"))
 
     def inner_values(self) -> np.ndarray:
         """For each split, the mean of the leaves below it, weighted by their covers."""
         weights = np.maximum(self.covers, 1e-100)[:, None]
-        sums = self.totals(np.hstack([weights, weights * self.values]))
-        return sums[:, 1:] / sums[:, :1]
+        return self.totals(weights * self.values) / self.totals(weights)
 
 
 @dataclass(frozen=True, eq=False)

@@ -105,9 +105,11 @@ def _read_tree(fields: dict[str, str], n_columns: int) -> Tree:
     require(fields.get("is_linear", "0") == "0", "fastboost has no linear_tree")
     n_leaves, n_sets = _integer(fields, "num_leaves"), _integer(fields, "num_cat")
     require(0 <= n_sets < n_leaves, "num_leaves or num_cat is out of range")
-    _numbers(fields, "leaf_value", float, n_leaves)  # before anything of that size is made
-    arrays = {}
+    # These come first, so that nothing is made of a size that the file does not bear out.
+    arrays = {"leaf_value": _numbers(fields, "leaf_value", float, n_leaves)}
     for name, kind in _ARRAYS.items():
+        if name in arrays:
+            continue
         size = n_leaves - (not name.startswith("leaf"))
         is_given = size and (name in _NEEDED or fields.get(name))
         arrays[name] = _numbers(fields, name, kind, size) if is_given else np.zeros(size, kind)
@@ -182,9 +184,9 @@ def _tree_text(tree: Tree) -> str:
 
 
 def _importances(document: Document, importance_type: str) -> list[str]:
-    totals = np.zeros(len(document.feature_names))
-    for tree in document.trees:
-        gains = np.nan_to_num(tree.split_gain).clip(0, 1e18)
-        np.add.at(totals, tree.split_feature, gains if importance_type == "gain" else gains > 0)
+    columns = np.concatenate([np.empty(0, int), *(tree.split_feature for tree in document.trees)])
+    gains = np.concatenate([np.empty(0), *(tree.split_gain for tree in document.trees)])
+    gains = np.nan_to_num(gains).clip(0, 1e18)
+    totals = np.bincount(columns, gains if importance_type == "gain" else gains > 0)
     order = np.argsort(-np.floor(totals), kind="stable")
     return [f"{document.feature_names[j]}={int(totals[j])}" for j in order if totals[j] >= 1]

@@ -49,7 +49,7 @@ def render(document: Document, raw_format: str = "ubj") -> bytes:
 
 def _as_list(array: np.ndarray) -> list[float]:
     """Floats get the fewest digits that tell them from other float32s."""
-    return (array.astype(str).astype(float) if array.dtype.kind == "f" else array).tolist()
+    return list(map(float, map(str, array))) if array.dtype.kind == "f" else array.tolist()
 
 
 def booster_of(document: Document) -> Fields:

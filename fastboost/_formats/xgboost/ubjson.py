@@ -11,6 +11,7 @@ _NUMBERS = {
 }
 _MARKERS = {dtype.newbyteorder("="): marker for marker, dtype in _NUMBERS.items()}
 _CONSTANTS = {b"Z": None, b"T": True, b"F": False}
+_SHORT_LENGTH = b"L" + bytes(7)  # how nearly all of XGBoost's start
 MAX_DEPTH = 32
 
 
@@ -43,6 +44,8 @@ class _Reader:
         return int.from_bytes(self.take(_NUMBERS[marker].itemsize), signed=marker != b"U")
 
     def length(self) -> int:
+        if self.data[self.position : self.position + 8] == _SHORT_LENGTH:
+            return self.take(9)[8]
         if (marker := self.take(1)) not in b"iUIlL" or (length := self.integer(marker)) < 0:
             raise ValueError(f"a length is not valid, before byte {self.position}")
         return length
@@ -97,6 +100,13 @@ def _text(text: str) -> bytes:
 
 def _parts(value: object) -> Iterator[bytes]:
     match value:
+        case np.ndarray():
+            marker = _MARKERS[value.dtype]
+            yield b"[$%b#%b%b" % (
+                marker,
+                _integer(len(value)),
+                value.astype(_NUMBERS[marker]).tobytes(),
+            )
         case None | bool():
             yield {None: b"Z", True: b"T", False: b"F"}[value]
         case int():
@@ -105,10 +115,6 @@ def _parts(value: object) -> Iterator[bytes]:
             yield b"d" + np.array(value, ">f4").tobytes()  # XGBoost's numbers all have 32 bits
         case str():
             yield b"S" + _text(value)
-        case np.ndarray():
-            marker = _MARKERS[value.dtype]
-            yield b"[$" + marker + b"#" + _integer(len(value))
-            yield value.astype(_NUMBERS[marker]).tobytes()
         case list():
             yield b"[#" + _integer(len(value))
             for item in value:
@@ -116,8 +122,7 @@ def _parts(value: object) -> Iterator[bytes]:
         case dict():
             yield b"{"
             for name, item in value.items():
-                yield _text(name)
-                yield from _parts(item)
+                yield _text(name) + dumps(item)
             yield b"}"
         case _:
             raise TypeError(f"UBJSON cannot hold a {type(value).__name__}.")

@@ -140,7 +140,9 @@ def _check_float32(plain: PlainModel, names: list[Any]) -> None:
 
 def _merging(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distinct columns and thresholds, and whether a float32 merges each with the last."""
-    columns, thresholds = np.unique(pairs[np.isfinite(pairs[:, 1])], axis=0).T
+    # Complex numbers sort as pairs do, and far sooner than rows.
+    distinct = np.unique(pairs[np.isfinite(pairs[:, 1])].view(complex))
+    columns, thresholds = distinct.real, distinct.imag
     merged = np.zeros(len(columns), bool)
     merged[1:] = (np.diff(columns) == 0) & (_limits(thresholds[1:]) == _limits(thresholds[:-1]))
     # LightGBM's midpoint of two values differs from ours in its last bits.
@@ -175,20 +177,21 @@ def _oriented(tree: PlainTree) -> PlainTree:
 def _node_numbers(tree: PlainTree) -> tuple[np.ndarray, np.ndarray]:
     """Of the splits and of the leaves. The children of split s are 2s + 1 and 2s + 2."""
     children, n = tree.children.ravel(), tree.n_splits
-    numbers = np.zeros(2 * n + 1, np.int32)
+    numbers = np.zeros(2 * n + 1, np.intp)
     numbers[np.where(children < 0, n + ~children, children)] = np.arange(1, 2 * n + 1)
     return numbers[:n], numbers[n:]
 
 
+@np.errstate(over="ignore")
 def _tree(tree: PlainTree, rate: float, plain: PlainModel) -> dict[str, Any]:
     (splits, leaves), (n_leaves, width) = _node_numbers(tree), tree.values.shape
     n_nodes, lefts = 2 * n_leaves - 1, 2 * np.arange(n_leaves - 1) + 1
 
     def by_node(dtype: type, of_splits: object, of_leaves: object = 0) -> np.ndarray:
-        nodes: np.ndarray = np.zeros((n_nodes, *np.shape(of_leaves)[1:]), dtype)
-        with np.errstate(over="ignore"):
-            nodes[splits], nodes[leaves] = of_splits, of_leaves
-        return nodes.ravel() if np.isfinite(nodes).all() else np.nan_to_num(nodes.ravel())
+        nodes: np.ndarray = np.empty((n_nodes, *getattr(of_leaves, "shape", ())[1:]), dtype)
+        nodes[splits], nodes[leaves] = of_splits, of_leaves
+        is_finite = dtype is not np.float32 or np.isfinite(nodes).all()
+        return nodes.ravel() if is_finite else np.nan_to_num(nodes.ravel())
 
     # A set may not be empty, so one that parts off only the nulls lists a code without a level.
     sets = {

@@ -131,7 +131,7 @@ class NewtonRule(LossRule):
     def _steps(self, totals: np.ndarray) -> np.ndarray:
         """The penalised Newton step of each row of totals."""
         trees, unit = self.plan.trees, self.targets.weight_unit
-        return kernels.newton_steps(totals, trees.l1 / unit, trees.l2 / unit)
+        return kernels.newton_steps(np.ascontiguousarray(totals), trees.l1 / unit, trees.l2 / unit)
 
     def _leaf_weights(self, stage: Stage) -> np.ndarray:
         return stage.totals[:, 1] + self.plan.trees.l2 / self.targets.weight_unit

@@ -24,7 +24,7 @@ from . import _dumps as dumps
 from . import _saving as saving
 from ._configuration import read_config, write_config
 from ._conventions import XGBoostError, as_data_frame, as_xgboost_errors, keywords_by_position
-from ._explaining import contributions, importances
+from ._explaining import contributions, importances, leaf_ids
 from ._learner import Learner, Metric
 from ._matrix import DMatrix
 from ._objectives import SETTINGS
@@ -162,9 +162,7 @@ class Booster(Learner):
 
     def _leaves(self, model: Model, table: Table, strict_shape: bool) -> np.ndarray:
         forest = model.trees.forest
-        ids = xgb_format.leaf_ids(model)[
-            model.leaves(table, self._n_jobs) + forest.leaf_offsets[:-1]
-        ]
+        ids = leaf_ids(model)[model.leaves(table, self._n_jobs) + forest.leaf_offsets[:-1]]
         if strict_shape and forest.width > 1:
             raise ValueError("strict_shape does not apply to the leaves of vector leaf trees.")
         n_groups = model.n_outputs // forest.width

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,8 @@ def nodes(tree: dict[str, Any], features: Features) -> Iterator[tuple[int, Node]
     while waiting:
         depth, at = waiting.pop()
         left, right = tree["left_children"][at], tree["right_children"][at]
-        value, node = tree["split_conditions"][at], dict[str, Any](nodeid=at)
+        value = tree["split_conditions"][at]
+        node: Node = {"nodeid": at}
         if left < 0:
             node["leaf"] = tree["leaf_weights"][right * width :][:width] if width > 1 else value
         else:
@@ -84,7 +86,8 @@ def nodes(tree: dict[str, Any], features: Features) -> Iterator[tuple[int, Node]
                 limit = math.ceil(value) if kind == "int" and math.isfinite(value) else value
                 node |= {"split_condition": limit, "yes": left, "no": right, "missing": missing}
             node["gain"] = tree["loss_changes"][at]
-        yield depth, node | {"cover": tree["sum_hessian"][at]}
+        node["cover"] = tree["sum_hessian"][at]
+        yield depth, node
 
 
 def _spelled(value: Any) -> str:
@@ -106,12 +109,22 @@ def _fields(node: Node, *keys: str) -> list[str]:
     return [f"{key}={_spelled(node[key])}" for key in keys if key in node]
 
 
+@lru_cache(4096)
+def _escaped(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False)[1:-1]
+
+
 def _as_text(tree: Iterator[tuple[int, Node]], statistics: tuple[str, ...]) -> str:
     lines = []
     for depth, node in tree:
-        head = _statement(node, json.dumps(node.get("split"), ensure_ascii=False)[1:-1])
-        fields = _fields(node, "yes", "no", "missing", *statistics)
-        text = ",".join([head, *fields]) if "leaf" in node else f"[{head}] {','.join(fields)}"
+        if "leaf" in node:
+            text = _statement(node, None)
+        else:
+            text = (
+                f"[{_statement(node, _escaped(node['split']))}] yes={node['yes']},no={node['no']}"
+            )
+            text += f",missing={node['missing']}" if "missing" in node else ""
+        text = ",".join([text, *_fields(node, *statistics)]) if statistics else text
         lines.append("\t" * depth + f"{node['nodeid']}:{text}\n")
     return "".join(lines)
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._data.table import Table
+from ..._formats import xgboost as xgb_format
 from ..._model.ensemble import TreeEnsemble
 from ..._model.forest import Forest
 from ..._model.links import Identity
@@ -69,6 +70,13 @@ def _by_covers(trees: TreeEnsemble) -> TreeEnsemble:
         forest = replace(trees.forest, counts=trees.forest.covers)
         vars(trees)["_by_covers"] = replace(trees, source=forest)
     return vars(trees)["_by_covers"]
+
+
+def leaf_ids(model: Model) -> np.ndarray:
+    """Each leaf's number in XGBoost's file. They are kept, since they take longer than a row does."""
+    if "_node_ids" not in (kept := vars(model.trees)):
+        kept["_node_ids"] = xgb_format.leaf_ids(model)
+    return kept["_node_ids"]
 
 
 def _changes_along_paths(model: Model, table: Table, n_jobs: int | None) -> np.ndarray:
