@@ -15,15 +15,13 @@ SCALES = 1 + np.array([0, -1, 1, -2, 2, -3, 3, -4, 4, -6, 6, -8, 8, -12, -16, -2
 FEWEST_JUDGES = 20  # so no row has over a twentieth of the say in a choice
 
 
-def with_capped_weights(targets: Targets) -> Targets:
-    """For choosing among fits. A row that outweighed the rest would make each choice by chance."""
-    parts, weights = min(FEWEST_JUDGES, targets.n_rows // 10), targets.user_weights
-    if targets.weights is None or weights is None or parts < 2:
-        return targets
+def capped(weights: np.ndarray) -> np.ndarray:
+    """For judging fits. A row that outweighed the rest would settle everything by chance."""
+    if (parts := min(FEWEST_JUDGES, len(weights) // 10)) < 2:
+        return weights
     # If k rows are capped, the others weigh as much as `parts` - k of them.
     lighter = np.cumsum(np.sort(weights))[::-1][:parts]
-    cap = (lighter / np.arange(parts, 0, -1)).min()
-    return targets.take(None, np.minimum(weights, cap)) if cap < weights.max() else targets
+    return np.minimum(weights, (lighter / np.arange(parts, 0, -1)).min())
 
 
 class Blender:

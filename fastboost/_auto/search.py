@@ -21,7 +21,7 @@ from .._model.model import Model
 from .._objectives import Objective
 from .._training.plan import Plan
 from . import uncertainty
-from .blending import Blender, weighted_sum, with_capped_weights
+from .blending import Blender, capped, weighted_sum
 from .candidates import Effort
 from .deriving import Derivation, categorical_columns, derive
 from .folds import Fold
@@ -48,7 +48,8 @@ class Search:
         rows, effort = self.rows, self.effort
         assert self.plan.objective is not None
         loss = self.plan.objective.bind(rows.targets)
-        judged = replace(rows, targets=with_capped_weights(rows.targets))
+        given_weights = rows.targets.user_weights
+        judged = rows if given_weights is None else rows.take(None, capped(given_weights))
         common = self._common_plan(loss.baseline(judged.targets), judged.targets)
         if not (folds := [fold for fold in folds if can_train(common, rows, fold.train)]):
             raise ValueError(
@@ -135,6 +136,7 @@ class Search:
         weights = np.ones(count) if targets.weights is None else targets.weights
         if self.class_weights is not None:  # coverage is that of the rows as they come
             weights = weights / self.class_weights[targets.y]
+        weights = capped(weights)
         if targets.n_classes:
             return uncertainty.calibrate_sets(raw, targets.y, weights)
         centres = uncertainty.centres_of(model, raw)

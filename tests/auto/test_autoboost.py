@@ -15,11 +15,9 @@ from sklearn.model_selection import GroupKFold, ShuffleSplit, TimeSeriesSplit
 
 import fastboost as fb
 from fastboost._auto import candidates, members, race, uncertainty
-from fastboost._auto.blending import with_capped_weights
+from fastboost._auto.blending import capped
 from fastboost._data import wide_table
-from fastboost._data.targets import Targets
 from fastboost._objectives import OBJECTIVES
-from fastboost._parallel.threads import Team
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(600, 3))
@@ -299,9 +297,12 @@ def test_expected_counts_add_up_to_the_observed_total():
     assert model.fit(X, y, offset=offset).predict(X, offset=offset).sum() == pytest.approx(y.sum())
 
 
-def test_one_heavy_row_does_not_make_the_choices():
-    y, weights = Y + NOISE / 4, np.where(np.arange(600) == 7, 1e6, 1)
+@pytest.mark.parametrize("heavy_row", range(3))
+def test_one_heavy_row_does_not_make_the_choices(heavy_row):
+    y, weights = Y + NOISE / 4, np.where(np.arange(600) == heavy_row, 1e6, 1)
     model = regressor(effort="quick").fit(X[:400], y[:400], weights[:400])
+    low, high = model.predict_interval(X[400:]).T
+    assert np.mean((low <= y[400:]) & (y[400:] <= high)) > 0.8
     assert model.score(X[400:], y[400:]) > 0.75
     held_out = mean_squared_error(y[:400], model.oof_prediction_, sample_weight=weights[:400])
     assert model.oof_score_ == pytest.approx(-held_out / 2)
@@ -310,5 +311,4 @@ def test_one_heavy_row_does_not_make_the_choices():
 @pytest.mark.parametrize("heavy", [[], [9], [1e6], [1e9, 1e6, 500, 3]])
 def test_weights_are_capped_at_a_twentieth_of_their_new_sum(heavy):
     weights = np.append(RNG.uniform(0.5, 2, 600 - len(heavy)), heavy)
-    capped = with_capped_weights(Targets.of(Y, 0, weights, None, Team(1))).user_weights
-    assert_allclose(capped, np.minimum(weights, capped.sum() / 20))
+    assert_allclose(capped(weights), np.minimum(weights, capped(weights).sum() / 20))
