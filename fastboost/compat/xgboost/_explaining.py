@@ -73,7 +73,7 @@ def _by_covers(trees: TreeEnsemble) -> TreeEnsemble:
 
 
 def leaf_ids(model: Model) -> np.ndarray:
-    """Each leaf's number in XGBoost's file. They are kept, since they take longer than a row does."""
+    """Each leaf's number in XGBoost's file. They are kept, since finding them takes time."""
     if "_node_ids" not in (kept := vars(model.trees)):
         kept["_node_ids"] = xgb_format.leaf_ids(model)
     return kept["_node_ids"]
