@@ -109,6 +109,7 @@ def fit_on_dask(library, options):
 
 
 def count_traffic(options):
+    from fastboost import _kernels as kernels
     from fastboost._data.rows import Inputs
     from fastboost._estimators.inputs import FitInputs
     from fastboost._parallel.shards import Shards
@@ -117,7 +118,7 @@ def count_traffic(options):
         alone = False
 
         def sum(self, values):
-            sizes.append(values.nbytes)
+            sizes.append(len(kernels.pack_integers(values.astype(np.int64, order="C"))))
             return values
 
     X, y = whole(PART_ROWS)
@@ -150,7 +151,9 @@ def main():
         return
     measure = fit_in_memory if options.what == "memory" else fit_on_dask
     for library in options.libraries:
-        print(f"{library}: {in_own_process(measure, library, options)}", flush=True)
+        both_searches = library == "fastboost" and options.what == "dask"
+        for name in [library, f"{library}-exact"] if both_searches else [library]:
+            print(f"{name}: {in_own_process(measure, name, options)}", flush=True)
 
 
 if __name__ == "__main__":

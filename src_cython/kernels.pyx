@@ -10,6 +10,7 @@ Each file opens with its job and the files that it uses, which must come before 
 include "base/common.pxi"
 include "base/maths.pxi"
 include "base/sums.pxi"
+include "base/packing.pxi"
 
 include "binning/keys.pxi"
 include "binning/cells.pxi"

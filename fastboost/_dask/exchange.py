@@ -2,22 +2,29 @@
 
 import asyncio
 import queue
+from collections import defaultdict, deque
 from typing import Any
 
 import numpy as np
 
+from .. import _kernels as kernels
 from .._parallel.shards import Shards
 
 HANDLER = "fastboost_deliver"
+INLINE_BYTES = 1 << 16  # a longer message gets a frame of its own, which Dask does not copy
+
+Message = tuple[int, Any]  # a number of integers, and their packed bytes
 
 
 def open_mailbox(token: str, dask_worker: Any) -> None:
     """Run on every worker of a fit before any of them sends."""
     boxes = dask_worker.extensions.setdefault("fastboost", {})
 
-    def deliver(token: str, step: int, sender: int, data: np.ndarray) -> None:
-        if token in boxes:
-            boxes[token].put(((step, sender), data))
+    async def deliver(comm: Any, token: str, sender: int) -> None:
+        """Read one peer's messages until its last, which spares each of them Dask's dispatch."""
+        while message := await comm.read():
+            if token in boxes:
+                boxes[token].put((sender, message))
 
     boxes[token] = queue.SimpleQueue()
     dask_worker.handlers[HANDLER] = deliver
@@ -40,18 +47,20 @@ class WorkerShards(Shards):
         self.rank, self.size = addresses.index(worker.address), len(addresses)
         self._worker, self._token, self._addresses = worker, token, addresses
         self._box = worker.extensions["fastboost"][token]
-        self._early: dict[tuple[int, int], np.ndarray] = {}
+        self._arrived: dict[int, deque[Message]] = defaultdict(deque)  # from each peer, in order
         self._loop = worker.loop.asyncio_loop
-        self._outboxes: dict[int, asyncio.Queue[dict[str, Any] | None]] = {}
-        self._step = 0
+        self._outboxes: dict[int, asyncio.Queue[Message | None]] = {}
         self.n_threads = worker.state.nthreads
 
-    async def _stream(self, address: str, outbox: asyncio.Queue[dict[str, Any] | None]) -> None:
+    async def _stream(self, address: str, outbox: asyncio.Queue[Message | None]) -> None:
         """Keep one connection to a peer, and write to it without waiting for replies."""
         try:
             comm = await self._worker.rpc.connect(address)
+            opening = {"op": HANDLER, "reply": False, "token": self._token, "sender": self.rank}
+            await comm.write(opening)
             while message := await outbox.get():
                 await comm.write(message)
+            await comm.write(None)
             self._worker.rpc.reuse(address, comm)
         except Exception as error:
             self._box.put(Abandoned(f"Lost the worker at {address}: {error}"))
@@ -63,44 +72,40 @@ class WorkerShards(Shards):
             self._outboxes[peer] = asyncio.Queue()
             stream = self._stream(self._addresses[peer], self._outboxes[peer])
             asyncio.run_coroutine_threadsafe(stream, self._loop)
-        # One copy is needed, since Dask may write it after the caller has changed the values.
-        data = to_serialize(values.flatten().view(np.uint8))
-        message = {"op": HANDLER, "reply": False, "token": self._token, "data": data}
-        message.update(step=self._step, sender=self.rank)
-        self._loop.call_soon_threadsafe(self._outboxes[peer].put_nowait, message)
+        packed = kernels.pack_integers(values)
+        data = packed.data if len(packed) < INLINE_BYTES else to_serialize(packed.data)
+        self._loop.call_soon_threadsafe(self._outboxes[peer].put_nowait, (values.size, data))
 
     def close(self) -> None:
         """Give the connections back, once what was sent has gone."""
         for outbox in self._outboxes.values():
             self._loop.call_soon_threadsafe(outbox.put_nowait, None)
 
-    def _receive(self, peer: int, like: np.ndarray) -> np.ndarray:
-        """An array that is the caller's own."""
-        while (self._step, peer) not in self._early:
-            if isinstance(message := self._box.get(), Exception):
-                raise message
-            self._early[message[0]] = message[1]
-        data = self._early.pop((self._step, peer))
-        if len(data) != like.nbytes:
+    def _add_from(self, peer: int, values: np.ndarray) -> None:
+        while not self._arrived[peer]:
+            if isinstance(delivery := self._box.get(), Exception):
+                raise delivery
+            self._arrived[delivery[0]].append(delivery[1])
+        size, packed = self._arrived[peer].popleft()
+        if size != values.size:
             raise ValueError("The partitions differ in their columns or in the shape of y.")
-        return np.require(data.view(like.dtype), requirements="AW").reshape(like.shape)
-
-    def _add_from(self, peer: int, values: np.ndarray) -> np.ndarray:
-        # New memory costs more than the sum, since Dask has its workers return what they free.
-        received = self._receive(peer, values)
-        return np.add(values, received, out=received)
+        kernels.add_packed(packed, values)
 
     def sum(self, values: np.ndarray) -> np.ndarray:
-        self._step += 1
+        sums = values.astype(np.int64, order="C")
+        self.sum_in_place(sums)
+        return sums.astype(values.dtype, copy=False)
+
+    def sum_in_place(self, values: np.ndarray) -> None:
         rank, paired = self.rank, 1 << (self.size.bit_length() - 1)
         if rank >= paired:  # those beyond a power of two go through a partner
             self._send(rank - paired, values)
-            return self._receive(rank - paired, values)
+            values.fill(0)
+            return self._add_from(rank - paired, values)
         if rank + paired < self.size:
-            values = self._add_from(rank + paired, values)
+            self._add_from(rank + paired, values)
         for bit in range(paired.bit_length() - 1):
             self._send(rank ^ 1 << bit, values)
-            values = self._add_from(rank ^ 1 << bit, values)
+            self._add_from(rank ^ 1 << bit, values)
         if rank + paired < self.size:
             self._send(rank + paired, values)
-        return values

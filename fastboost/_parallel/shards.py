@@ -20,6 +20,10 @@ class Shards:
         """The elementwise sum over shards. Values are whole numbers, so order does not matter."""
         return values
 
+    def sum_in_place(self, values: np.ndarray) -> None:
+        """The same for contiguous int64 values, where a subclass may need no new memory."""
+        values[...] = self.sum(values)
+
     @property
     def alone(self) -> bool:
         return self.size == 1

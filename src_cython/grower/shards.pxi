@@ -1,6 +1,6 @@
 # Sums over all shards, which are the grower's only calls into Python.
 #
-# Uses base/common, grower/layout, grower/growth.
+# Uses base/common, base/maths, grower/layout, grower/quantiser, grower/growth.
 
 
 cdef class ShardLink:
@@ -9,7 +9,31 @@ cdef class ShardLink:
     cdef object shards, error, buffer
 
     def __cinit__(self, shards):
-        self.shards, self.buffer = shards, np.empty(0)
+        self.shards, self.buffer = shards, np.empty(0, np.int64)
+
+
+cdef double whole_scale(const GrowingTree* tree, int64_t channel) noexcept nogil:
+    """What makes a channel's sums whole numbers. Those of vector leaves have been scaled down."""
+    if tree.fit.layout.leaf_width == 1 or channel == COUNT:
+        return 1
+    cdef const Quantiser* own = tree.memory.quantisers + (channel - HESSIAN) // 2
+    if (channel - HESSIAN) % 2:
+        return own.gradient_scale / tree.quantiser.gradient_scale
+    return own.hessian_scale / tree.quantiser.hessian_scale
+
+
+cdef void convert(const GrowingTree* tree, double* histogram, int64_t* sums, bint back) noexcept nogil:
+    """Write a histogram as integers, or else read it back from them."""
+    cdef int64_t channel, i, n = tree.fit.layout.n_cells
+    cdef double scale
+    for channel in range(tree.fit.layout.n_channels):
+        scale = 1 / whole_scale(tree, channel) if back else whole_scale(tree, channel)
+        if back:
+            for i in range(channel * n, (channel + 1) * n):
+                histogram[i] = to_double(sums[i]) * scale
+        else:
+            for i in range(channel * n, (channel + 1) * n):
+                sums[i] = to_integer(histogram[i] * scale)
 
 
 cdef int exchange(
@@ -18,21 +42,21 @@ cdef int exchange(
     """Sum n integer `words`, or else the histograms of n `searches`, in one message."""
     cdef ShardLink link = <ShardLink> tree.fit.shard_link
     cdef int64_t i, size = 1 if words != NULL else histogram_size(&tree.fit.layout)
-    cdef double* packed
+    cdef int64_t* sums
     try:
         if len(link.buffer) < n * size:
-            link.buffer = np.empty(n * size)
-        message = link.buffer[:n * size].view(np.int64 if words != NULL else np.float64)
-        packed = doubles(message, n * size)
+            link.buffer = np.empty(n * size, np.int64)
+        sums = int64s(link.buffer, len(link.buffer))
+        if words != NULL:
+            memcpy(sums, words, 8 * n)
+            link.shards.sum_in_place(link.buffer[:n])
+            memcpy(words, sums, 8 * n)
+            return GROWN
         for i in range(n):
-            memcpy(packed + i * size,
-                   <double*> words + i if words != NULL else searches[i].node.histogram, 8 * size)
-        with np.errstate(all="ignore"):  # the channels of absent classes may hold anything
-            message = link.shards.sum(message)
-        packed = doubles(message, n * size)
+            convert(tree, searches[i].node.histogram, sums + i * size, False)
+        link.shards.sum_in_place(link.buffer[:n * size].reshape(n, size))
         for i in range(n):
-            memcpy(<double*> words + i if words != NULL else searches[i].node.histogram,
-                   packed + i * size, 8 * size)
+            convert(tree, searches[i].node.histogram, sums + i * size, True)
     except BaseException as error:
         link.error = error
         return SHARDS_FAILED

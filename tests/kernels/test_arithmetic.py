@@ -132,6 +132,24 @@ def test_probabilities_and_error_rates(rng, n, n_threads, K, scale):
     assert wrong == (expected.argmax(axis=1) != y).sum()
 
 
+@examples(60)
+@given(rngs, st.sampled_from([0, 1, 15, 16, 17, 32, 1000]), st.integers(0, 63), st.booleans())
+def test_packed_integers_add_exactly(rng, n, least_shift, running):
+    values = rng.integers(-(2**63), 2**63, n) >> rng.integers(least_shift, 64, n)
+    values, sums = values.cumsum() if running else values, rng.integers(-(2**63), 2**63, n)
+    expected, packed = sums + values, kernels.pack_integers(values)
+    kernels.add_packed(packed.tobytes(), sums)
+    assert_array_equal(sums, expected)
+    with pytest.raises(ValueError, match=f"not {n} packed"):
+        kernels.add_packed(packed[:-1], sums)
+
+
+def test_packed_integers_take_the_bytes_of_their_differences():
+    assert len(kernels.pack_integers(np.zeros(1600, np.int64))) == 108
+    assert len(kernels.pack_integers(np.arange(1600) * -128)) == 108 + 1600
+    assert len(kernels.pack_integers(np.arange(1600) * 128)) == 108 + 3200
+
+
 @examples(40)
 @given(rngs, sizes, threads, st.sampled_from([1, 2, 9]), st.sampled_from([-1, 0, 2]))
 def test_weighted_error_and_reweighting(rng, n, n_threads, n_leaves, positive):

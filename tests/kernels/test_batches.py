@@ -70,7 +70,7 @@ class LoneShard(Shards):
     n_histogram_sums = 0
 
     def sum(self, values):
-        self.n_histogram_sums += values.dtype == float
+        self.n_histogram_sums += values.ndim == 2
         return values
 
 
