@@ -221,7 +221,7 @@ def _kept_levels(counts: dict[Level, int], declared: list[Level], column: Column
     numbers = LevelIndex(kept).match(Column(np.empty(0), levels=[*others])) if others else ()
     added = {level for level in declared if level in listed}
     added.update(level for level, number in zip(others, numbers, strict=False) if number < 0)
-    return _sorted([*kept, *added.difference(kept, [""])])
+    return _sorted([*kept, *(level for level in added.difference(kept) if not _is_blank(level))])
 
 
 def _are_worth_features(means: FoldMeans, sizes: np.ndarray) -> bool:

@@ -90,3 +90,13 @@ def test_a_change_of_type_that_loses_every_level_is_refused(first, later, messag
 def test_a_new_level_is_no_change_of_type(first, later):
     model = fit(frame(first * 30), [0, 1] * 30)
     assert model.predict(frame(later)) == model.predict(frame([None]))
+
+
+@pytest.mark.parametrize("blank", ["", " "])
+def test_a_blank_that_is_not_learned_is_a_null_in_a_categorical_too(blank):
+    words = [blank, *[None] * 40, *(f"w{number % 40}" for number in range(400))]
+    y = [9 * (word is None) for word in words]
+    for dtype in "string", "category":
+        X = pd.DataFrame({"word": pd.Series(words, dtype=dtype)})
+        model = fb.HistGradientBoostingRegressor(max_iter=5).fit(X, y)
+        assert model.predict(X)[0] == model.predict(X)[1]
