@@ -28,11 +28,12 @@ def merge_small_bins(
     changed = n_edges + 1 < edges.n_bins
     if not changed.any():
         return binned
-    ids = np.flatnonzero(changed)
+    ids = changed.nonzero()[0]
     merged = bins if in_place else _with_own_codes(bins, ids)
     kernels.renumber_bins(bins, merged, ids, starts, numbers, team.n_threads)
     merged.columns["default_bin"] = numbers[starts[:-1] + bins.columns["default_bin"]]
-    still_parts = np.delete(np.diff(numbers), starts[1:-1] - 1) > 0
+    # Each feature's first bin has the number 0, and no edge below it.
+    still_parts = (numbers[1:] > numbers[:-1])[numbers[1:] > 0]
     edges = Edges(edges.keys[still_parts], segment_offsets(n_edges))
     return replace(binned, edges=edges, bins=merged, shared=binned.shared & ~changed)
 

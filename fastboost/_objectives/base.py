@@ -153,8 +153,9 @@ class Objective:
     ) -> list[float]:
         """Add a stage to `raw` if one is given, then evaluate the loss there."""
         team, (y, extras) = targets.team, self.row_inputs(targets)
+        (parameters := np.empty(len(raw)))[:] = self.parameter
         return kernels.row_pass(
-            self.kind, np.full(len(raw), self.parameter, float), y, targets.weights, raw,
+            self.kind, parameters, y, targets.weights, raw,
             team.shards, team.n_threads, forest=stage and stage.forest,
             leaves=stage and stage.leaves, corners=self.corners, has_gaps=targets.has_gaps,
             extras=extras, **outputs,

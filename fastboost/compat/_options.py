@@ -102,7 +102,8 @@ class Options:
 
     def choice(self, name: str, *supported: Any) -> Any:
         """The first is the default."""
-        if (value := as_number(self.word(name, supported[0]))) not in supported:
+        value = self.word(name, supported[0])
+        if value not in supported and (value := as_number(value)) not in supported:
             choices = " or ".join(map(repr, supported))
             raise self.error(name, f"is not supported by fastboost, which has only {choices}.")
         return value

@@ -138,6 +138,11 @@ cdef inline double flush_cost(const GrowingTree* tree, const Tile* tile) noexcep
     return 4 * tile.n_cells * max(tree.fit.layout.n_classes, tree.fit.layout.leaf_width)
 
 
+cdef inline int workers_for(const GrowingTree* tree, double cost) noexcept nogil:
+    """So little work that it is in doubt lies in cache, where it costs about a quarter as much."""
+    return team_for(<int64_t> cost // 4, threads_at_work(tree.team))
+
+
 cdef inline bint owns_tiles(const GrowingTree* tree) noexcept nogil:
     """Whether each worker can have tiles of its own, whose cells then stay in its cache."""
     return tree.n_tiles >= tree.team.size
@@ -170,8 +175,8 @@ cdef void deal_strips(GrowingTree* tree, bint may_scan) noexcept nogil:
     cdef Schedule* schedule = &tree.schedule
     cdef Strip* strip
     cdef Chore* chore
-    cdef int64_t i, n_workers = threads_at_work(tree.team)
     cdef double cost, total = list_strips(tree)
+    cdef int64_t i, n_workers = workers_for(tree, total)
     # A strip that would keep the others waiting leaves its scan for all to share.
     cdef double longest = 1.25 * total / n_workers + region_cost(n_workers) if may_scan else 0
     for i in range(tree.n_strips):
@@ -191,14 +196,15 @@ cdef void deal_strips(GrowingTree* tree, bint may_scan) noexcept nogil:
 cdef void finish_strips(GrowingTree* tree, bint scanning) noexcept nogil:
     """Merge the strips that were cut. With `scanning`, also scan all that have yet to be."""
     cdef Strip* strip
-    cdef double cost
+    cdef double cost, total = 0
     cdef int64_t i
     for i in range(tree.n_strips):
         strip = tree.memory.strips + i
         cost = strip.n_partials * flush_cost(tree, strip.tile) + scanning * scan_cost(tree, strip.tile)
         if cost and not strip.scans_at_once:
             add_chore(&tree.schedule, i, cost, cost / (2 * (strip.tile.stop_run - strip.tile.first_run)))
-    deal(&tree.schedule, threads_at_work(tree.team), INT64_MAX, owns_tiles(tree))
+            total += cost
+    deal(&tree.schedule, workers_for(tree, total), INT64_MAX, owns_tiles(tree))
     if scanning:
         run_schedule(tree, scan_task)
     else:

@@ -322,5 +322,8 @@ cdef class Grower:
         for tree in range(n_trees):
             offsets[tree + 1] += offsets[tree]
         close_gaps(&stage, fit.layout.n_channels, offsets, n_trees)
-        return (self.splits.ravel()[:offsets[n_trees]].copy(), sets, offset_array,
-                self.totals.reshape(-1, fit.layout.n_channels)[:offsets[n_trees] + n_trees].copy())
+        cdef int64_t n_splits = offsets[n_trees], n_totals = (n_splits + n_trees) * fit.layout.n_channels
+        splits, totals = empty(n_splits, SPLIT), empty((n_splits + n_trees, fit.layout.n_channels))
+        memcpy(data_of(splits, sizeof(Split), n_splits), stage.splits, n_splits * sizeof(Split))
+        memcpy(doubles(totals, n_totals), stage.totals, 8 * n_totals)
+        return splits, sets, offset_array, totals
