@@ -7,6 +7,7 @@ These change only the speed, so the result must be exact on both sides:
 | 4, 15, 31, 63, 127 and 255 edges | The search for a bin; above 255, the width of its number |
 | 2, 16, 32, 64, 128, 256, 1,024 leaves; depth 8 | Replaying or walking a tree, its memory, order |
 | 96 values in a sparse column; 8,192 in a table | Who sorts them, and on how many threads |
+| 127 classes | A row's class takes one byte, or four |
 | 65,536 rows | Labels are counted, and rows are held out, in blocks |
 | 8, 16 and 32 columns | The width and number of tiles |
 | 16 sampled columns, or 2/3 of a tile | A tree reads only its own columns |
@@ -259,3 +260,14 @@ def test_the_limit_of_grades():
     )
     with pytest.raises(ValueError, match="label_gain"):
         model.fit(X, 32 * X[:, 0], qid=queries)
+
+
+@pytest.mark.parametrize("n_classes", [127, 128, 129])
+@pytest.mark.parametrize("name", ["hist log", "adaboost discrete"])
+def test_classes_that_fit_in_a_byte(name, n_classes):
+    y = np.arange(n_classes).repeat(40)
+    X = 1.0 * (y[:, None] == np.arange(n_classes - 3, n_classes))
+    weights = 1 + y % 2
+    model = build(name, 8).fit(X, y, sample_weight=weights)
+    assert_array_equal(model.predict(X[-120::40]), y[-120::40])
+    assert (model.margins(X[-120::40], y[-120::40]) > 0).all()

@@ -20,7 +20,7 @@ def of_targets(targets: Targets) -> str:
     vectors = [() if part is None else np.atleast_2d(part) for part in parts]
     first_row, team = targets.first_row, targets.team
     sums = [
-        kernels.hash_numbers(np.ascontiguousarray(vector, float), first_row, team.n_threads)
+        kernels.hash_numbers(vector, first_row, team.n_threads)
         for part in vectors
         for vector in part
     ]

@@ -57,9 +57,9 @@ class Labels:
                 raise ValueError(f"A {name} with several columns must hold only 0 and 1.")
             return np.ascontiguousarray(y.T, float)
         positions = _positions(y, self.classes)
-        if (
-            unseen := (positions < 0) if weights is None else (positions < 0) & (weights > 0)
-        ).any():
+        if positions.min(initial=0) >= 0:
+            return positions
+        if (unseen := positions < 0 if weights is None else (positions < 0) & (weights > 0)).any():
             raise ValueError(
                 f"{name} contains previously unseen labels: {_distinct(y[unseen]).tolist()}. It "
                 "may only hold the classes of the first fit."
@@ -95,15 +95,14 @@ def _distinct(labels: np.ndarray) -> np.ndarray:
 
 
 def _positions(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Each label's position among the classes, or -1."""
+    """Each label's position among the classes, or -1. It is one byte if that is enough."""
+    dtype = np.int8 if len(classes) < 128 else np.int32
     kinds = {labels.dtype.kind, classes.dtype.kind}
     if kinds <= set("biuf") or kinds == {"U"}:
         if len(classes) == 2:
-            return (2 * (labels == classes[1]).view(np.int8) + (labels == classes[0]) - 1).astype(
-                np.int32
-            )
-        positions = np.searchsorted(classes[:-1], labels).astype(np.int32)
+            return 2 * (labels == classes[1]).view(np.int8) + (labels == classes[0]) - 1
+        positions = np.searchsorted(classes[:-1], labels).astype(dtype)
         positions[classes[positions] != labels] = -1
         return positions
     known = {label: position for position, label in enumerate(classes.tolist())}
-    return np.array([known.get(label, -1) for label in labels.tolist()], np.int32)
+    return np.array([known.get(label, -1) for label in labels.tolist()], dtype)

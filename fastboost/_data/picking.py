@@ -18,19 +18,35 @@ def shard_picks(total: int, count: int, first: int, n_rows: int, seed: int) -> n
     return rows[(rows >= 0) & (rows < n_rows)]
 
 
-def rows_where(mask: np.ndarray, team: Team) -> np.ndarray:
-    """`np.flatnonzero`, on the team's threads."""
-    if len(mask) <= BLOCK_ROWS or team.n_threads == 1:
-        return np.flatnonzero(mask)
-    counts = team.map_blocks(lambda block: np.count_nonzero(mask[block]), len(mask))
-    starts = segment_offsets(np.array(counts))
-    rows = np.empty(starts[-1], np.int64)
+def as_bits(rows: np.ndarray, n_rows: int, team: Team) -> np.ndarray:
+    """A bit for each of n_rows, which is set in some ascending rows."""
+
+    def pack(block: slice) -> np.ndarray:
+        first, stop = rows.searchsorted(np.array([block.start, block.stop], rows.dtype))
+        mask = np.zeros(block.stop - block.start, bool)
+        mask[rows[first:stop] - block.start] = True
+        return np.packbits(mask)
+
+    return np.concatenate(team.map_blocks(pack, n_rows))
+
+
+def rows_in(bits: np.ndarray, n_rows: int, team: Team) -> np.ndarray:
+    """The reverse of `as_bits`."""
+
+    def mask_of(block: slice) -> np.ndarray:
+        own = bits[block.start // 8 : (block.stop + 7) // 8]
+        return np.unpackbits(own, count=block.stop - block.start).view(bool)
 
     def fill(block: slice) -> None:
-        found, start = np.flatnonzero(mask[block]), starts[block.start // BLOCK_ROWS]
+        found, start = np.flatnonzero(mask_of(block)), starts[block.start // BLOCK_ROWS]
         np.add(found, block.start, out=rows[start : start + len(found)])
 
-    team.map_blocks(fill, len(mask))
+    if n_rows <= BLOCK_ROWS:
+        return np.flatnonzero(mask_of(slice(0, n_rows)))
+    counts = team.map_blocks(lambda block: np.count_nonzero(mask_of(block)), n_rows)
+    starts = segment_offsets(np.array(counts))
+    rows = np.empty(starts[-1], np.int64)
+    team.map_blocks(fill, n_rows)
     return rows
 
 

@@ -12,7 +12,7 @@ from .._sklearn import take_rows
 from .dataset import Dataset
 from .header import Header
 from .labels import Labels
-from .picking import hold_out, rows_where
+from .picking import as_bits, hold_out, rows_in
 from .table import Table, UserTable, indexable
 from .targets import Targets, as_values, read_numbers, read_queries, read_vector, read_weights
 from .times import as_records, log_times, read_bounds
@@ -57,7 +57,7 @@ class RowSet:
         """The ascending rows, or None for all. Kept, they would be a tenth of a fit's memory."""
         if self.members is None:
             return None
-        return rows_where(np.unpackbits(self.members).view(bool), self.targets.team)
+        return rows_in(self.members, self.table.n_rows, self.targets.team)
 
     @cached_property
     def X(self) -> UserTable:
@@ -78,7 +78,7 @@ class RowSet:
         members = self.members
         if positions is not None:
             rows = positions if (chosen := self.chosen) is None else chosen[positions]
-            members = _as_bits(rows, self.table.n_rows, self.targets.team)
+            members = as_bits(rows, self.table.n_rows, self.targets.team)
         return replace(self, members=members, targets=self.targets.take(positions, weights))
 
     def weighted_by(self, factors: np.ndarray) -> "RowSet":
@@ -152,7 +152,7 @@ class RowReader:
             has_gaps,
             bounds,
         )
-        members = None if chosen is None else _as_bits(chosen, table.n_rows, self.team)
+        members = None if chosen is None else as_bits(chosen, table.n_rows, self.team)
         return RowSet(self.header, self.labels, table, members, targets)
 
     def _read_y(self, y: Any, name: str, n_rows: int, weights: np.ndarray | None) -> np.ndarray:
@@ -168,16 +168,6 @@ def read_labels(y: Any, name: str, n_rows: int, several: bool, gaps: bool = Fals
     if several and y is not None:
         several = (y.shape if hasattr(y, "shape") else as_values(y, name, gaps).shape)[1:] != (1,)
     return read_vector(y, name, n_rows, several, gaps)
-
-
-def _as_bits(rows: np.ndarray, n_rows: int, team: Team) -> np.ndarray:
-    mask = np.zeros(n_rows, bool)
-
-    def mark(block: slice) -> None:
-        mask[rows[block]] = True
-
-    team.map_blocks(mark, len(rows))
-    return np.packbits(mask)
 
 
 def _require_both(given: object, given_name: str, needed: object, needed_name: str) -> None:

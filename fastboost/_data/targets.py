@@ -27,7 +27,7 @@ class Targets:
     them, and the sums, means and quantiles below then leave out the values that are NaN.
     """
 
-    y: np.ndarray  # int32 class numbers; or float64, with one row for each output if several
+    y: np.ndarray  # int8 or int32 class numbers; or float64, with a row for each output if several
     n_classes: int  # 0 for float targets
     weights: np.ndarray | None  # positive and at most 1; None if all are equal
     weight_unit: float  # the user's weight that 1 stands for
@@ -87,6 +87,11 @@ class Targets:
             self.y, self.n_classes, weights, rows, self.team, self.offset, self.qid, self.name,
             self.has_gaps, self.bounds,
         )  # fmt: skip
+
+    @property
+    def wide_y(self) -> np.ndarray:
+        """With class numbers as int32, for kernels that need that and for users' arithmetic."""
+        return self.y.astype(np.int32) if self.y.dtype == np.int8 else self.y
 
     @cached_property
     def events(self) -> np.ndarray:
@@ -169,7 +174,9 @@ class Targets:
         if self.weights is None:
             counts = classes_by_block(self.y, self.n_classes, self.team).sum(axis=0)
             return self.team.shards.sum(counts) / self.total_rows
-        return self.group_sums(np.ones(self.n_rows), self.y, self.n_classes) / self.total_weight
+        return (
+            self.group_sums(np.ones(self.n_rows), self.wide_y, self.n_classes) / self.total_weight
+        )
 
     def quantiles(
         self,

@@ -18,7 +18,7 @@ from .._dask.cluster import fit_on_cluster
 from .._dask.collections import predict_lazily
 from .._data.dataset import Dataset
 from .._data.header import Header, as_table
-from .._data.picking import rows_where
+from .._data.picking import rows_in
 from .._data.reference import ModelReference
 from .._data.rows import Inputs, RowReader, RowSet
 from .._data.table import Table, UserTable, is_dask
@@ -366,9 +366,10 @@ def _split(
     rows: RowSet, size: float, seed: int, stopping: StoppingSettings
 ) -> tuple[RowSet, RowSet, np.ndarray | None]:
     """The rows to train on, those to stop early on, and the table's rows that were held out."""
-    is_held, team = rows.hold_out(size, seed), rows.targets.team
-    positions = rows_where(is_held, team)
+    is_held = np.packbits(rows.hold_out(size, seed))
+    n_rows, team = rows.targets.n_rows, rows.targets.team
+    positions = rows_in(is_held, n_rows, team)
     held = validation = rows.take(positions)
     if stopping.scoring != "loss":
         validation = with_every_class(rows, positions)
-    return rows.take(rows_where(~is_held, team)), validation, held.chosen
+    return rows.take(rows_in(~is_held, n_rows, team)), validation, held.chosen

@@ -137,9 +137,9 @@ class GradientBoosting(ListsStages):
             return None
         estimator, targets = clone(self.init, safe=False), rows.targets
         if targets.weights is None:
-            estimator.fit(rows.X, targets.y)
+            estimator.fit(rows.X, targets.wide_y)
         elif has_fit_parameter(estimator, "sample_weight"):
-            estimator.fit(rows.X, targets.y, sample_weight=targets.user_weights)
+            estimator.fit(rows.X, targets.wide_y, sample_weight=targets.user_weights)
         else:
             name = type(estimator).__name__
             raise ValueError(f"The initial estimator {name} does not support sample weights.")

@@ -53,7 +53,7 @@ def class_factors(class_weight: Any, rows: RowSet) -> np.ndarray | None:
     if labels.multilabel:
         raise ValueError("class_weight is not supported for multilabel targets.")
     if class_weight == "balanced":
-        totals = targets.group_sums(np.ones(targets.n_rows), targets.y, len(labels.classes))
+        totals = targets.group_sums(np.ones(targets.n_rows), targets.wide_y, len(labels.classes))
         return totals.mean() / np.where(totals > 0, totals, 1)
     factors = compute_class_weight(class_weight, classes=labels.classes, y=labels.classes)
     if not (np.isfinite(factors).all() and factors.min() >= 0 and factors.any()):

@@ -63,7 +63,7 @@ class UserLoss(SearchedLoss):
             )
         if not targets.n_rows:  # an empty shard
             return np.empty(0 if method == "loss" else raw.shape)
-        y, scores = targets.y.T.view(), (raw[0] if len(raw) == 1 else raw.T).view()
+        y, scores = targets.wide_y.T.view(), (raw[0] if len(raw) == 1 else raw.T).view()
         y.flags.writeable = scores.flags.writeable = False
         if self.classifies and len(raw) == 1:
             y = y.astype(float)

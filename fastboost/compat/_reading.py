@@ -69,7 +69,8 @@ class Reader:
     def targets(self, y: Any, name: str, n_rows: int) -> np.ndarray:
         if self.labels is None:
             return read_numbers(y, name, n_rows, self.several)
-        return self.labels.encode(read_labels(y, name, n_rows, self.several), name)
+        y = self.labels.encode(read_labels(y, name, n_rows, self.several), name)
+        return y if self.labels.multilabel else y.astype(np.int32)
 
 
 def shape_of(X: UserTable) -> tuple[int, int]:

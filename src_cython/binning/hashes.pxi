@@ -7,12 +7,16 @@ cdef enum:
 
 
 def hash_numbers(values, int64_t first_row, int n_threads):
-    """A hash of float64 values and of their rows' numbers among all shards."""
+    """A hash of values, as float64, and of their rows' numbers among all shards."""
     cdef int64_t i, n = len(values)
-    cdef const double* numbers = doubles(values, n)
+    cdef bint in_bytes = values.dtype == np.int8
+    values = np.ascontiguousarray(values, None if in_bytes else np.float64)
+    cdef const void* data = data_of(values, values.itemsize, n)
     cdef uint64_t total = 0
+    cdef double number
     for i in prange(n, nogil=True, num_threads=team_for(n, n_threads), schedule="static"):
-        total += mix(<uint64_t> key_of(numbers[i]), first_row + i)
+        number = (<const int8_t*> data)[i] if in_bytes else (<const double*> data)[i]
+        total += mix(<uint64_t> key_of(number), first_row + i)
     return <int64_t> total
 
 

@@ -223,7 +223,8 @@ cdef struct RowPass:
     const double* parameters  # one for each output
     const double* corners  # one for each output, or NULL
     int64_t n_rows, n_outputs
-    const int32_t* labels  # only one of `labels` and `targets` is set
+    const int32_t* labels  # only one of these three is set
+    const int8_t* byte_labels
     const double* targets
     int64_t target_stride  # the distance between two outputs' targets
     bint has_gaps  # whether a target may be NaN
@@ -305,8 +306,8 @@ cdef void multinomial(
     softmax(job.raw + start, job.n_rows, job.n_outputs, n, powers, top, total)
     if job.with_loss:
         for i in range(n):
-            check_index(job.labels[start + i], job.n_outputs)
-            loss[i] = top[i] - job.raw[job.labels[start + i] * job.n_rows + start + i]
+            check_index(<int64_t> y[i], job.n_outputs)
+            loss[i] = top[i] - job.raw[<int32_t> y[i] * job.n_rows + start + i]
         for i in range(n):
             loss[i] += log(total[i])
     for i in range(n):
@@ -356,7 +357,7 @@ cdef void sum_losses(
 
 cdef void pass_block(const RowPass* job, int64_t start, double* powers, ExactSum* sums) noexcept nogil:
     cdef Derivatives d
-    cdef double[BLOCK] labels, loss
+    cdef double[BLOCK] labels, matches, loss
     cdef const double* y = labels
     cdef int64_t i, k, n = min(BLOCK, job.n_rows - start)
     cdef int kind = BINOMIAL if job.kind == ONE_AGAINST_ALL else job.kind
@@ -369,9 +370,13 @@ cdef void pass_block(const RowPass* job, int64_t start, double* powers, ExactSum
         for i in range(n):
             labels[i] = job.labels[start + i]
         prefetch_bytes(job.labels + start + BLOCK, 4 * BLOCK)
+    elif job.byte_labels != NULL:
+        for i in range(n):
+            labels[i] = job.byte_labels[start + i]
+        prefetch_bytes(job.byte_labels + start + BLOCK, BLOCK)
     if job.kind == MULTINOMIAL:
         multinomial(job, y, start, n, powers, loss)
-    elif job.kind == ERROR_RATE and job.n_outputs > 1 and job.labels != NULL:
+    elif job.kind == ERROR_RATE and job.n_outputs > 1 and job.targets == NULL:
         multiclass_errors(job, y, start, n, loss)
     else:
         for k in range(job.n_outputs):
@@ -379,7 +384,8 @@ cdef void pass_block(const RowPass* job, int64_t start, double* powers, ExactSum
                 y = job.targets + k * job.target_stride + start
             elif job.kind == ONE_AGAINST_ALL:
                 for i in range(n):
-                    labels[i] = job.labels[start + i] == k
+                    matches[i] = labels[i] == <double> k
+                y = matches
             pointwise(kind, job.parameters[k], job.corners[k] if job.corners != NULL else 0, y,
                       offset_or_null(job.extras, start), job.raw + k * job.n_rows + start, n,
                       job.with_loss, &d)
@@ -418,7 +424,9 @@ def row_pass(
     job.kind, job.newton, job.with_loss, job.has_gaps = kind, newton, with_loss, has_gaps
     job.gradient_unit, job.max_response = gradient_unit, max_response
     job.parameters, job.corners = doubles(parameters, job.n_outputs), doubles(corners, job.n_outputs)
-    if y.dtype.kind == "i":
+    if y.dtype == np.int8:
+        job.byte_labels = <const int8_t*> bytes_of(y, n)
+    elif y.dtype.kind == "i":
         job.labels = int32s(y, n)
     elif kind == MULTINOMIAL:
         raise TypeError("The multinomial loss needs integer labels.")

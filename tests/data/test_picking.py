@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastboost._data.picking import hold_out, rows_where, spread_picks
+from fastboost._data.picking import as_bits, hold_out, rows_in, spread_picks
 from fastboost._parallel.threads import BLOCK_ROWS, Team
 
 SIZES = [50, BLOCK_ROWS, BLOCK_ROWS + 1, 3 * BLOCK_ROWS + 7]
@@ -12,9 +12,12 @@ SIZES = [50, BLOCK_ROWS, BLOCK_ROWS + 1, 3 * BLOCK_ROWS + 7]
 
 @pytest.mark.parametrize("n_rows", [0, *SIZES])
 @pytest.mark.parametrize("share", [0, 0.3, 1])
-def test_rows_of_a_mask(n_rows, share):
+def test_rows_as_bits_and_back(n_rows, share):
     mask = np.random.default_rng(0).random(n_rows) < share
-    assert_array_equal(rows_where(mask, Team(3)), np.flatnonzero(mask))
+    bits = as_bits(np.flatnonzero(mask), n_rows, Team(3))
+    assert_array_equal(bits, np.packbits(mask))
+    assert_array_equal(rows_in(bits, n_rows, Team(3)), np.flatnonzero(mask))
+    assert_array_equal(rows_in(~bits, n_rows, Team(1)), np.flatnonzero(~mask))
 
 
 @pytest.mark.parametrize("n_rows", SIZES)

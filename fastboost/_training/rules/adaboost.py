@@ -49,7 +49,7 @@ class ReweightingRule(Rule):
     def __init__(self, plan: Plan, targets: Targets, history: History) -> None:
         self.n_outputs = targets.n_classes if targets.n_classes > 2 else 1
         super().__init__(plan, targets, history)
-        self.votes, self.errors = history.votes, history.errors
+        self.votes, self.errors, self.labels = history.votes, history.errors, targets.wide_y
         self.weights = np.tile(starting_weights(targets), (self.n_trees, 1))
         trees = plan.trees
         stumps = plan.base_learner is None and (trees.max_depth == 1 or trees.max_leaf_nodes == 2)
@@ -82,7 +82,7 @@ class ReweightingRule(Rule):
         positive = k if self.n_trees > 1 else -1
         units = None if self.class_units is None else self.class_units[k]
         kernels.reweight(
-            self.weights[k], self.targets.y, leaves, classes, factors, self.floor, positive,
+            self.weights[k], self.labels, leaves, classes, factors, self.floor, positive,
             self.stats[k], self.team.n_threads, units,
         )  # fmt: skip
 
@@ -107,7 +107,7 @@ class DiscreteRule(ReweightingRule):
     def _measure(self, stage: Stage, classes: np.ndarray) -> float:
         self.classes = classes.astype(np.int32)
         self.wrong, self.total = kernels.weighted_error(
-            self.weights[0], self.targets.y, stage.leaves[0], self.classes,
+            self.weights[0], self.labels, stage.leaves[0], self.classes,
             self.team.shards, self.team.n_threads,
         )  # fmt: skip
         return self.wrong / self.total
@@ -182,7 +182,7 @@ class ConfidenceRule(ReweightingRule):
             halves = stage.forest.values[stage.forest.leaves_of(k)] / 2
             positive = np.full(len(halves), k if self.n_trees > 1 else 1, np.int32)
             wrong, total = kernels.weighted_error(
-                self.weights[k], self.targets.y, stage.leaves[k],
+                self.weights[k], self.labels, stage.leaves[k],
                 np.where(halves > 0, positive, ~positive), team.shards, team.n_threads,
             )  # fmt: skip
             errors.append(wrong / total)

@@ -38,7 +38,7 @@ class SammeRRule(ReweightingRule):
 
     def advance(self, stage: Stage) -> None:
         super().advance(stage)
-        values, leaves, y = stage.forest.value_rows, stage.leaves[0], self.targets.y
+        values, leaves, y = stage.forest.value_rows, stage.leaves[0], self.labels
         scores = np.hstack([-values, values]) / 2 if self.n_outputs == 1 else values
         wrong, total = kernels.weighted_error(
             self.weights[0], y, leaves, scores.argmax(axis=1).astype(np.int32),

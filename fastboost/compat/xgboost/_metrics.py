@@ -71,7 +71,7 @@ def _metric(options: Options, name: Any) -> Function:
         "mape": metrics.pointwise(lambda y, p: abs((y - p) / y)),
         "mphe": metrics.pointwise(lambda y, p: slope**2 * (np.hypot(1, (y - p) / slope) - 1)),
         "poisson-nloglik": lambda s: (
-            metrics.tweedie_loss.using(power=1)(s) + s.mean(gammaln(s.targets.y + 1))
+            metrics.tweedie_loss.using(power=1)(s) + s.mean(gammaln(s.targets.y + 1.0))
         ),
         "gamma-nloglik": metrics.tweedie_loss.using(power=2),
         "gamma-deviance": metrics.gamma_deviance,
