@@ -1,12 +1,12 @@
-"""How far the random tests search. `./dev search` sets SEARCH, to try more cases from new seeds."""
+"""How far the random tests search. `./dev search` has them try more cases, from new seeds."""
 
 import os
 import random
 
 from hypothesis import HealthCheck, settings
 
-SEARCHES = "SEARCH" in os.environ
-TIMES = int(os.environ.get("SEARCH", 1))
+SEARCHES = "FASTBOOST_SEARCH" in os.environ
+TIMES = int(os.environ.get("FASTBOOST_SEARCH", 1))
 
 
 def examples(count):

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from searching import examples
 
 from fastboost import _kernels as kernels
 
@@ -43,7 +44,7 @@ def random_tree(rng, n_splits):
     return children
 
 
-@settings(max_examples=50)
+@examples(50)
 @given(seeds, st.integers(0, 20))
 def test_splits_follow_their_ranks_and_sum_the_leaves_below_them(seed, n_splits):
     rng = np.random.default_rng(seed)

@@ -5,10 +5,11 @@ import pickle
 import numpy as np
 import pytest
 import reference
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from searching import examples
 
 from fastboost import AdaBoostClassifier, Dataset
 from fastboost._training.rules import adaboost
@@ -48,7 +49,7 @@ def test_most_rows_keep_their_statistics(monkeypatch, algorithm, n_classes):
     assert np.median(shares) < 0.5
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@examples(25)
 @given(
     st.integers(0, 2**32), st.sampled_from(ALGORITHMS), st.integers(2, 4),
     st.sampled_from([0.1, 1, 3]), st.sampled_from([0, 6]),
