@@ -246,12 +246,11 @@ class Layout:
         changes = np.append(0, (shapes[:, 1:] != shapes[:, :-1]).any(axis=0).cumsum())
         runs["uniform"] = (changes[first] == changes[stop - 1]) & (shapes[1, first] >= 0)
         runs["work"] = (runs["n_cells"] + 16) * np.where(alone[first], 8, 1)
-        tiles, starts, counts = np.unique(
-            self._tile_of[first], return_index=True, return_counts=True
-        )
-        self.tiles["first_run"][tiles], self.tiles["stop_run"][tiles] = starts, starts + counts
-        self.tiles["scan_work"][tiles] = np.bincount(self._tile_of[first], runs["work"])[tiles]
-        self.row_work = int(self.tiles["row_work"][tiles[runs["output"][starts] <= 0]].sum())
+        tiles, owners = self.tiles, self._tile_of[first]
+        np.maximum.at(tiles["stop_run"], owners, np.arange(1, len(runs) + 1))
+        tiles["first_run"] = tiles["stop_run"] - np.bincount(owners)  # since its runs lie together
+        tiles["scan_work"] = np.bincount(owners, runs["work"])
+        self.row_work = int(tiles["row_work"][runs["output"][tiles["first_run"]] <= 0].sum())
 
 
 def _share_out(lanes: list[Lane], code_size: int, load: Load) -> list[list[Lane]]:

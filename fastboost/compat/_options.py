@@ -82,7 +82,7 @@ class Options:
         self, name: str, default: Any, low: float = 0, high: float = math.inf, kind: type = Real
     ) -> Any:
         value = as_number(self.get(name, default))
-        if not (isinstance(value, kind) and low <= value <= high):  # type: ignore[operator]
+        if not (isinstance(value, (int, kind)) and low <= value <= high):  # type: ignore[operator]
             noun = "an integer" if kind is Integral else "a number"
             raise self.error(name, f"must be {noun} from {low} to {high}.")
         return int(value) if kind is Integral else float(value)  # type: ignore[call-overload, arg-type]

@@ -225,6 +225,15 @@ cdef const Picks* pick_lanes(const Accumulator* acc, const Tile* tile, Picks* pi
     return picks if picks.count <= min(2 * tile.width // 3, MOST_PICKS) else NULL
 
 
+cdef inline void follow_links(const int32_t* links, int64_t n, cell_t* cells, int64_t n_cells) noexcept nogil:
+    """Add each bundle's cells to those of its features."""
+    cdef int64_t i, target
+    for i in range(n):
+        target = links[2 * i + 1]
+        check_index(target, n_cells)
+        cells[target] = plus(cells[target], cells[links[2 * i]])
+
+
 cdef void flush(const Accumulator* acc, const Tile* tile, cell_t* planes, bint adding) noexcept nogil:
     """Move the packed cells into the node's histogram. With `adding`, keep what it holds."""
     cdef const Layout* layout = acc.layout
@@ -241,9 +250,7 @@ cdef void flush(const Accumulator* acc, const Tile* tile, cell_t* planes, bint a
         total = cells[0]
         for i in range(1, tile.total_cells):
             total = plus(total, cells[i])
-        for i in range(tile.n_links):
-            check_index(tile.links[2 * i + 1], tile.n_cells)
-            cells[tile.links[2 * i + 1]] = plus(cells[tile.links[2 * i + 1]], cells[tile.links[2 * i]])
+        follow_links(tile.links, tile.n_links, cells, tile.n_cells)
         for i in range(tile.first_run, tile.stop_run):
             run = layout.runs + i
             if not needs_run(layout, acc.column_mask, run):

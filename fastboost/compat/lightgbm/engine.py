@@ -23,6 +23,8 @@ __all__ = ["CVBooster", "cv", "train"]
 
 Callback = Callable[[CallbackEnv], None]
 
+_IMMUTABLE = str, int, float, type(None)
+
 
 class CVBooster:
     """The Booster of each fold. Any method of theirs is called on all, and gives a list."""
@@ -78,7 +80,8 @@ def _settled(
             f"params has several values for num_iterations: {spellings(params, 'num_iterations')}. "
             f"LightGBM will perform up to {n_rounds} boosting rounds."
         )
-    params = deepcopy(without(params, "objective", "num_iterations", "early_stopping_round"))
+    params = without(params, "objective", "num_iterations", "early_stopping_round")
+    params |= {name: deepcopy(x) for name, x in params.items() if not isinstance(x, _IMMUTABLE)}
     own = {"objective": "none" if callable(objective) else objective, "num_iterations": n_rounds}
     own["early_stopping_round"] = patience
     params |= {name: value for name, value in own.items() if value is not None}
