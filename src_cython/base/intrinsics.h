@@ -305,6 +305,7 @@ static inline void fb_apply_cuts(const fb_cut *cuts, int64_t n_cuts, int64_t n, 
             __m512i shift = _mm512_set1_epi32(cut->shift), limit = _mm512_set1_epi32(cut->limit);
             __m512i leaf = _mm512_set1_epi32(cut->leaf), next = _mm512_set1_epi32(cut->new_leaf);
             for (int k = 0; k < 8; k++) {
+                fb_prefetch(cut->codes + i + 64 * k + 2 * FB_CUT_ROWS);
                 __m512i code = _mm512_sub_epi8(_mm512_loadu_si512(cut->codes + i + 64 * k), shift);
                 __mmask64 right = _mm512_cmpgt_epu8_mask(code, limit);
                 now[k] = _mm512_mask_mov_epi8(

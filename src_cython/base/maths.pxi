@@ -59,19 +59,42 @@ cdef inline int exponent_of(double x) noexcept nogil:
     return exponent
 
 
-cdef inline double exp(double x) noexcept nogil:
-    """The result stays between e^-708 and e^708."""
+cdef inline double reduce_power(double x, double* scale) noexcept nogil:
+    """The small r, and the power of two, for which exp(x) is exp(r) times that scale."""
     x = clip(x, -LARGEST_POWER, LARGEST_POWER)
     cdef double shifted = x * 1.4426950408889634 + ROUNDER
     cdef double k = shifted - ROUNDER
+    scale[0] = from_bits(<uint64_t> (bits_of(shifted) + 1023) << 52)
     # ln 2 is taken in two parts. The first is short enough that its product with k is exact.
-    cdef double r = x - k * 0.6931471803691238 - k * 1.9082149292705877e-10
+    return x - k * 0.6931471803691238 - k * 1.9082149292705877e-10
+
+
+cdef inline double small_exp(double r) noexcept nogil:
     cdef double s = r * r
     cdef double even = 1 / 2. + s * (1 / 24. + s * (1 / 720. + s * (
         1 / 40320. + s * (1 / 3628800. + s * (1 / 479001600.)))))
     cdef double odd = 1 / 6. + s * (1 / 120. + s * (1 / 5040. + s * (
         1 / 362880. + s * (1 / 39916800. + s * (1 / 6227020800.)))))
-    return (1 + (r + s * (even + r * odd))) * from_bits(<uint64_t> (bits_of(shifted) + 1023) << 52)
+    return 1 + (r + s * (even + r * odd))
+
+
+cdef inline double exp(double x) noexcept nogil:
+    """The result stays between e^-708 and e^708."""
+    cdef double scale = 0, r = reduce_power(x, &scale)
+    return small_exp(r) * scale
+
+
+cdef void exps(const double* x, double factor, bint of_size, int64_t n, double* out) noexcept nogil:
+    """exp(factor x), or exp(factor |x|), for up to BLOCK values.
+
+    The CPU overlaps the steps of two short loops far better than those of a long one.
+    """
+    cdef double[BLOCK] rest
+    cdef int64_t i
+    for i in range(n):
+        rest[i] = reduce_power(factor * (fabs(x[i]) if of_size else x[i]), out + i)
+    for i in range(n):
+        out[i] *= small_exp(rest[i])
 
 
 cdef inline double log(double x) noexcept nogil:

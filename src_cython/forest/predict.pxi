@@ -81,7 +81,7 @@ cdef void replay_tree(
         check_index(splits[s].feature, bins.n_columns)
         column = bins.columns + splits[s].feature
         if in_runs and column.code_size == 1 and column.rows == NULL and not splits[s].set_blocks:
-            prefetch_next_span(column, <const uint8_t*> column.codes, start, n)
+            check_index(start + n - 1, column.length)
             cuts[n_cuts] = cut_of(splits + s, <const uint8_t*> column.codes + start, s + 1)
             n_cuts += 1
             continue

@@ -2,6 +2,10 @@
 #
 # Uses base/common, binning/bins, forest/tree.
 
+cdef enum:
+    FAR_APART = 32  # the codes of nearer rows are a stream that the CPU prefetches by itself
+    CODES_AHEAD = 128
+
 
 cdef inline void append_by_flag(
     const uint32_t* rows, const uint8_t* flags, int64_t n, uint32_t** unset, uint32_t** flagged
@@ -23,15 +27,21 @@ cdef inline void append_by_flag(
 
 cdef inline void gather_flags(
     const Split* split, const uint8_t* sets, const code_t* codes, const uint32_t* rows, int64_t n,
-    uint8_t* flags,
+    int64_t n_later, uint8_t* flags,
 ) noexcept nogil:
+    """`n_later` more rows follow these."""
     cdef code_t[BLOCK] gathered
     cdef int64_t i
     if rows[n - 1] - rows[0] == n - 1:
         flag_right(split, sets, codes + rows[0], n, flags)
         return
-    for i in range(n):
-        gathered[i] = codes[rows[i]]
+    if n_later >= CODES_AHEAD and rows[n - 1] - rows[0] > FAR_APART * n:
+        for i in range(n):
+            prefetch(codes + rows[i + CODES_AHEAD])
+            gathered[i] = codes[rows[i]]
+    else:
+        for i in range(n):
+            gathered[i] = codes[rows[i]]
     flag_right(split, sets, &gathered[0], n, flags)
 
 
@@ -74,7 +84,7 @@ cdef int64_t partition_rows(
     cdef uint32_t* left = rows
     cdef uint32_t* right = scratch
     cdef uint32_t* block = rows
-    cdef int64_t i, size, first = 0, stop = 0
+    cdef int64_t i, size, n_later, first = 0, stop = 0
     cdef bint usual = goes_right(split, sets, column.default_bin), marked = False
     if n == 0:
         return 0
@@ -90,6 +100,7 @@ cdef int64_t partition_rows(
                         stop - first, usual, marks)
     while block < rows + n:
         size = min(BLOCK, rows + n - block)
+        n_later = rows + n - block - size
         if marked:
             for i in range(size):
                 flags[i] = marks[block[i]] ^ usual
@@ -97,9 +108,9 @@ cdef int64_t partition_rows(
             for i in range(size):
                 flags[i] = goes_right(split, sets, code_at(column, block[i]))
         elif column.code_size == 1:
-            gather_flags(split, sets, <const uint8_t*> column.codes, block, size, flags)
+            gather_flags(split, sets, <const uint8_t*> column.codes, block, size, n_later, flags)
         else:
-            gather_flags(split, sets, <const uint16_t*> column.codes, block, size, flags)
+            gather_flags(split, sets, <const uint16_t*> column.codes, block, size, n_later, flags)
         append_by_flag(block, flags, size, &left, &right)
         block += size
     memcpy(left, scratch, 4 * (right - scratch))

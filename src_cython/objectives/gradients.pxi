@@ -91,17 +91,20 @@ cdef void pointwise(
             a = clip(r, -parameter, parameter)
             out.loss[i], out.gradient[i], out.hessian[i] = a * (r - a / 2), -a, r
     elif kind == POISSON:
+        exps(raw, 1, False, n, out.loss)
         for i in range(n):
-            a = exp(raw[i])
+            a = out.loss[i]
             out.loss[i], out.gradient[i], out.hessian[i] = a - y[i] * raw[i], a - y[i], a
     elif kind == GAMMA:
+        exps(raw, -1, False, n, out.loss)
         for i in range(n):
-            a = y[i] * exp(-raw[i])
+            a = y[i] * out.loss[i]
             out.loss[i], out.gradient[i], out.hessian[i] = raw[i] + a, 1 - a, a
     elif kind == TWEEDIE:
+        exps(raw, 1 - parameter, False, n, out.loss)
+        exps(raw, 2 - parameter, False, n, out.hessian)
         for i in range(n):
-            a = y[i] * exp((1 - parameter) * raw[i])
-            b = exp((2 - parameter) * raw[i])
+            a, b = y[i] * out.loss[i], out.hessian[i]
             out.loss[i] = b * (1 / (2 - parameter)) - a * (1 / (1 - parameter))
             out.gradient[i] = b - a
             out.hessian[i] = (2 - parameter) * b - (1 - parameter) * a
@@ -110,8 +113,7 @@ cdef void pointwise(
             a = exp(-raw[i] if y[i] > 0 else raw[i])
             out.loss[i], out.gradient[i], out.hessian[i] = a, -a if y[i] > 0 else a, a
     elif kind == BINOMIAL:
-        for i in range(n):  # a loop of its own, since one long chain of steps would not overlap
-            out.loss[i] = exp(-fabs(raw[i]))
+        exps(raw, -1, True, n, out.loss)
         for i in range(n):
             r = -raw[i] if y[i] > 0 else raw[i]  # the log-odds of the wrong class
             a = out.loss[i]
@@ -130,8 +132,9 @@ cdef void pointwise(
             a = 1 if r > 0 else 0
             out.loss[i], out.gradient[i], out.hessian[i] = a * r, a * (1 - 2 * y[i]), a
     elif kind == CROSS_ENTROPY:
+        exps(raw, -1, True, n, out.loss)
         for i in range(n):
-            a = exp(-fabs(raw[i]))
+            a = out.loss[i]
             b = 1 / (1 + a)
             out.loss[i], out.hessian[i] = 1 + a, a * b * b
             out.gradient[i] = (1 - y[i]) - a * b if raw[i] > 0 else a * b - y[i]
@@ -206,6 +209,7 @@ cdef void softmax(
     double* total,
 ) noexcept nogil:
     """Class k's probability in row i is `powers[k * BLOCK + i] / total[i]`."""
+    cdef double[BLOCK] below
     cdef int64_t i, k
     for i in range(n):
         top[i], total[i] = raw[i], 0
@@ -214,7 +218,9 @@ cdef void softmax(
             top[i] = max(top[i], raw[k * stride + i])
     for k in range(n_classes):
         for i in range(n):
-            powers[k * BLOCK + i] = exp(raw[k * stride + i] - top[i])
+            below[i] = raw[k * stride + i] - top[i]
+        exps(below, 1, False, n, powers + k * BLOCK)
+        for i in range(n):
             total[i] += powers[k * BLOCK + i]
 
 
