@@ -100,19 +100,20 @@ class Layout:
             implied[list(skewed)], shares[list(skewed)] = zip(*skewed.values(), strict=True)
             listed = np.union1d(listed, list(skewed))
         parts = _deal(listed, shares, info.n_bins, implied, load) if len(listed) else []
-        # Shards must agree on the order, whatever their own tiles. Otherwise each sparse tile's
-        # cells lie together, so that workers share no cache lines.
-        if not load.sharded and len(listed):
-            ids = np.concatenate([np.setdiff1d(dense, listed), *parts])
+        tiles = [t for lanes in groups.values() for t in _share_out(lanes, bins.code_size, load)]
+        # Shards must agree on the order, whatever their own tiles. Otherwise each tile's cells lie
+        # together, so that its runs are long and workers share no cache lines.
+        if not load.sharded:
+            members = [sorted(j for lane in lanes for j in lane.features) for lanes in tiles]
+            ids = np.concatenate([*members, *parts])
         self._set_features(ids, info)
         self.root_feature = int(np.argmax(info.outputs[ids] < 0))  # the same on every shard
 
         self._owners: list[np.ndarray] = []
         self._tiles: list[np.ndarray] = []
         self._tile_of = np.zeros(len(ids), np.int64)
-        for lanes in groups.values():
-            for tile_lanes in _share_out(lanes, bins.code_size, load):
-                self._add_dense_tile(tile_lanes)
+        for lanes in tiles:
+            self._add_dense_tile(lanes)
         for part in parts:
             self._add_sparse_tile(self._positions[part], implied[part], shares[part].sum())
         self.tiles = np.frombuffer(bytearray().join(self._tiles), kernels.TILE)
