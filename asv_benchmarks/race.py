@@ -102,17 +102,23 @@ def read_case(case):
 
 
 def run(library, case, options):
-    """The best time of as many fits as start within --seconds, and the held-out loss."""
+    """A case's time and held-out loss, as means over the splits."""
     table, settings = read_case(case)
     X, y = load(table, options.folder)
     distinct, codes = np.unique(y, return_inverse=True)
     classifies = len(distinct) <= 30 and not settings["regress"]
     y = codes if classifies else y.astype(float)
-    X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, random_state=options.seed)
-    model, times = make_model(library, classifies, **settings), []
-    while sum(times) <= options.seconds:
+    model = make_model(library, classifies, **settings)
+    splits = (train_test_split(X, y, test_size=0.2, random_state=s) for s in range(options.splits))
+    return np.mean([measure(model, *split, options.seconds) for split in splits], axis=0)
+
+
+def measure(model, X, X_test, y, y_test, seconds):
+    """The best time of as many fits as start within so many seconds, and the held-out loss."""
+    times = []
+    while sum(times) <= seconds:
         times.append(timed(model.fit, X, y))
-    if classifies:
+    if y.dtype.kind != "f":
         return min(times), log_loss(y_test, model.predict_proba(X_test), labels=np.unique(y))
     return min(times), root_mean_squared_error(y_test, model.predict(X_test))
 
@@ -138,7 +144,7 @@ def main():
     others += ["hessboost-sampled", "hessboost-sampled-quantised"]
     parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS + others)
     parser.add_argument("--seconds", type=float, default=1)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--splits", type=int, default=1)
     parser.add_argument("--save", type=Path, help="a CSV file for the results, as chart.py reads")
     options = parser.parse_args()
     libraries, n_ours = [*options.ours, *options.peers], len(options.ours)
