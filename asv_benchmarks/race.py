@@ -28,6 +28,8 @@ OURS = ["fastboost", "fastboost-exact", "fastboost-sampled"]
 PEERS = ["lightgbm", "lightgbm-quantised", "xgboost", "hessboost", "hessboost-quantised"]
 # A depth replaces the limit on leaves. Only the variants "sampled" and "goss" use the share.
 SETTINGS = {"trees": 100, "leaves": 31, "depth": 0, "threads": 2, "share": 0.1, "regress": 0}
+# To pass a sparse table by columns, and to let fastboost alone hold out its validation rows.
+SETTINGS |= {"csc": 0, "validate": 0}
 
 
 def read_fashion(kind, header_bytes):
@@ -53,7 +55,7 @@ def load(name, folder):
 
 def make_model(library, classifies, **settings):
     name, *variants = library.split("-")
-    trees, leaves, depth, threads, share, _ = (SETTINGS | settings).values()
+    trees, leaves, depth, threads, share, *_, validate = (SETTINGS | settings).values()
     task, quantised = "Classifier" if classifies else "Regressor", "quantised" in variants
     shared = {"learning_rate": 0.1, "n_jobs": threads, "random_state": 0}
     if name == "fastboost":
@@ -63,7 +65,7 @@ def make_model(library, classifies, **settings):
         shared |= {"split_search": "exact"} if "exact" in variants else {}
         shared |= {"max_leaf_nodes": None if depth else leaves, "max_depth": depth or None}
         estimator = getattr(fastboost, f"HistGradientBoosting{task}")
-        return estimator(max_iter=trees, early_stopping=False, **shared)
+        return estimator(max_iter=trees, early_stopping=bool(validate), **shared)
     shared |= {"n_estimators": trees, "max_depth": depth}
     if name == "lightgbm":
         import lightgbm
@@ -108,6 +110,7 @@ def run(library, case, options):
     distinct, codes = np.unique(y, return_inverse=True)
     classifies = len(distinct) <= 30 and not settings["regress"]
     y = codes if classifies else y.astype(float)
+    X = X.tocsc() if settings["csc"] else X
     model = make_model(library, classifies, **settings)
     splits = (train_test_split(X, y, test_size=0.2, random_state=s) for s in range(options.splits))
     return np.mean([measure(model, *split, options.seconds) for split in splits], axis=0)
