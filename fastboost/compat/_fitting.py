@@ -67,8 +67,9 @@ class Recipe:
             params[name] /= scale
         for name in ("min_split_gain", "max_leaf_value"):
             params[name] = params[name] and params[name] * scale
-        for name, power in ("l1_regularization", 1), ("min_split_gain", 2):
-            params[name] /= self.goal.steepness**power
+        if (steepness := self.goal.steepness) != 1:
+            params["l1_regularization"] /= steepness
+            params["min_split_gain"] /= steepness**2
         if (dropout := self.dropout) is not None:
             params |= {"drop_rate": dropout.rate, "skip_drop": dropout.skip}
             params |= {"max_drop": dropout.most, "drop_normalization": dropout.normalization}
