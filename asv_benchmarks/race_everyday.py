@@ -113,6 +113,46 @@ def cv(library, threads):
     return lambda: library.cv(params, table(X, y), 50, nfold=5)
 
 
+def fitted(library, threads):
+    """A Booster of 100 trees, and one of its rows as `predict` takes it."""
+    (X, y), (params, table) = dense(5000, 28), native(library, threads)
+    row = (lambda: X[:1]) if is_lightgbm(library) else (lambda: table(X[:1]))
+    return library.train(params, table(X, y), 100), row
+
+
+@call
+def write_model(library, threads):
+    booster, _ = fitted(library, threads)
+    return booster.model_to_string if is_lightgbm(library) else booster.save_raw
+
+
+@call
+def read_model(library, threads):
+    source = {
+        "model_str" if is_lightgbm(library) else "model_file": write_model(library, threads)()
+    }
+    return lambda: library.Booster(**source)
+
+
+@call
+def dump_model(library, threads):
+    booster, _ = fitted(library, threads)
+    return booster.dump_model if is_lightgbm(library) else booster.get_dump
+
+
+@call
+def leaves_of_a_row(library, threads):
+    booster, row = fitted(library, threads)
+    return lambda: booster.predict(row(), pred_leaf=True)
+
+
+@call
+def shap_of_a_row(library, threads):
+    booster, row = fitted(library, threads)
+    asked = {"pred_contrib" if is_lightgbm(library) else "pred_contribs": True}
+    return lambda: booster.predict(row(), **asked)
+
+
 def run(module, name, options):
     """The best time of as many calls as start within --seconds."""
     action, times = CALLS[name](import_module(module), options.threads), []

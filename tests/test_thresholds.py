@@ -152,7 +152,7 @@ def test_a_row_gets_the_same_shap_values_in_a_batch_of_any_size():
     X, signal, _ = table(2**16, 2)
     model = build("adaboost discrete", 3).fit(X[:500], signal[:500] > 0)
     whole = model.shap_values(X)
-    for n in [1, *both_sides(64, 2**15, 2**16)]:
+    for n in [1, *both_sides(8, 64, 72, 2**15, 2**16)]:
         assert_array_equal(model.shap_values(X[:n]), whole[:n])
 
 

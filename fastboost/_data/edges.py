@@ -10,7 +10,14 @@ from scipy import sparse
 from .. import _kernels as kernels
 from .._parallel.shards import Shards
 from .._parallel.threads import Team
-from .features import Features, absent_key, segment_offsets, segment_positions, stored_values
+from .features import (
+    Features,
+    absent_key,
+    grouped_order,
+    segment_offsets,
+    segment_positions,
+    stored_values,
+)
 from .picking import shard_picks
 
 SAMPLE_ROWS = 100_000
@@ -202,8 +209,7 @@ class EdgeFinder:
         numbers, ones = np.arange(len(regions)), np.ones(len(regions), np.int64)
         beside = [np.stack([numbers, regions[side], ones]) for side in ("low", "high")]
         owners, keys, counts = np.hstack([self.team.shards.gather(inside), *beside])
-        order = np.argsort(keys)  # then by region, which NumPy sorts by radix in a small type
-        order = order[owners[order].astype(np.min_scalar_type(len(regions))).argsort(kind="stable")]
+        order = grouped_order(owners, keys, len(regions))
         offsets = segment_offsets(np.bincount(owners))
         new, sizes = kernels.find_region_edges(
             keys[order], counts[order], offsets, regions, self.kinds[features]

@@ -27,6 +27,12 @@ def segment_positions(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return (starts - offsets[:-1]).repeat(lengths) + np.arange(offsets[-1])
 
 
+def grouped_order(groups: np.ndarray, keys: np.ndarray, n_groups: int) -> np.ndarray:
+    """By group, and then by key. It beats lexsort, since NumPy sorts small types by radix."""
+    order = np.argsort(keys)
+    return order[groups[order].astype(np.min_scalar_type(n_groups)).argsort(kind="stable")]
+
+
 def rows_within(view: np.ndarray | None, rows: np.ndarray | None) -> np.ndarray | None:
     """Some rows of a view, as rows of the whole table. Everywhere, None stands for all."""
     return rows if view is None else view if rows is None else view[rows]

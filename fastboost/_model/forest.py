@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from .. import _kernels as kernels
 from .._data.edges import Edges, level_edges
-from .._data.features import segment_offsets, segment_positions
+from .._data.features import grouped_order, segment_offsets, segment_positions
 
 SET_BLOCK_BINS = 8 * kernels.SET_BLOCK_BYTES
 
@@ -232,7 +232,7 @@ class Forest:
         owners = np.repeat(np.arange(len(used)), [len(keys) for keys in fixed])
         owners = np.concatenate([splits["feature"], owners])
         keys = np.concatenate([splits["threshold"], *fixed])
-        order = np.lexsort([keys, owners])
+        order = grouped_order(owners, keys, len(used))
         owners, keys = owners[order], keys[order]
         new = np.ones(len(keys), bool)
         new[1:] = (owners[1:] != owners[:-1]) | (keys[1:] != keys[:-1])

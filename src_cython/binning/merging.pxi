@@ -8,12 +8,12 @@ cdef void count_column(
 ) noexcept nogil:
     cdef int64_t i, code
     for i in range(column.length):
-        if mask == NULL or mask[i if column.rows == NULL else column.rows[i]]:
-            code = stored_code(&column, i)
-            n_rows -= 1
-            if counts[code] < enough:  # soon false, which spares nearly all of the writes
-                counts[code] += 1
+        code = stored_code(&column, i)
+        if counts[code] < enough:  # soon false, which spares nearly all of the writes
+            counts[code] += mask == NULL or mask[i if column.rows == NULL else column.rows[i]] != 0
     if column.rows != NULL:
+        for i in range(column.length):
+            n_rows -= mask == NULL or mask[column.rows[i]] != 0
         counts[column.default_bin] += n_rows
 
 

@@ -148,16 +148,26 @@ def shap_nodes(forest, counts, players):
     return result
 
 
+# A walk is compiled twice, for a whole block and for its first few rows: one for each bit of this type.
+ctypedef fused lanes_t:
+    uint8_t
+    uint64_t
+
+
+cdef inline int64_t rows_in(lanes_t _) noexcept nogil:
+    return 8 * sizeof(lanes_t)
+
+
 cdef inline void enter_split(
     const Split* split, const uint8_t* sets, const ShapNode* node, const uint16_t* codes,
-    ShapLevel* earlier, const double* points, int64_t n_points, ShapLevel* level,
+    ShapLevel* earlier, const double* points, int64_t n_points, ShapLevel* level, lanes_t lanes,
 ) noexcept nogil:
     cdef uint8_t[SHAP_ROWS] right
     cdef int64_t i, q
     cdef double if_left = node.shares[1], if_right = -node.shares[0]
     cdef double surprise, sign = 1 - 2 * earlier.side
-    flag_right(split, sets, codes + <int64_t> split.feature * SHAP_ROWS, SHAP_ROWS, right)
-    for i in range(SHAP_ROWS):
+    flag_right(split, sets, codes + <int64_t> split.feature * SHAP_ROWS, rows_in(lanes), right)
+    for i in range(rows_in(lanes)):
         surprise = if_right if right[i] else if_left
         # No share is 0, so the sign of the earlier surprise tells which side the row obeyed.
         level.surprise[i] = surprise if sign * earlier.surprise[i] > 0 else 0
@@ -167,18 +177,19 @@ cdef inline void enter_split(
 
 
 cdef inline void pass_reach_down(
-    const ShapNode* node, const double* points, int64_t n_points, ShapLevel* level
+    const ShapNode* node, const double* points, int64_t n_points, ShapLevel* level, lanes_t lanes
 ) noexcept nogil:
     cdef int64_t i, q
     cdef double known, side_share = node.shares[level.side]
     for q in range(n_points):
         known = (1 - 2 * level.side) * points[q] * level.inverse[q]
-        for i in range(SHAP_ROWS):
+        for i in range(rows_in(lanes)):
             level[1].reach[q][i] = level.reach[q][i] * (side_share + level.surprise[i] * known)
 
 
 cdef inline void leave_split(
-    const ShapNode* node, const double* points, int64_t n_points, ShapLevel* level, double* sums
+    const ShapNode* node, const double* points, int64_t n_points, ShapLevel* level, double* sums,
+    lanes_t lanes,
 ) noexcept nogil:
     """Add the split's part to its player's sums, and pass its mean up."""
     cdef double[SHAP_ROWS] integral
@@ -188,17 +199,17 @@ cdef inline void leave_split(
     cdef const double* left
     cdef const double* right
     cdef double* mean
-    for i in range(SHAP_ROWS):
+    for i in range(rows_in(lanes)):
         integral[i] = 0
     for q in range(n_points):
         known, scale = points[q] * level.inverse[q], node.kept * level.inverse[q] * level.inverse[q]
         left, right = level.means[0][q * level.varies[0]], level.means[1][q * level.varies[1]]
         mean = parent.means[parent.side][q]
-        for i in range(SHAP_ROWS):
+        for i in range(rows_in(lanes)):
             gap = left[i] - right[i]
             integral[i] += scale * level.reach[q][i] * gap
             mean[i] = right[i] + (left_share + level.surprise[i] * known) * gap
-    for i in range(SHAP_ROWS):
+    for i in range(rows_in(lanes)):
         sums[i] += level.surprise[i] * integral[i]
 
 
@@ -252,7 +263,7 @@ cdef void add_interactions(
 
 cdef void shap_walk(
     const ShapModel* model, const ShapWalk* walk, const uint16_t* codes, ShapLevel* levels,
-    double* sums,
+    double* sums, lanes_t lanes,
 ) noexcept nogil:
     """Depth first, with `levels` as the stack. Other outputs' leaves count as 0."""
     cdef int64_t i, k, q, child, n_points = walk.n_points, width = model.trees.width
@@ -269,10 +280,10 @@ cdef void shap_walk(
     cdef double value
     for q in range(n_points):
         value = model.weights[walk.first_point + q]
-        for i in range(SHAP_ROWS):
+        for i in range(rows_in(lanes)):
             level.reach[q][i] = value
     level.split = 0
-    enter_split(splits, sets, nodes, codes, levels, points, n_points, level)
+    enter_split(splits, sets, nodes, codes, levels, points, n_points, level, lanes)
     while level != levels:
         node = nodes + level.split
         level.side += 1
@@ -280,24 +291,24 @@ cdef void shap_walk(
             check_index(node.player, model.n_players)
             if model.pair_numbers != NULL and node.n_players > 1:
                 add_interactions(model, nodes, points, n_points, levels, level, sums)
-            leave_split(node, points, n_points, level, sums + <int64_t> node.player * SHAP_ROWS)
+            leave_split(node, points, n_points, level, sums + <int64_t> node.player * SHAP_ROWS, lanes)
             levels[node.earlier].superseded = False
             level -= 1
             continue
         child = splits[level.split].children[level.side]
         level.varies[level.side] = child >= 0 and nodes[child].outputs & output_bit(walk.output) != 0
         if level.varies[level.side]:
-            pass_reach_down(node, points, n_points, level)
+            pass_reach_down(node, points, n_points, level, lanes)
             if model.pair_numbers != NULL:
                 set_rates(node, points, n_points, level)
             level += 1
             level.split = child
             enter_split(splits + child, sets, nodes + child, codes, levels + nodes[child].earlier,
-                        points, n_points, level)
+                        points, n_points, level, lanes)
         else:
             k = walk.output - outputs[~child] if child < 0 else -1
             value = values[~child * width + k] if 0 <= k < width else 0
-            for i in range(SHAP_ROWS):
+            for i in range(rows_in(lanes)):
                 level.means[level.side][0][i] = value
 
 
@@ -350,7 +361,10 @@ cdef void explain_block(
     for i in range(SHAP_ROWS):
         levels.surprise[i] = 1
     for w in range(model.n_walks):
-        shap_walk(model, model.walks + w, codes, levels, sums)
+        if n <= 8 and model.pair_numbers == NULL:
+            shap_walk(model, model.walks + w, codes, levels, sums, <uint8_t> 0)
+        else:
+            shap_walk(model, model.walks + w, codes, levels, sums, <uint64_t> 0)
         output = model.walks[w].output
         if w + 1 < model.n_walks and model.walks[w + 1].output == output:
             continue

@@ -55,8 +55,7 @@ class _Reader:
 
     def numbers(self, marker: bytes, count: int) -> np.ndarray:
         dtype = _NUMBERS[marker]
-        stored = np.frombuffer(self.take(count * dtype.itemsize), dtype)
-        return stored.astype(dtype.newbyteorder("="))
+        return np.frombuffer(self.take(count * dtype.itemsize), dtype).astype(dtype.type)
 
     def value(self, marker: bytes, depth: int) -> Any:
         if marker in b"iUIlL":
