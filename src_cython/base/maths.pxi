@@ -97,16 +97,36 @@ cdef void exps(const double* x, double factor, bint of_size, int64_t n, double* 
         out[i] *= small_exp(rest[i])
 
 
-cdef inline double log(double x) noexcept nogil:
-    """x must be positive and not subnormal, or 0. The result at 0 is finite, so 0 log 0 is 0."""
+cdef inline double reduce_ratio(double x, double* whole) noexcept nogil:
+    """The small r, and the multiple of log(2), for which log(x) is that plus log((1 + r) / (1 - r))."""
     cdef int64_t k = <int64_t> (<uint64_t> (bits_of(x) + 0x00095F619980C433LL) >> 52) - 1023
     cdef double m = from_bits(bits_of(x) - <int64_t> (<uint64_t> k << 52))  # sqrt(1/2) to sqrt(2)
-    cdef double r = (m - 1) / (m + 1)
+    whole[0] = to_double(k) * 0.6931471805599453
+    return (m - 1) / (m + 1)
+
+
+cdef inline double small_log(double r) noexcept nogil:
     cdef double s = r * r
     cdef double t = s * s
     cdef double even = 2 / 3. + t * (2 / 7. + t * (2 / 11. + t * (2 / 15. + t * (2 / 19.))))
     cdef double odd = 2 / 5. + t * (2 / 9. + t * (2 / 13. + t * (2 / 17. + t * (2 / 21.))))
-    return to_double(k) * 0.6931471805599453 + (2 * r + r * s * (even + s * odd))
+    return 2 * r + r * s * (even + s * odd)
+
+
+cdef inline double log(double x) noexcept nogil:
+    """x must be positive and not subnormal, or 0. The result at 0 is finite, so 0 log 0 is 0."""
+    cdef double whole = 0, r = reduce_ratio(x, &whole)
+    return whole + small_log(r)
+
+
+cdef void take_logs(double* x, int64_t n) noexcept nogil:
+    """Of up to BLOCK values, in two loops as in `exps`."""
+    cdef double[BLOCK] rest
+    cdef int64_t i
+    for i in range(n):
+        rest[i] = reduce_ratio(x[i], x + i)
+    for i in range(n):
+        x[i] += small_log(rest[i])
 
 
 cdef inline double fall_per_unit(double x, double power) noexcept nogil:

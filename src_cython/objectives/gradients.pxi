@@ -123,9 +123,10 @@ cdef void pointwise(
             b = b if r > 0 else a * b
             out.gradient[i] = -b if y[i] > 0 else b
         if with_loss:
+            take_logs(out.loss, n)
             for i in range(n):
                 r = -raw[i] if y[i] > 0 else raw[i]
-                out.loss[i] = log(out.loss[i]) + (r if r > 0 else 0)
+                out.loss[i] += r if r > 0 else 0
     elif kind == HINGE:
         for i in range(n):
             r = 1 - (2 * y[i] - 1) * raw[i]
@@ -139,8 +140,9 @@ cdef void pointwise(
             out.loss[i], out.hessian[i] = 1 + a, a * b * b
             out.gradient[i] = (1 - y[i]) - a * b if raw[i] > 0 else a * b - y[i]
         if with_loss:
+            take_logs(out.loss, n)
             for i in range(n):
-                out.loss[i] = log(out.loss[i]) + raw[i] * (1 - y[i] if raw[i] > 0 else -y[i])
+                out.loss[i] += raw[i] * (1 - y[i] if raw[i] > 0 else -y[i])
     elif kind == EXPOSED_CROSS_ENTROPY:
         exposed_cross_entropy(y, extras, raw, n, out)
     elif kind == CLIPPED_HUBER:
