@@ -52,5 +52,5 @@ def test_repeated_entries_are_summed_and_the_input_is_kept(n_threads, ascending)
 def test_a_damaged_matrix_is_refused(part, at, value):
     X = sparse.csr_array(np.ones((3, 4)))
     getattr(X, part)[at] = value
-    with pytest.raises(ValueError, match=part):
+    with pytest.raises(ValueError, match=f"{part}|index"):  # in SciPy's words
         fb.HistGradientBoostingRegressor().fit(X, np.arange(3))
