@@ -69,13 +69,15 @@ class Team:
     """The threads and shards that share one fit.
 
     The thread count cannot change a model. So when the threads are not getting their cores, or
-    are so many that keeping them in step may cost more than they give, the team tries half as
-    many for a moment, and keeps whichever count finishes stages sooner.
+    keeping them in step may cost more than they give, the team tries half as many for a moment,
+    and keeps whichever count finishes stages sooner. That cost differs tenfold between machines.
     """
 
     WINDOW_SECONDS = 0.02
     MAX_PATIENCE = 256  # windows between trials
     MANY = 8
+    SHORT_SECONDS = 1e-3  # for a stage. A whole fit of such stages may last only a window or two.
+    SHORT_WINDOW = 4  # stages, of which the first moves the data between caches and is not counted
 
     def __init__(self, n_threads: int, shards: Shards | None = None) -> None:
         self.n_threads = self.max_threads = n_threads
@@ -104,25 +106,33 @@ class Team:
         now = time.perf_counter()
         self._stages += 1
         self._in_stages += now - self._started
+        if self._stages == 1:
+            self._in_first = self._in_stages
         if self._in_stages >= self.WINDOW_SECONDS:
             cores_used = (time.process_time() - self._cpu) / (now - self._wall)
             self.adapt(self._in_stages / self._stages, cores_used)
             self._stages = 0
+        elif self._stages == self.SHORT_WINDOW:
+            seconds = (self._in_stages - self._in_first) / (self._stages - 1)
+            if (self._before_trial[1] if self._before_trial else seconds) < self.SHORT_SECONDS:
+                self.adapt(seconds, self.n_threads)  # the process's clock is too coarse for this
+                self._stages = 0
 
     def adapt(self, stage_seconds: float, cores_used: float) -> None:
         """Choose the thread count for the next window, from the one just measured."""
         starved = self.n_threads > 1 and cores_used < self.n_threads - 0.4
+        crowded = self.n_threads > (1 if stage_seconds < self.SHORT_SECONDS else self.MANY)
         if self._before_trial is not None:
             threads, seconds = self._before_trial
             self._before_trial = None
             if stage_seconds > 0.9 * seconds:
                 self.n_threads = threads
                 self._patience = min(2 * self._patience, self.MAX_PATIENCE)
-            self._falling = (starved or self.n_threads > self.MANY) and self.n_threads < threads
+            self._falling = (starved or crowded) and self.n_threads < threads
             self._windows_to_wait = 0 if self._falling else self._patience
         elif self._windows_to_wait > 0:
             self._windows_to_wait -= 1
-        elif starved or self.n_threads == self.max_threads > self.MANY or self._falling:
+        elif starved or (crowded and self.n_threads == self.max_threads) or self._falling:
             self._before_trial = self.n_threads, stage_seconds
             self.n_threads //= 2
         elif self.n_threads < self.max_threads:

@@ -291,6 +291,29 @@ def test_a_large_team_finds_the_count_beyond_which_waiting_outweighs_work(best):
     assert np.mean(np.array(counts) == best) > 0.95
 
 
+@pytest.mark.parametrize(
+    ("threads", "microseconds", "best"),
+    [
+        (2, {1: 270, 2: 390}, 1),
+        (2, {1: 270, 2: 170}, 2),
+        (2, {1: 1700, 2: 900}, 2),
+        (8, {1: 400, 2: 300, 4: 400, 8: 700}, 2),
+    ],
+)
+def test_a_short_fit_soon_finds_its_best_count(threads, microseconds, best, monkeypatch):
+    team, counts = Team(threads), []
+    clock = SimpleNamespace(
+        perf_counter=lambda: sum(map(microseconds.get, counts)) / 1e6,
+        process_time=lambda: sum(n * microseconds[n] for n in counts) / 1e6,
+    )
+    monkeypatch.setattr("fastboost._parallel.threads.time", clock)
+    for _ in range(100):
+        team.start_stage()
+        counts.append(team.n_threads)
+        team.end_stage()
+    assert counts.count(best) >= (92 if threads == 2 else 84)
+
+
 def test_idle_threads_are_kept_if_fewer_are_no_faster():
     team, counts = Team(4), []
     for _ in range(400):
