@@ -5,7 +5,8 @@
     python asv_benchmarks/race_scale.py dask --rows 10000000
     python asv_benchmarks/race_scale.py traffic
 
-Memory is read from /proc, so the first two need Linux.
+Memory is read from /proc, so the first two need Linux. The Dask cluster listens on loopback only.
+It races no peer, since the workers of lightgbm.dask always listen on every interface.
 """
 
 import argparse
@@ -15,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from race import in_own_process, make_model, timed
+from race import OURS, in_own_process, make_model, timed
 
 COLUMNS, PART_ROWS = 28, 500_000
 
@@ -90,14 +91,6 @@ def fit_on_dask(library, options):
     X = da.concatenate([da.from_delayed(X, (PART_ROWS, COLUMNS), np.float32) for X, _ in parts])
     y = da.concatenate([da.from_delayed(y, (PART_ROWS,), np.int8) for _, y in parts])
     model = classifier(library, options).set_params(n_jobs=1)
-    if library == "lightgbm":
-        import lightgbm.dask
-
-        model = lightgbm.dask.DaskLGBMClassifier(**model.get_params())
-    elif library == "xgboost":
-        import xgboost.dask
-
-        model = xgboost.dask.DaskXGBClassifier(**model.get_params())
     cluster = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
     with Client(**cluster, dashboard_address=None) as client:
         X, y = dask.persist(X, y)
@@ -137,11 +130,13 @@ def count_traffic(options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("what", choices=["memory", "parquet", "dask", "traffic"])
-    parser.add_argument("--libraries", nargs="*", default=["fastboost", "lightgbm"])
+    parser.add_argument("--libraries", nargs="+", help="for memory: as in race.py")
     for name, default in {"rows": 4_000_000, "trees": 100, "leaves": 31, "threads": 2}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--validate", action="store_true", help="for memory: hold out some rows")
     options = parser.parse_args()
+    if options.libraries and options.what != "memory":
+        parser.error("--libraries is only for memory")
     if options.what == "traffic":
         return count_traffic(options)
     if options.what == "parquet":
@@ -149,11 +144,12 @@ def main():
             write_parquet(folder, options.rows)
             print(in_own_process(fit_from_parquet, folder, options))
         return
-    measure = fit_in_memory if options.what == "memory" else fit_on_dask
-    for library in options.libraries:
-        both_searches = library == "fastboost" and options.what == "dask"
-        for name in [library, f"{library}-exact"] if both_searches else [library]:
-            print(f"{name}: {in_own_process(measure, name, options)}", flush=True)
+    if options.what == "memory":
+        measure, libraries = fit_in_memory, options.libraries or ["fastboost", "lightgbm"]
+    else:
+        measure, libraries = fit_on_dask, OURS[:2]
+    for library in libraries:
+        print(f"{library}: {in_own_process(measure, library, options)}", flush=True)
 
 
 if __name__ == "__main__":
