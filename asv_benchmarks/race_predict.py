@@ -3,7 +3,8 @@
     python asv_benchmarks/race_predict.py [--peers ...] [CASE ...]
     python asv_benchmarks/race_predict.py --request FILE.parquet
 
-oneDAL (scikit-learn-intelex) and pylignum predict with a model that LightGBM trained.
+oneDAL (scikit-learn-intelex) and pylignum predict with a model that LightGBM trained. They take
+only numbers, so their categories are coded before the timing.
 """
 
 import argparse
@@ -63,6 +64,11 @@ def predictor(library, model, options, background):
     return model.predict_proba
 
 
+def as_numbers(frame):
+    codes = {name: frame[name].cat.codes for name in frame.select_dtypes("category")}
+    return frame.assign(**codes).to_numpy(float)
+
+
 def run(library, case, options):
     trees, leaves, classes = CASES[case]
     n_rows = max(TRAIN_ROWS, *options.rows)
@@ -70,6 +76,8 @@ def run(library, case, options):
     trainer = "lightgbm" if library in ("onedal", "pylignum") else library
     model = make_model(trainer, True, trees=trees, leaves=leaves, threads=options.threads)
     model.fit(X[:TRAIN_ROWS], y[:TRAIN_ROWS])
+    if trainer != library and case == "categorical":
+        X = np.ascontiguousarray(as_numbers(X))
     predict = predictor(library, model, options, X[-BACKGROUND_ROWS:])
     return np.array([best_time(partial(predict, X[:n])) for n in options.rows])
 
@@ -88,8 +96,7 @@ def serve(library, options):
     if library == "fastboost":
         predict, rows = model.predict_proba, new.to_dict("records")
     else:
-        codes = {name: new[name].cat.codes for name in new.select_dtypes("category")}
-        predict, rows = model.booster_.predict, list(new.assign(**codes).to_numpy(float)[:, None])
+        predict, rows = model.booster_.predict, list(as_numbers(new)[:, None])
     return best_time(lambda: list(map(predict, rows))) / len(rows)
 
 
