@@ -9,6 +9,7 @@ from importlib import import_module
 
 import numpy as np
 from awkward_tables import MORE_CLASSES, ROBUST, SURVIVAL, TWO_CLASSES
+from benchmarks.tables import level_codes
 from quality_options import OPTIONS
 from sklearn.model_selection import train_test_split
 
@@ -84,11 +85,7 @@ def fit_and_predict(model, table):
 
 def with_level_codes(table):
     """For estimators that take only numbers."""
-
-    def coded(X):
-        return X.apply(lambda column: column.cat.codes if column.dtype == "category" else column)
-
-    return table._replace(X=coded(table.X), X_test=coded(table.X_test))
+    return table._replace(X=level_codes(table.X), X_test=level_codes(table.X_test))
 
 
 def loss_settings(loss, table):

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from benchmarks.tables import categorical, dense
+from benchmarks.tables import categorical, dense, level_codes
 from race import in_own_process, load, make_model
 from sklearn.model_selection import train_test_split
 
@@ -64,11 +64,6 @@ def predictor(library, model, options, background):
     return model.predict_proba
 
 
-def as_numbers(frame):
-    codes = {name: frame[name].cat.codes for name in frame.select_dtypes("category")}
-    return frame.assign(**codes).to_numpy(float)
-
-
 def run(library, case, options):
     trees, leaves, classes = CASES[case]
     n_rows = max(TRAIN_ROWS, *options.rows)
@@ -77,7 +72,7 @@ def run(library, case, options):
     model = make_model(trainer, True, trees=trees, leaves=leaves, threads=options.threads)
     model.fit(X[:TRAIN_ROWS], y[:TRAIN_ROWS])
     if trainer != library and case == "categorical":
-        X = np.ascontiguousarray(as_numbers(X))
+        X = np.ascontiguousarray(level_codes(X), float)
     predict = predictor(library, model, options, X[-BACKGROUND_ROWS:])
     return np.array([best_time(partial(predict, X[:n])) for n in options.rows])
 
@@ -96,7 +91,7 @@ def serve(library, options):
     if library == "fastboost":
         predict, rows = model.predict_proba, new.to_dict("records")
     else:
-        predict, rows = model.booster_.predict, list(as_numbers(new)[:, None])
+        predict, rows = model.booster_.predict, list(level_codes(new).to_numpy(float)[:, None])
     return best_time(lambda: list(map(predict, rows))) / len(rows)
 
 

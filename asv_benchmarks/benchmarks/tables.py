@@ -49,6 +49,11 @@ def categorical(n_rows, classes=5, seed=0):
     return pd.DataFrame(columns), scores.argmax(axis=1)
 
 
+def level_codes(frame):
+    """The frame with each level as its code, for libraries that take only numbers."""
+    return frame.apply(lambda column: column.cat.codes if column.dtype == "category" else column)
+
+
 def word_counts(n_rows, n_columns, per_row=60, seed=0):
     """A CSR matrix of counts, whose columns' frequencies fall off as those of words do."""
     rng = np.random.default_rng(seed)
